@@ -76,7 +76,6 @@ pub struct Setup {
 
 impl Profile {
     pub fn new(name: &str, table: Table) -> Result<Self, Failure> {
-        let invalid = |error: remote_llm_protocol::InvalidName| Failure::invalid(error.to_string());
         if ["gpt", "echo"].contains(&name) {
             return Err(Failure::invalid("this name belongs to an agent built into the server"));
         }
@@ -85,11 +84,11 @@ impl Profile {
         }
         let about: About = decode(table)?;
         for id in &about.models {
-            format!("{name}/{id}").parse::<Model>().map_err(invalid)?;
+            format!("{name}/{id}").parse::<Model>()?;
         }
         let mut tables = Mode::ALL.map(|mode| (mode, about.setup.clone()));
         for (mode, changes) in &about.modes {
-            let mode: Mode = mode.parse().map_err(invalid)?;
+            let mode: Mode = mode.parse()?;
             let of_mode = tables.iter_mut().filter(|(candidate, _)| *candidate == mode);
             of_mode.for_each(|(_, table)| merge(table, changes.clone()));
         }

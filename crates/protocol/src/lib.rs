@@ -9,13 +9,15 @@ pub mod jobs;
 pub mod rpc;
 
 mod failure;
+mod id;
 mod names;
 mod secret;
 mod usage;
 
 pub use agent_client_protocol_schema::v1 as acp;
 pub use failure::{Failure, FailureKind};
-pub use names::{ChatId, InvalidName, Mode, Model, ProjectKey, SessionId, TurnId, random_hex};
+pub use id::random_hex;
+pub use names::{ChatId, InvalidName, Mode, Model, ProjectKey, SessionId, TurnId};
 pub use secret::Secret;
 pub use usage::Usage;
 

@@ -5,6 +5,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::openapi::{ObjectBuilder, RefOr, Schema, Type};
 use utoipa::{PartialSchema, ToSchema};
 
+use crate::Failure;
+
 /// A name that does not have the form that its kind needs.
 #[derive(Debug, thiserror::Error)]
 #[error("{value:?} is not a valid {kind}: expected {expected}")]
@@ -21,52 +23,24 @@ impl InvalidName {
     }
 }
 
+impl From<InvalidName> for Failure {
+    fn from(error: InvalidName) -> Self {
+        Self::invalid(error.to_string())
+    }
+}
+
 macro_rules! identifier {
     ($(#[$documentation:meta])* $name:ident, $kind:literal) => {
-        $(#[$documentation])*
-        ///
-        /// It matches `[A-Za-z0-9_-]{1,64}`, so it is safe in a file name and in a URL.
-        #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-        #[derive(ToSchema)]
-        #[serde(try_from = "String")]
-        #[schema(pattern = "^[A-Za-z0-9_-]{1,64}$")]
-        pub struct $name(String);
-
-        impl $name {
-            pub fn random() -> Self {
-                Self(random_hex::<8>())
-            }
-
-            pub fn as_str(&self) -> &str {
-                &self.0
-            }
-        }
-
-        impl TryFrom<String> for $name {
-            type Error = InvalidName;
-
-            fn try_from(value: String) -> Result<Self, InvalidName> {
-                if is_identifier(&value) {
-                    Ok(Self(value))
-                } else {
-                    Err(InvalidName::new($kind, &value, "1 to 64 letters, digits, `_` or `-`"))
-                }
-            }
-        }
-
-        impl FromStr for $name {
-            type Err = InvalidName;
-
-            fn from_str(value: &str) -> Result<Self, InvalidName> {
-                value.to_owned().try_into()
-            }
-        }
-
-        impl fmt::Display for $name {
-            fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-                formatter.pad(&self.0)
-            }
-        }
+        crate::checked_id!(
+            $(#[$documentation])*
+            ///
+            /// It matches `[A-Za-z0-9_-]{1,64}`, so it is safe in a file name and in a URL.
+            #[schema(pattern = "^[A-Za-z0-9_-]{1,64}$")]
+            $name,
+            is_identifier,
+            InvalidName,
+            |value| InvalidName::new($kind, value, "1 to 64 letters, digits, `_` or `-`")
+        );
     };
 }
 
@@ -208,13 +182,6 @@ impl PartialSchema for Model {
 }
 
 impl ToSchema for Model {}
-
-/// `BYTES` bytes from the system's random source, in hexadecimal.
-pub fn random_hex<const BYTES: usize>() -> String {
-    let mut bytes = [0; BYTES];
-    getrandom::fill(&mut bytes).expect("the system has a random source");
-    hex::encode(bytes)
-}
 
 fn is_identifier(value: &str) -> bool {
     (1..=64).contains(&value.len())

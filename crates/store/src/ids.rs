@@ -1,54 +1,21 @@
-use std::fmt;
-use std::str::FromStr;
-
-use remote_llm_protocol::{Failure, FailureKind, random_hex};
-use serde::{Deserialize, Serialize};
+use remote_llm_protocol::{Failure, FailureKind, checked_id};
 
 macro_rules! random_id {
     ($(#[$documentation:meta])* $name:ident, $kind:literal) => {
-        $(#[$documentation])*
-        ///
-        /// It is 16 random hexadecimal digits, so it is safe in a file name and is not reused.
-        #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-        #[derive(utoipa::ToSchema)]
-        #[serde(try_from = "String")]
-        pub struct $name(String);
+        checked_id!(
+            $(#[$documentation])*
+            ///
+            /// It is 16 random hexadecimal digits, so it is safe in a file name and is not reused.
+            $name,
+            is_random_id,
+            Failure,
+            |_| $name::unknown()
+        );
 
         impl $name {
-            pub fn random() -> Self {
-                Self(random_hex::<8>())
-            }
-
-            pub fn as_str(&self) -> &str {
-                &self.0
-            }
-
             /// The failure for an id that names nothing.
             pub fn unknown() -> Failure {
                 Failure::new(FailureKind::NotFound, concat!("there is no such ", $kind))
-            }
-        }
-
-        impl TryFrom<String> for $name {
-            type Error = Failure;
-
-            fn try_from(value: String) -> Result<Self, Failure> {
-                let valid = value.len() == 16 && value.bytes().all(|byte| byte.is_ascii_hexdigit());
-                valid.then_some(Self(value)).ok_or_else(Self::unknown)
-            }
-        }
-
-        impl FromStr for $name {
-            type Err = Failure;
-
-            fn from_str(value: &str) -> Result<Self, Failure> {
-                value.to_owned().try_into()
-            }
-        }
-
-        impl fmt::Display for $name {
-            fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-                formatter.pad(&self.0)
             }
         }
     };
@@ -70,3 +37,21 @@ random_id!(
     /// Names an order to a gateway.
     OrderId, "order"
 );
+
+fn is_random_id(value: &str) -> bool {
+    value.len() == 16 && value.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_sixteen_hexadecimal_digits_name_a_user() {
+        let id = UserId::random();
+        assert_eq!(id.as_str().parse(), Ok(id));
+        for bad in ["", "ann", "0123456789abcde", "0123456789abcdef0", "0123456789abcdeg"] {
+            assert_eq!(bad.parse::<UserId>(), Err(UserId::unknown()), "{bad}");
+        }
+    }
+}

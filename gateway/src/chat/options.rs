@@ -67,13 +67,12 @@ impl ChatRecord {
     }
 
     pub fn set_option(&mut self, menu: &Menu, id: &str, value: &Value) -> Result<(), Failure> {
-        let invalid = |error: remote_llm_protocol::InvalidName| Failure::invalid(error.to_string());
         let text = value.as_str().unwrap_or_default();
         match id {
-            "mode" => self.mode = text.parse().map_err(invalid)?,
+            "mode" => self.mode = text.parse()?,
             "effort" => self.set_effort(text)?,
             "model" => {
-                let model = text.parse().map_err(invalid)?;
+                let model = text.parse()?;
                 menu.check(&model)?;
                 self.model = Some(model);
             }
