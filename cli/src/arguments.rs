@@ -159,6 +159,11 @@ pub enum Command {
         #[command(subcommand)]
         action: Option<EnvAction>,
     },
+    /// List or forget your answers about the hosts that this project's commands may reach
+    Hosts {
+        #[command(subcommand)]
+        action: Option<HostsAction>,
+    },
     /// Serve ACP on standard input and output, for an editor
     Acp,
     /// Serve jobs and reviews to another agent, as an MCP server on standard input and output
@@ -183,6 +188,14 @@ pub enum EnvAction {
     Set { name: String },
     /// Remove a variable
     Unset { name: String },
+}
+
+#[derive(Subcommand)]
+pub enum HostsAction {
+    /// List the answers; the default
+    List,
+    /// Forget an answer, so that you are asked again
+    Forget { host: String },
 }
 
 #[cfg(test)]

@@ -22,7 +22,7 @@ use remote_llm_client::Prompt;
 use remote_llm_protocol::{Failure, FailureKind};
 
 use crate::arguments::{Arguments, Command};
-use crate::commands::{account, attach, doctor, files, instructions, lists, variables};
+use crate::commands::{account, attach, doctor, files, hosts, instructions, lists, variables};
 use crate::setup::Setup;
 
 /// How a command ended, unless it failed.
@@ -105,6 +105,7 @@ async fn run(arguments: Arguments) -> Result<Exit, Failure> {
         Command::Sessions { action } => lists::sessions(setup, action).await,
         Command::Attach { id } => attach::run(setup, id).await,
         Command::Env { action } => variables::run(setup, action).await,
+        Command::Hosts { action } => hosts::run(setup, action).await,
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Arguments::command(), "remote-llm", &mut script);

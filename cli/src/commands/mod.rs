@@ -4,6 +4,7 @@ pub mod account;
 pub mod attach;
 pub mod doctor;
 pub mod files;
+pub mod hosts;
 pub mod instructions;
 pub mod lists;
 pub mod variables;

@@ -83,7 +83,7 @@ pub(crate) struct Turn {
     pub cut: CancellationToken,
     pub calls: TaskTracker,
     pub usage: Mutex<Usage>,
-    /// The user's answer for each host, given or still awaited.
+    /// The question about each host, answered or not. True is a yes that only this turn knows.
     pub answers: Mutex<HashMap<String, Shared<BoxFuture<'static, bool>>>>,
     topics: Mutex<HashSet<&'static str>>,
     noticed_hosts: Mutex<HashSet<Host>>,

@@ -1,6 +1,6 @@
 //! The gateway's JSON routes.
 
-use remote_llm_protocol::http::{ChatInfo, Me, ModelInfo, SessionInfo, VariableValue};
+use remote_llm_protocol::http::{ChatInfo, HostAnswer, Me, ModelInfo, SessionInfo, VariableValue};
 use remote_llm_protocol::jobs::{Instructions, NewInstructions};
 use remote_llm_protocol::{Failure, ProjectKey, Secret, SessionId};
 use reqwest::Method;
@@ -73,5 +73,16 @@ impl Http {
             None => self.request(Method::DELETE, &path),
         })
         .await
+    }
+
+    /// The user's remembered answers to whether the project's commands may reach a host.
+    pub async fn hosts(&self, project: &ProjectKey) -> Result<Vec<HostAnswer>, Failure> {
+        self.list(&format!("/v1/projects/{project}/hosts")).await
+    }
+
+    /// `host` has only what a host's name or address can have.
+    pub async fn forget_host(&self, project: &ProjectKey, host: &str) -> Result<(), Failure> {
+        let path = format!("/v1/projects/{project}/hosts/{host}");
+        self.change(self.request(Method::DELETE, &path)).await
     }
 }

@@ -71,6 +71,13 @@ pub struct VariableValue {
     pub value: String,
 }
 
+/// An item of `GET /v1/projects/{key}/hosts`: whether the user lets commands reach a host.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct HostAnswer {
+    pub host: String,
+    pub allowed: bool,
+}
+
 /// An error body, as RFC 9457 has it.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Problem {

@@ -42,7 +42,9 @@ impl Store {
             if value.len() > MAX_PROJECT_BYTES {
                 let limit = MAX_PROJECT_BYTES >> 10;
                 let message = format!("a project's variables and hosts must fit in {limit} KiB");
-                return Err(Failure::invalid(message).hint("remove a variable first"));
+                return Err(
+                    Failure::invalid(message).hint("remove a variable or forget a host first")
+                );
             }
             let write = match settings == ProjectSettings::default() {
                 true => delete(Table::Projects, key),

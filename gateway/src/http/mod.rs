@@ -2,6 +2,7 @@
 
 pub mod sessions;
 
+mod hosts;
 mod instructions;
 mod scope;
 mod snapshots;
@@ -38,6 +39,8 @@ pub fn router(gateway: Gateway) -> Router {
         .route("/v1/sessions/{id}/chats/{chat}/events", get(sessions::events))
         .route("/v1/projects/{key}/variables", get(variables::list))
         .route("/v1/projects/{key}/variables/{name}", put(variables::set).delete(variables::unset))
+        .route("/v1/projects/{key}/hosts", get(hosts::list))
+        .route("/v1/projects/{key}/hosts/{host}", delete(hosts::forget))
         .route("/v1/sessions/{id}/snapshot", put(snapshots::put))
         .route("/v1/sessions/{id}/offer", get(snapshots::offer).post(snapshots::confirm))
         .route("/v1/instructions", get(instructions::show).put(instructions::save))

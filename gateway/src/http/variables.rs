@@ -6,7 +6,7 @@ use axum::http::StatusCode;
 use remote_llm_api::web::{ApiError, Authenticated, JsonBody, Paging, PathParameters};
 use remote_llm_protocol::http::{Page, VariableValue};
 use remote_llm_protocol::{Failure, FailureKind, ProjectKey};
-use remote_llm_store::Store;
+use remote_llm_store::{ProjectSettings, Store};
 
 /// The kernel refuses to start a program with a variable of twice this length.
 const MAX_VALUE_BYTES: usize = 64 << 10;
@@ -27,7 +27,7 @@ pub async fn set(
     JsonBody(VariableValue { value }): JsonBody<VariableValue>,
 ) -> Result<StatusCode, ApiError> {
     check(&name, &value)?;
-    let set = |settings: &mut remote_llm_store::ProjectSettings| {
+    let set = |settings: &mut ProjectSettings| {
         settings.variables.insert(name.clone(), value.clone());
     };
     store.change_project(&caller.user, &project, set).await?;
@@ -42,7 +42,7 @@ pub async fn unset(
     if !store.project(&caller.user, &project).await?.variables.contains_key(&name) {
         return Err(Failure::new(FailureKind::NotFound, "the project has no such variable").into());
     }
-    let unset = |settings: &mut remote_llm_store::ProjectSettings| {
+    let unset = |settings: &mut ProjectSettings| {
         settings.variables.remove(&name);
     };
     store.change_project(&caller.user, &project, unset).await?;

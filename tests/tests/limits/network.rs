@@ -50,6 +50,33 @@ async fn the_user_is_asked_once_for_a_project() {
 }
 
 #[tokio::test]
+async fn a_remembered_answer_is_listed_and_can_be_withdrawn() {
+    let (server, token, fetch) = start().await;
+    let project = Project::new(&server, &token);
+    let status = async || project.run(&["exec", "--", "sh", "-c", &fetch]).await.stdout;
+    assert_eq!(status().await, "status=403");
+    let session = server.get(&token, "/v1/sessions").await.1["items"][0]["id"].take();
+    let mut client = AcpClient::connect(&server, &token, session.as_str().unwrap()).await;
+    let chat = client.new_chat(json!({})).await;
+    let prompt = client.start_prompt(&chat, &format!("!{fetch}")).await;
+    let question = client.permission_request().await;
+    client.choose(&question, "allow_always").await;
+    client.response(prompt).await.unwrap();
+    assert_eq!(status().await, "status=404");
+    let listed = project.run(&["hosts"]).await.success().stdout;
+    assert!(listed.contains("localhost") && listed.contains("allowed"), "{listed}");
+
+    project.run(&["hosts", "forget", "LocalHost."]).await.success();
+
+    assert_eq!(status().await, "status=403");
+    assert_eq!(project.run(&["hosts", "--json"]).await.success().stdout.trim(), "[]");
+    for (host, fault) in [("localhost", "no answer for localhost"), ("../a", "is not a host")] {
+        let output = project.run(&["hosts", "forget", host]).await.exits(1);
+        assert!(output.stderr.contains(fault), "{output:?}");
+    }
+}
+
+#[tokio::test]
 async fn open_does_not_lead_to_the_servers_own_ports() {
     let (server, token, _) = start().await;
     set_network(&server, "open", &[]).await;

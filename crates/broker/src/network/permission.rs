@@ -94,10 +94,12 @@ async fn user_allows(
         return Ok(true);
     }
     let name = host.to_string();
-    if let Some(project) = &turn.access.project
-        && let Some(allowed) = store.project(user, project).await?.hosts.get(&name)
-    {
-        return Ok(*allowed);
+    let remembered = async || match &turn.access.project {
+        Some(project) => Ok(store.project(user, project).await?.hosts.get(&name).copied()),
+        None => Ok::<_, Failure>(None),
+    };
+    if let Some(allowed) = remembered().await? {
+        return Ok(allowed);
     }
     let answer = {
         let mut answers = turn.answers.lock();
@@ -110,11 +112,13 @@ async fn user_allows(
         answers.get(&name).cloned()
     };
     Ok(match answer {
-        Some(answer) => answer.await,
+        Some(answer) => answer.await || remembered().await? == Some(true),
         None => false,
     })
 }
 
+/// True only for a yes that the store does not have. One that it has is always read from there,
+/// since the user can withdraw it.
 async fn ask(store: Store, user: UserId, turn: Arc<Turn>, host: String) -> bool {
     let (answer, answered) = oneshot::channel();
     turn.send(BrokerEvent::AskHost { host: host.clone(), answer });
@@ -127,9 +131,8 @@ async fn ask(store: Store, user: UserId, turn: Arc<Turn>, host: String) -> bool 
         let remembered = store.change_project(&user, project, |settings| {
             settings.hosts.insert(host.clone(), allowed);
         });
-        if let Err(failure) = remembered.await {
-            turn.notice("the answers", format!("Your answer for {host} is not kept: {failure}"));
-        }
+        let Err(failure) = remembered.await else { return false };
+        turn.notice("the answers", format!("Your answer for {host} is not kept: {failure}"));
     }
     answer == Some(true)
 }

@@ -135,6 +135,19 @@ async fn connections_in_parallel_share_one_question_and_the_project_keeps_the_an
 }
 
 #[tokio::test]
+async fn a_withdrawn_yes_stops_counting_in_the_turn_that_got_it() {
+    let (rig, site) = under(NetworkPolicy::Ask).await;
+    let mut meter = command(&rig, "one", &[]);
+    assert!(tokio::join!(reaches(&rig, &site), respond(&mut meter, Some(true))).0);
+    let project = "one".parse().unwrap();
+    rig.store.change_project(&rig.user, &project, |settings| settings.hosts.clear()).await.unwrap();
+    assert!(!reaches(&rig, &site).await);
+
+    let mut meter = command(&rig, "one", &[]);
+    assert!(tokio::join!(reaches(&rig, &site), respond(&mut meter, Some(true))).0);
+}
+
+#[tokio::test]
 async fn no_answer_is_a_no_for_this_turn_only() {
     let (rig, site) = under(NetworkPolicy::Ask).await;
     let mut meter = command(&rig, "one", &[]);
