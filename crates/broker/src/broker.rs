@@ -13,6 +13,8 @@ pub struct BrokerSettings {
     pub providers: Providers,
     /// Used while the admin has set none.
     pub outbound_proxy: Option<String>,
+    /// How commands' hosts are looked up while there is a proxy.
+    pub outbound_dns: Option<String>,
     /// Names this process in reservations. It must be the same after a restart.
     pub node: String,
 }
@@ -38,8 +40,8 @@ impl Broker {
         settings: BrokerSettings,
         registry: &prometheus::Registry,
     ) -> Result<Self, Failure> {
-        let BrokerSettings { providers, outbound_proxy, node } = settings;
-        let outbound = Outbound::new(outbound_proxy.as_deref())?;
+        let BrokerSettings { providers, outbound_proxy, outbound_dns, node } = settings;
+        let outbound = Outbound::new(outbound_proxy.as_deref(), outbound_dns.as_deref())?;
         let metrics = Metrics::register(registry)
             .map_err(|error| Failure::because("cannot register the broker's metrics", &error))?;
         providers.names().into_iter().for_each(|provider| metrics.start_counting(provider));

@@ -33,7 +33,9 @@ pub async fn broker(
     registry: &Registry,
 ) -> Result<Broker, Failure> {
     let (outbound_proxy, node) = (settings.outbound_proxy.clone(), node.to_owned());
-    Broker::new(store.clone(), BrokerSettings { providers, outbound_proxy, node }, registry).await
+    let outbound_dns = settings.outbound_dns.clone();
+    let settings = BrokerSettings { providers, outbound_proxy, outbound_dns, node };
+    Broker::new(store.clone(), settings, registry).await
 }
 
 pub async fn gateway(

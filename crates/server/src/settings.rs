@@ -27,6 +27,7 @@ pub struct Settings {
     pub workspaces: PathBuf,
     pub agents_config: Option<PathBuf>,
     pub outbound_proxy: Option<String>,
+    pub outbound_dns: Option<String>,
     pub sandbox: SandboxSettings,
     pub caps: Caps,
     pub content_bytes: u64,
@@ -68,6 +69,7 @@ impl Settings {
             admin_token: lookup("ADMIN_TOKEN").map(Secret::new),
             agents_config: path("AGENTS_CONFIG"),
             outbound_proxy: lookup("OUTBOUND_PROXY"),
+            outbound_dns: lookup("OUTBOUND_DNS"),
             sandbox: SandboxSettings {
                 enabled: parsed(lookup, "SANDBOX", true, switch)?,
                 mounts: paths("SANDBOX_MOUNTS"),

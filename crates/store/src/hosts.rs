@@ -31,6 +31,10 @@ impl HostPattern {
         same_host && self.port.is_none_or(|listed| listed == port)
     }
 
+    pub fn is_wildcard(&self) -> bool {
+        self.subdomains
+    }
+
     fn parse(text: &str) -> Option<Self> {
         if let Ok(address) = text.parse::<Ipv6Addr>() {
             return Some(Self { subdomains: false, host: Host::Ipv6(address), port: None });

@@ -9,6 +9,12 @@ pub(super) fn is_public(address: IpAddr) -> bool {
     }
 }
 
+/// Whether a name shows by itself that it is not on the internet.
+pub(super) fn is_local_name(name: &str) -> bool {
+    let local = ["arpa", "corp", "home", "internal", "lan", "local", "localdomain", "localhost"];
+    name.rsplit_once('.').is_none_or(|(_, last)| local.contains(&last))
+}
+
 /// A connection from the server to its own public address would pass by any firewall in front of
 /// it. Connecting a UDP socket sends nothing, and shows the route's source address.
 pub(super) fn is_own(address: IpAddr) -> bool {
@@ -55,6 +61,14 @@ mod tests {
     fn an_address_is_own_if_it_is_its_routes_source() {
         assert!(is_own([127, 0, 0, 1].into()));
         assert!(!is_own([127, 0, 0, 2].into()));
+    }
+
+    #[test]
+    fn a_name_without_a_public_ending_is_local() {
+        for name in ["localhost", "wiki", "a.localhost", "a.b.internal", "a.local", "a.home.arpa"] {
+            assert!(is_local_name(name), "{name}");
+        }
+        assert!(!is_local_name("example.com") && !is_local_name("internal.example.com"));
     }
 
     #[test]

@@ -2,6 +2,7 @@
 //! proxy variables of the server's own environment play no part.
 
 use std::net::SocketAddr;
+use std::str::FromStr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -18,6 +19,8 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tower::{BoxError, ServiceExt};
 use url::{Host, Url};
+
+use super::resolver::Resolver;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 /// A model may reason for minutes before it sends anything.
@@ -41,6 +44,7 @@ pub async fn test_proxy(proxy: &ProxyUrl, target: &Url) -> Result<Duration, Fail
 
 pub(crate) struct Outbound {
     configured: Option<ProxyUrl>,
+    resolver: Option<Resolver>,
     /// The last client with its proxy. Calls in flight keep theirs after a change.
     client: Mutex<Option<(Option<ProxyUrl>, reqwest::Client)>>,
     /// For an https proxy.
@@ -52,13 +56,10 @@ pub(super) trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 
 impl Outbound {
-    pub fn new(configured: Option<&str>) -> Result<Self, Failure> {
-        let configured = configured.filter(|text| !text.trim().is_empty()).map(str::parse);
-        let configured = configured.transpose().map_err(|failure: Failure| Failure {
-            message: format!("OUTBOUND_PROXY: {}", failure.message),
-            ..failure
-        })?;
-        Ok(Self { configured, client: Mutex::default(), tls: Mutex::default() })
+    pub fn new(proxy: Option<&str>, resolver: Option<&str>) -> Result<Self, Failure> {
+        let configured = variable("OUTBOUND_PROXY", proxy)?;
+        let resolver = variable("OUTBOUND_DNS", resolver)?;
+        Ok(Self { configured, resolver, client: Mutex::default(), tls: Mutex::default() })
     }
 
     pub fn proxy<'a>(&'a self, settings: &'a Settings) -> Option<&'a ProxyUrl> {
@@ -70,6 +71,15 @@ impl Outbound {
         match &*last {
             Some((known, client)) if known.as_ref() == proxy => Ok(client.clone()),
             _ => Ok(last.insert((proxy.cloned(), build_client(proxy)?)).1.clone()),
+        }
+    }
+
+    /// `None` if the operator must choose one first.
+    pub(super) fn resolver(&self, settings: &Settings) -> Option<&Resolver> {
+        match (self.proxy(settings).map(|proxy| proxy.expose().scheme()), &self.resolver) {
+            // `socks5`, unlike `socks5h`, says that the proxy is to be given no names.
+            (None, _) | (Some("socks5"), None | Some(Resolver::Proxy)) => Some(&Resolver::Server),
+            (Some(_), chosen) => chosen.as_ref(),
         }
     }
 
@@ -132,6 +142,14 @@ impl Outbound {
         }
         Ok(tls.insert(Arc::new(rustls::ClientConfig::with_platform_verifier()?)).clone())
     }
+}
+
+fn variable<T>(name: &str, value: Option<&str>) -> Result<Option<T>, Failure>
+where
+    T: FromStr<Err = Failure>,
+{
+    let parsed = value.filter(|text| !text.trim().is_empty()).map(str::parse).transpose();
+    parsed.map_err(|failure| Failure { message: format!("{name}: {}", failure.message), ..failure })
 }
 
 fn build_client(proxy: Option<&ProxyUrl>) -> Result<reqwest::Client, Failure> {

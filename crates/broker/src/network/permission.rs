@@ -1,8 +1,5 @@
-//! Whether a command may reach a host, and at which addresses.
-//!
-//! A name is resolved only once it is allowed, since a lookup alone can carry data out.
+//! Whether a command may reach a host: by the admin's list, the policy or the user's answer.
 
-use std::net::IpAddr;
 use std::sync::Arc;
 
 use futures_util::FutureExt;
@@ -11,50 +8,16 @@ use remote_llm_store::{HostPattern, NetworkPolicy, Settings, Store, UserId};
 use tokio::sync::oneshot;
 use url::Host;
 
-use super::address::{is_own, is_public};
 use crate::gate::{Gate, Scope};
 use crate::turn::{BrokerEvent, Turn};
 
 const MAX_QUESTIONS: usize = 32;
 
-/// What to connect to, in order of preference. A refusal has the kind `Invalid`.
-pub(super) async fn destinations(
-    gate: &Gate,
-    settings: &Settings,
-    host: &Host,
-    port: u16,
-) -> Result<Vec<Host>, Failure> {
-    let listed = match &gate.0.scope {
+/// The hosts that the admin, or for an MCP server the operator, has listed.
+pub(super) fn listed<'a>(gate: &'a Gate, settings: &'a Settings) -> &'a [HostPattern] {
+    match &gate.0.scope {
         Scope::Session { .. } => &settings.allowed_hosts,
         Scope::Hosts(hosts) => hosts,
-    };
-    // Anybody may get a name below some domains, so a wildcard does not vouch for its addresses.
-    let vouched_for = |host: &Host| {
-        listed.iter().any(|it| it.matches(host, port) && !it.to_string().starts_with('*'))
-    };
-    let inside = || {
-        Failure::invalid(format!("{host} is the server itself, or a private or link-local address"))
-            .hint(format!("the admin can list {host}:{port} among the allowed hosts"))
-    };
-    if vouched_for(host) {
-        return Ok(vec![host.clone()]);
-    } else if address_of(host).is_some_and(|address| !is_public(address)) {
-        return Err(inside());
-    } else if !any_matches(listed, host, port) {
-        consent(gate, settings.network_policy, host, port).await?;
-    }
-    let found = tokio::net::lookup_host(format!("{host}:{port}")).await;
-    let found =
-        found.map_err(|error| Failure::because(format!("cannot resolve {host}"), &error))?;
-    let mut addresses: Vec<_> = found.map(|found| found.ip().to_canonical()).collect();
-    addresses.retain(|&address| {
-        is_public(address) && !is_own(address) || vouched_for(&host_of(address))
-    });
-    // Many servers and proxies have no route to IPv6.
-    addresses.sort_by_key(IpAddr::is_ipv6);
-    match addresses.is_empty() {
-        true => Err(inside()),
-        false => Ok(addresses.into_iter().map(host_of).collect()),
     }
 }
 
@@ -62,16 +25,19 @@ pub(super) fn is_refusal(failure: &Failure) -> bool {
     failure.kind == FailureKind::Invalid
 }
 
-async fn consent(
+pub(super) async fn permit(
     gate: &Gate,
-    policy: NetworkPolicy,
+    settings: &Settings,
     host: &Host,
     port: u16,
 ) -> Result<(), Failure> {
+    if any_matches(listed(gate, settings), host, port) {
+        return Ok(());
+    }
     let refuse = |hint: &str| {
         Err(Failure::invalid(format!("commands are not allowed to reach {host}")).hint(hint))
     };
-    let user = match (&gate.0.scope, policy) {
+    let user = match (&gate.0.scope, settings.network_policy) {
         (Scope::Hosts(_), _) => return refuse("the operator can list it in MCP_CONFIG"),
         (_, NetworkPolicy::Off) => return refuse("the admin can list it among the allowed hosts"),
         (_, NetworkPolicy::Open) => return Ok(()),
@@ -139,19 +105,4 @@ async fn ask(store: Store, user: UserId, turn: Arc<Turn>, host: String) -> bool 
 
 fn any_matches(patterns: &[HostPattern], host: &Host, port: u16) -> bool {
     patterns.iter().any(|pattern| pattern.matches(host, port))
-}
-
-fn address_of(host: &Host) -> Option<IpAddr> {
-    match *host {
-        Host::Domain(_) => None,
-        Host::Ipv4(address) => Some(address.into()),
-        Host::Ipv6(address) => Some(address.into()),
-    }
-}
-
-fn host_of(address: IpAddr) -> Host {
-    match address {
-        IpAddr::V4(address) => Host::Ipv4(address),
-        IpAddr::V6(address) => Host::Ipv6(address),
-    }
 }

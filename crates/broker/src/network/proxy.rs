@@ -8,8 +8,9 @@ use remote_llm_protocol::Failure;
 use tower::BoxError;
 use url::Host;
 
+use super::destination::Wanted;
 use super::outbound::Stream;
-use super::permission::{destinations, is_refusal};
+use super::permission::{is_refusal, listed, permit};
 use crate::Gate;
 use crate::listener::Connection;
 
@@ -67,10 +68,16 @@ fn target(method: &Method, uri: &Uri) -> Option<(Host, u16)> {
 async fn connect(gate: &Gate, host: &Host, port: u16) -> Result<Box<dyn Stream>, Failure> {
     let broker = &gate.0.broker;
     let settings = broker.store.settings().await?;
+    Wanted { host, port, listed: listed(gate, &settings) }.check_spelling()?;
+    permit(gate, &settings, host, port).await?;
+    // The outbound proxy may have changed while the user thought about the question. From here on
+    // it must not, or a name that was meant for the proxy would be reached unchecked.
+    let settings = broker.store.settings().await?;
+    let wanted = Wanted { host, port, listed: listed(gate, &settings) };
+    let destinations = wanted.destinations(&broker.outbound, &settings).await?;
     let mut failure = Failure::other(format!("{host} has no address"));
-    for destination in destinations(gate, &settings, host, port).await?.iter().take(MAX_ADDRESSES) {
-        // The outbound proxy may have changed while the user thought about the question.
-        match broker.outbound.connect(&*broker.store.settings().await?, destination, port).await {
+    for destination in destinations.iter().take(MAX_ADDRESSES) {
+        match broker.outbound.connect(&settings, destination, port).await {
             Ok(stream) => return Ok(stream),
             Err(error) => {
                 failure = Failure::because(format!("cannot reach {host}:{port}"), &*error)

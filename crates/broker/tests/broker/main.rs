@@ -3,6 +3,7 @@
 mod commands;
 mod credentials;
 mod limits;
+mod lookups;
 mod metering;
 mod outbound;
 mod rig;

@@ -67,22 +67,16 @@ async fn a_malformed_proxy_stops_the_start() {
 }
 
 #[tokio::test]
-async fn the_proxy_gets_a_listed_name_or_else_the_checked_address() {
+async fn the_proxy_gets_a_listed_name_as_it_is() {
     let (rig, site) = (Rig::start().await, Site::start().await);
-    rig.set(|settings| {
-        settings.network_policy = remote_llm_store::NetworkPolicy::Open;
-        let listed = [site.at("registry.test"), site.at("127.0.0.1")];
-        settings.allowed_hosts = listed.map(|host| host.parse().unwrap()).into();
-    })
-    .await;
+    let listed = site.at("registry.test");
+    rig.set(|settings| settings.allowed_hosts = vec![listed.parse().unwrap()]).await;
     for kind in KINDS {
         let proxy = Proxy::start(kind, "ops", "p@ss/word").await;
         let url = proxy.url().replace("p@ss/word", "p%40ss%2Fword");
         use_proxy(&rig, &url).await;
-        for host in ["registry.test", "localhost"] {
-            tunnel(&rig.serving, &site.at(host)).await.unwrap();
-        }
-        assert_eq!(proxy.targets(), [site.at("registry.test"), site.at("127.0.0.1")]);
+        tunnel(&rig.serving, &listed).await.unwrap();
+        assert_eq!(proxy.targets(), [listed.as_str()]);
         let target = format!("http://{}", site.at("registry.test")).parse().unwrap();
         test_proxy(&url.parse().unwrap(), &target).await.unwrap();
         assert!(rig.broker.check_proxy().await.unwrap().unwrap().contains("ops:***@"));

@@ -103,6 +103,7 @@ pub fn settings(
     Ok(BrokerSettings {
         providers: Providers::from_variables(&|name| all.get(name).cloned(), extra)?,
         outbound_proxy: all.get("OUTBOUND_PROXY").cloned(),
+        outbound_dns: all.get("OUTBOUND_DNS").cloned(),
         node: "node".to_owned(),
     })
 }
