@@ -10,6 +10,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use parking_lot::Mutex;
 use remote_llm_protocol::extension::{Event, TurnEnd};
 use remote_llm_protocol::{ChatId, Failure, Mode, Model, TurnId};
@@ -64,8 +65,8 @@ pub struct AgentChat {
 #[derive(Default)]
 struct History {
     ended: HashMap<TurnId, TurnEnd>,
-    /// Started, and not ended when the log was opened.
-    cut: Option<TurnId>,
+    /// Started at that time, and not ended.
+    open: Option<(TurnId, Timestamp)>,
 }
 
 impl Chat {
@@ -76,7 +77,7 @@ impl Chat {
         let log = EventLog::open(Self::log_path(&directory), id.clone(), |line| {
             if matches!(line.kind, Kind::TurnStarted | Kind::TurnEnded) {
                 match line.update() {
-                    Some(Event::TurnStarted { turn, .. }) => history.cut = Some(turn),
+                    Some(Event::TurnStarted { turn, at, .. }) => history.open = Some((turn, at)),
                     Some(Event::TurnEnded(end)) => history.end(end),
                     _ => {}
                 }
@@ -105,8 +106,15 @@ impl Chat {
         self.history.lock().ended.get(turn).cloned()
     }
 
-    pub fn cut_turn(&self) -> Option<TurnId> {
-        self.history.lock().cut.clone()
+    /// The turn that has started and not ended, and when it started.
+    pub fn open_turn(&self) -> Option<(TurnId, Timestamp)> {
+        self.history.lock().open.clone()
+    }
+
+    pub fn start_turn(&self, turn: TurnId, model: Option<Model>, mode: Mode) {
+        let at = Timestamp::now();
+        self.history.lock().open = Some((turn.clone(), at));
+        self.log.push_event(&Event::TurnStarted { turn, at, model, mode });
     }
 
     /// Remembers the end even if the log cannot take it, so that the turn does not run again.
@@ -150,7 +158,7 @@ impl ChatRecord {
 
 impl History {
     fn end(&mut self, end: TurnEnd) {
-        self.cut = None;
+        self.open = None;
         self.ended.insert(end.turn.clone(), end);
     }
 }

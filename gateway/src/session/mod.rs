@@ -1,5 +1,6 @@
 //! One user's place for one project: the copy, a HOME, its chats and its queue of turns.
 
+mod cut_turn;
 mod directory;
 mod listing;
 mod queue;
@@ -11,11 +12,10 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock, Weak};
 
-use jiff::Timestamp;
 use parking_lot::Mutex;
-use remote_llm_protocol::extension::{Hello, TurnEnd};
-use remote_llm_protocol::{ChatId, Failure, FailureKind, ProjectKey, SessionId, Usage, acp};
-use remote_llm_store::UserId;
+use remote_llm_protocol::extension::Hello;
+use remote_llm_protocol::{ChatId, Failure, FailureKind, ProjectKey, SessionId};
+use remote_llm_store::{Store, UserId};
 use serde::{Deserialize, Serialize};
 use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
@@ -156,7 +156,7 @@ impl Session {
     }
 
     /// Reads the record, and ends the turn that a crash may have cut.
-    async fn load(&self) -> Result<(), Failure> {
+    async fn load(&self, store: &Store) -> Result<(), Failure> {
         let directory = self.directory.clone();
         let read = move || {
             let running =
@@ -169,27 +169,9 @@ impl Session {
         *self.saved.lock().await = saved;
         let Some(running) = running else { return Ok(()) };
         if let Ok(chat) = running.parse() {
-            self.end_cut_turn(&*self.chat(&chat).await?).await?;
+            self.end_cut_turn(store, &*self.chat(&chat).await?, crate::interrupted()).await?;
         }
         self.mark_running(None)
-    }
-
-    async fn end_cut_turn(&self, chat: &Chat) -> Result<(), Failure> {
-        let Some(turn) = chat.cut_turn() else { return Ok(()) };
-        let changes = self.copy.capture(Some(&turn)).await.unwrap_or_else(|failure| {
-            tracing::warn!(%failure, "could not read a cut turn's edits; the next turn will try");
-            None
-        });
-        chat.end_turn(TurnEnd {
-            changes,
-            turn,
-            at: Timestamp::now(),
-            stop_reason: acp::StopReason::Cancelled,
-            failure: Some(crate::interrupted()),
-            exit_code: None,
-            // The ledger has what the turn spent; the figure that this process kept is gone.
-            usage: Usage { estimated: true, ..Usage::default() },
-        })
     }
 }
 

@@ -51,7 +51,7 @@ impl Gateway {
                 session.gone.cancelled().await;
                 continue;
             }
-            session.loaded.get_or_try_init(|| session.load()).await?;
+            session.loaded.get_or_try_init(|| session.load(&self.store)).await?;
             return Ok(session);
         }
     }

@@ -8,7 +8,7 @@ use std::time::Instant;
 use jiff::Timestamp;
 use remote_llm_agents::{ShellReply, ShellRequest};
 use remote_llm_broker::Counted;
-use remote_llm_protocol::extension::{self, Event, TurnEnd};
+use remote_llm_protocol::extension::{self, TurnEnd};
 use remote_llm_protocol::files::Manifest;
 use remote_llm_protocol::{Failure, acp};
 use serde_json::json;
@@ -139,8 +139,7 @@ async fn begin(
         submission.request.notes.iter().for_each(|note| record.add_note(note.clone()));
     }
     chat.save().await?;
-    let (turn, at) = (turn.id.clone(), Timestamp::now());
-    chat.log.push_event(&Event::TurnStarted { turn, at, model, mode: terms.mode });
+    chat.start_turn(turn.id.clone(), model, terms.mode);
     for content in &submission.prompt {
         let update = json!({"sessionUpdate": "user_message_chunk", "content": content});
         chat.push_update(Kind::Prompt, &update);

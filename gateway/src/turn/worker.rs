@@ -9,7 +9,7 @@ use remote_llm_protocol::Failure;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::workshop::Workshop;
-use super::{Outcome, run};
+use super::{Outcome, Turn, run};
 use crate::session::Session;
 use crate::{Gateway, disk};
 
@@ -37,13 +37,10 @@ pub async fn work(gateway: Gateway, session: Arc<Session>) {
             continue;
         };
         let outcome = AssertUnwindSafe(run::run(&gateway, &session, &turn, &mut workshop));
-        let outcome = outcome.catch_unwind().await.unwrap_or_else(|_| {
-            workshop = None;
-            let failure = Failure::other("the server met a fault of its own in this turn");
-            Outcome::Refused(
-                failure.hint("try again, and ask the operator to report the server's log"),
-            )
-        });
+        let outcome = match outcome.catch_unwind().await {
+            Ok(outcome) => outcome,
+            Err(_) => end_after_panic(&gateway, &session, &turn, workshop.take()).await,
+        };
         // A job's driver waits for ever, so a turn that can no longer start here must not stay.
         let can_start = !gateway.draining.is_cancelled() && !session.closed.is_cancelled();
         let rejoinable = matches!(outcome, Outcome::Withdrawn) && can_start;
@@ -68,6 +65,30 @@ pub async fn work(gateway: Gateway, session: Arc<Session>) {
             }
         });
     }
+}
+
+/// A turn that had started ends as one that a crash cut, so that its followers see an end.
+async fn end_after_panic(
+    gateway: &Gateway,
+    session: &Session,
+    turn: &Turn,
+    workshop: Option<Workshop>,
+) -> Outcome {
+    let failure = Failure::other("the server met a fault of its own in this turn")
+        .hint("try again, and ask the operator to report the server's log");
+    let _in_turn = session.in_turn.lock().await;
+    turn.chat.questions.close();
+    if let Some(workshop) = workshop {
+        workshop.close().await;
+    }
+    if turn.has_started() {
+        let ended = session.end_cut_turn(&gateway.store, &turn.chat, failure.clone()).await;
+        if let Err(failure) = ended.and_then(|()| session.mark_running(None)) {
+            tracing::warn!(%failure, "could not log the end of a turn that panicked");
+        }
+    }
+    let end = turn.chat.ending_of(&turn.id);
+    end.map_or(Outcome::Refused(failure), |end| Outcome::Ended(Box::new(end)))
 }
 
 /// Looks after the sandbox between turns, and returns when it is of no more use.

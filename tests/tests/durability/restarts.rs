@@ -1,5 +1,6 @@
 //! The server stops or dies.
 
+use remote_llm_protocol::Usage;
 use remote_llm_tests::terminal::Terminal;
 use remote_llm_tests::{Hold, Reply, Server, eventually};
 use serde_json::json;
@@ -84,6 +85,9 @@ async fn sigterm_interrupts_a_turn_at_the_deadline_and_its_edits_arrive() {
 async fn after_sigkill_the_turn_is_marked_its_usage_settled_and_its_edits_offered() {
     let mut world = World::start().await;
     let (provider, hold) = (&world.server.provider, Hold::new());
+    provider.push(Reply::new().text("An earlier turn."));
+    world.project.run(&["--model", "gpt", "-p", "Hello."]).await.success();
+    let earlier = provider.served().total();
     provider.push(Reply::new().tool_call("run_command", json!({"command": "echo x >>half.txt"})));
     provider.push(Reply::new().text("So far").hold(&hold));
     let client = world.project.spawn(&["--model", "gpt", "--json", "-p", "Work."]);
@@ -95,9 +99,15 @@ async fn after_sigkill_the_turn_is_marked_its_usage_settled_and_its_edits_offere
     assert!(output.stdout.contains(r#""kind":"interrupted""#), "{output:?}");
     assert_eq!(output.stdout.matches("So far").count(), 1, "{output:?}");
     assert_eq!(world.project.read("half.txt"), "x\n");
-    assert_eq!(world.server.provider.calls().len(), 2);
+    assert_eq!(world.server.provider.calls().len(), 3);
     let used = world.get("/v1/me").await["tokensUsed"].as_u64().unwrap();
     assert!(used > world.server.provider.served().total(), "the cut call is not charged");
+    let chat = world.get("/v1/chats").await["items"][0].take();
+    let [session, chat] = ["session", "id"].map(|field| chat[field].as_str().unwrap());
+    let log = world.get(&format!("/v1/sessions/{session}/chats/{chat}/events")).await;
+    let end = &log["items"].as_array().unwrap().last().unwrap()["params"]["update"];
+    let logged: Usage = serde_json::from_value(end["usage"].clone()).unwrap();
+    assert_eq!(logged.total(), used - earlier);
 }
 
 #[tokio::test]
