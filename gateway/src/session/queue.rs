@@ -3,7 +3,8 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use remote_llm_protocol::{ChatId, Failure, FailureKind};
+use remote_llm_protocol::extension::TurnEnd;
+use remote_llm_protocol::{ChatId, Failure, FailureKind, TurnId};
 use tokio::sync::watch;
 
 use super::Session;
@@ -13,6 +14,7 @@ use crate::passes::Pass;
 use crate::turn::{self, Outcome, Stop, Submission, Ticket, Turn};
 
 const MAX_WAITING: usize = 16;
+const MAX_UNLOGGED: usize = 64;
 
 #[derive(Default)]
 pub struct Queue(watch::Sender<State>);
@@ -21,6 +23,9 @@ pub struct Queue(watch::Sender<State>);
 struct State {
     /// The first is the worker's.
     turns: VecDeque<Arc<Turn>>,
+    /// The latest turns that were cancelled before they started. No log has them, and a client
+    /// that missed the reply sends its turn again.
+    unlogged: VecDeque<(ChatId, TurnEnd)>,
     has_worker: bool,
     /// The worker is to stop the sandbox as soon as no turn needs it.
     rest: bool,
@@ -41,7 +46,7 @@ impl Session {
                 return;
             }
             let id = &submission.request.turn;
-            ticket = if let Some(end) = chat.ending_of(id) {
+            ticket = if let Some(end) = chat.ending_of(id).or_else(|| state.ending_of(chat, id)) {
                 Ok(Ticket::settled(Outcome::Ended(Box::new(end))))
             } else if let Some(turn) =
                 state.turns.iter().find(|it| it.id == *id && it.chat.id == chat.id)
@@ -88,18 +93,17 @@ impl Queue {
     /// Tells the worker to stop its turn, if that is chosen. Chosen turns that wait end here.
     pub fn stop(&self, chosen: impl Fn(&Turn) -> bool, stop: &Stop) {
         self.0.send_modify(|state| {
-            let mut first = true;
-            state.turns.retain(|turn| {
-                let waits = !std::mem::take(&mut first);
-                if chosen(turn) {
+            for (place, turn) in std::mem::take(&mut state.turns).into_iter().enumerate() {
+                let is_chosen = chosen(&turn);
+                if is_chosen {
                     turn.stop(stop.clone());
-                    if waits {
-                        turn.settle(turn.stopped_early(stop));
-                        return false;
-                    }
                 }
-                true
-            });
+                if is_chosen && place > 0 {
+                    state.settle(&turn, turn.stopped_early(stop));
+                } else {
+                    state.turns.push_back(turn);
+                }
+            }
         });
     }
 
@@ -125,7 +129,7 @@ impl Queue {
             if let Some(turn) =
                 state.turns.pop_front_if(|turn| !(unless_joined && turn.is_awaited()))
             {
-                turn.settle(outcome);
+                state.settle(&turn, outcome);
             }
         });
     }
@@ -139,5 +143,20 @@ impl Queue {
             state.rest = false;
         });
         retired
+    }
+}
+
+impl State {
+    fn settle(&mut self, turn: &Turn, outcome: Outcome) {
+        if let (Outcome::Ended(end), false) = (&outcome, turn.has_started()) {
+            self.unlogged.truncate(MAX_UNLOGGED - 1);
+            self.unlogged.push_front((turn.chat.id.clone(), TurnEnd::clone(end)));
+        }
+        turn.settle(outcome);
+    }
+
+    fn ending_of(&self, chat: &Chat, turn: &TurnId) -> Option<TurnEnd> {
+        let found = self.unlogged.iter().find(|(id, end)| *id == chat.id && end.turn == *turn);
+        found.map(|(_, end)| end.clone())
     }
 }

@@ -57,6 +57,23 @@ async fn a_late_cancel_leaves_the_next_turn_alone() {
 }
 
 #[tokio::test]
+async fn a_turn_that_was_cancelled_before_its_start_does_not_run_when_it_is_sent_again() {
+    let world = World::start().await;
+    let mut client = world.join("auto", 0).await;
+    let first = start_turn(&mut client, "one", &["say first", "wait"]).await;
+    client.wait_for_text("first").await;
+    start_turn(&mut client, "two", &["write ran.txt yes"]).await;
+    client.notify("session/cancel", json!({"sessionId": "talk"})).await;
+    client.response(first).await.unwrap();
+
+    let mut client = world.join("auto", 0).await;
+    let again = start_turn(&mut client, "two", &["write ran.txt yes"]).await;
+
+    assert_eq!(client.response(again).await.unwrap()["stopReason"], "cancelled");
+    assert!(!world.copy().join("ran.txt").exists());
+}
+
+#[tokio::test]
 async fn a_cancel_while_offline_is_delivered_when_the_link_returns() {
     let world = World::start().await;
     let client = world.play(&["write partial.txt half", "say working", "wait"]);
