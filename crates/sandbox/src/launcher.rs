@@ -1,4 +1,5 @@
 use std::collections::HashSet;
+use std::io;
 use std::path::{self, PathBuf};
 use std::sync::Arc;
 
@@ -97,7 +98,18 @@ impl Launcher {
         for directory in [&mut layout.project, &mut layout.home] {
             *directory = path::absolute(&directory)
                 .map_err(|error| Failure::because("cannot find the session's files", &error))?;
+            tokio::fs::create_dir_all(&directory).await.map_err(cannot_make)?;
         }
         Sandbox::start(self.0.clone(), layout).await
+    }
+}
+
+fn cannot_make(error: io::Error) -> Failure {
+    let failure = Failure::because("cannot make the sandbox's directories", &error);
+    match error.kind() {
+        io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
+            failure.hint("ask the operator to free space on the server")
+        }
+        _ => failure,
     }
 }

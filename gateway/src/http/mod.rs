@@ -15,7 +15,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{delete, get, put};
 use axum::{Json, Router};
 use remote_llm_api::web::{self, ApiError, Authenticated, Paging, PathParameters};
-use remote_llm_protocol::http::{Me, ModelInfo, Page};
+use remote_llm_protocol::http::{Me, ModelInfo, Page, Problem};
 use remote_llm_protocol::{Failure, SessionId, VERSION, VERSION_HEADER};
 use serde::Deserialize;
 
@@ -48,6 +48,7 @@ pub fn router(gateway: Gateway) -> Router {
         .merge(jobs::routes())
         .merge(transfer::routes());
     web::with_problem_fallbacks(routes)
+        .layer(middleware::map_response_with_state(gateway.clone(), conceal_paths))
         .layer(middleware::from_fn_with_state(gateway.clone(), cluster::route))
         .layer(middleware::from_fn(agree_on_version))
         .with_state(gateway)
@@ -64,6 +65,15 @@ async fn agree_on_version(request: Request, next: Next) -> Response {
     };
     response.headers_mut().insert(VERSION_HEADER, VERSION.into());
     response
+}
+
+async fn conceal_paths(State(gateway): State<Gateway>, response: Response) -> Response {
+    let Some(problem) = response.extensions().get::<Problem>() else { return response };
+    let detail = gateway.workspaces.conceal(problem.clone().into()).message;
+    if detail == problem.detail {
+        return response;
+    }
+    ApiError(Problem { detail, ..problem.clone() }).into_response()
 }
 
 async fn me(

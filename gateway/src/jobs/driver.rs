@@ -22,7 +22,7 @@ pub fn spawn(gateway: &Gateway, session: &Arc<Session>) {
     let (gateway, session) = (gateway.clone(), session.clone());
     tokio::spawn(async move {
         if let Err(failure) = drive(&gateway, &session).await {
-            give_up(&session, failure).await;
+            give_up(&session, gateway.workspaces.conceal(failure)).await;
         }
         session.queue.rest();
     });
@@ -64,7 +64,7 @@ async fn drive(gateway: &Gateway, session: &Arc<Session>) -> Result<(), Failure>
         };
         let ended = match outcome {
             Outcome::Withdrawn | Outcome::NotSynced(_) => return Ok(()),
-            Outcome::Refused(failure) => Err(failure),
+            Outcome::Refused(failure) => Err(gateway.workspaces.conceal(failure)),
             Outcome::Ended(end) => {
                 let chat = chat.clone();
                 let read = move || transcript::of_turn(&chat.log, &turn);

@@ -3,6 +3,7 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use remote_llm_protocol::{Failure, random_hex};
+use remote_llm_store::UserId;
 use serde::{Deserialize, Serialize};
 
 use crate::disk;
@@ -51,8 +52,37 @@ impl Workspaces {
         &self.path
     }
 
+    /// For what a user is told. File errors name their file, but where the server keeps sessions is
+    /// only the operator's business.
+    pub(crate) fn conceal(&self, failure: Failure) -> Failure {
+        Failure { message: conceal(&self.path, &failure.message), ..failure }
+    }
+
     /// Names this gateway in the store. It lasts as long as the sessions do.
     pub fn node(&self) -> &str {
         &self.node
+    }
+}
+
+/// A path in a project may look like `root`, but has no user's directory after it.
+fn conceal(root: &Path, text: &str) -> String {
+    let root = root.join("").display().to_string();
+    let mut pieces = text.split(&root);
+    let start = pieces.next().unwrap_or_default().to_owned();
+    pieces.fold(start, |text, rest| {
+        let name = rest.split(|it: char| !it.is_ascii_alphanumeric()).next().unwrap_or_default();
+        text + if name.parse::<UserId>().is_ok() { "WORKSPACES_DIR/" } else { &root } + rest
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_way_to_a_users_directory_is_concealed() {
+        let text = r#"cannot write src/data/a: at "/data/0123456789abcdef/content""#;
+        let expected = r#"cannot write src/data/a: at "WORKSPACES_DIR/0123456789abcdef/content""#;
+        assert_eq!(conceal("/data".as_ref(), text), expected);
     }
 }

@@ -63,7 +63,7 @@ impl Connection {
             Ok(Frame::Request { id, method, params }) => {
                 match self.call(&id, &method, params).await {
                     Ok(()) => return,
-                    Err(error) => (id, error),
+                    Err(failure) => (id, self.gateway.workspaces.conceal(failure).into()),
                 }
             }
             Ok(Frame::Notification { method, params }) => {
@@ -87,15 +87,15 @@ impl Connection {
         let _ = self.outbox.send(outgoing).await;
     }
 
-    async fn call(&mut self, id: &Value, method: &str, params: &RawValue) -> Result<(), RpcError> {
+    async fn call(&mut self, id: &Value, method: &str, params: &RawValue) -> Result<(), Failure> {
         let parameters =
             || rpc::decode::<Option<Parameters>>(params).map(Option::unwrap_or_default);
         let result = match method {
             "initialize" => self.initialize(&parameters()?).await?,
             "session/new" | "session/load" | "session/resume" => {
-                return Ok(self.open(id, method, &parameters()?).await?);
+                return self.open(id, method, &parameters()?).await;
             }
-            "session/prompt" => return Ok(self.prompt(id, parameters()?).await?),
+            "session/prompt" => return self.prompt(id, parameters()?).await,
             "session/set_mode" => {
                 let parameters = parameters()?;
                 self.configure(&parameters, "mode", &parameters.mode_id).await?;
@@ -114,7 +114,11 @@ impl Connection {
                 self.session.copy.confirm(&confirmed).await?;
                 json!(self.session.copy.offer().await?)
             }
-            _ => return Err(RpcError::unknown_method(method)),
+            _ => {
+                let refusal = rpc::error_response(id, &RpcError::unknown_method(method));
+                self.send(Outgoing::Frame(refusal)).await;
+                return Ok(());
+            }
         };
         self.send(Outgoing::Frame(rpc::response(id, &result))).await;
         Ok(())

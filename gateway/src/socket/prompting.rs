@@ -40,7 +40,9 @@ impl Connection {
             let frame = match response(&gateway, &session, ticket.outcome().await, extended).await {
                 Ok(Some(response)) => rpc::response(&id, &response),
                 Ok(None) => return,
-                Err(failure) => rpc::error_response(&id, &failure.into()),
+                Err(failure) => {
+                    rpc::error_response(&id, &gateway.workspaces.conceal(failure).into())
+                }
             };
             let _ = outbox.send(Outgoing::AfterEvents(chat, frame)).await;
         });

@@ -103,6 +103,7 @@ pub async fn run(
         Ok(changes) => end.changes = changes,
         Err(failure) => end.failure = end.failure.or(Some(failure)),
     }
+    end.failure = end.failure.map(|failure| gateway.workspaces.conceal(failure));
     (end.usage, end.at) = (usage, Timestamp::now());
     if let Err(failure) = turn.chat.end_turn(end.clone()).and_then(|()| session.mark_running(None))
     {

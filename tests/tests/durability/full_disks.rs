@@ -106,6 +106,7 @@ fn refused_clearly(output: &Output) -> bool {
     let names_the_cause =
         ["No space left", "disk is full"].iter().any(|it| output.stderr.contains(it));
     assert!(output.code == 0 || names_the_cause, "{output:?}");
+    assert!(!output.stderr.contains(&format!("{SMALL}/w/")), "{output:?}");
     output.code != 0
 }
 

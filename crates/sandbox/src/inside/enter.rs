@@ -34,9 +34,6 @@ pub fn run() -> io::Result<()> {
     let Some(packet) = control::receive::<Plan>(io::stdin())? else { return Ok(()) };
     let (plan, layout) = (&packet.message, &packet.message.layout);
     leave_the_server()?;
-    for directory in [&layout.project, &layout.home] {
-        fs::create_dir_all(directory).map_err(while_doing(format!("make {directory:?}")))?;
-    }
     if !plan.enabled {
         return init::run();
     }

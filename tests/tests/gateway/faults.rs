@@ -1,0 +1,40 @@
+//! What a user is told when the server cannot use its own files.
+
+use std::fs;
+
+use remote_llm_tests::AcpClient;
+use serde_json::json;
+
+use crate::World;
+
+#[tokio::test]
+async fn an_error_does_not_show_where_the_server_keeps_sessions() {
+    let world = World::start().await;
+    let directory = world.server.workspaces().join(&world.user);
+    fs::create_dir_all(&directory).unwrap();
+    fs::write(directory.join("content"), "in the way").unwrap();
+    let mut client = AcpClient::connect(&world.server, &world.token, "one").await;
+    let chat = client.new_chat(json!({"model": "echo"})).await;
+
+    for told in [
+        world.project.run(&["exec", "--", "true"]).await.exits(125).stderr,
+        world.server.get(&world.token, "/v1/sessions/one/offer").await.1.to_string(),
+        client.prompt(&chat, "hello").await.unwrap_err().to_string(),
+    ] {
+        let root = world.server.workspaces().to_str().unwrap();
+        assert!(told.contains("WORKSPACES_DIR/") && !told.contains(root), "{told}");
+    }
+}
+
+#[tokio::test]
+async fn a_home_that_cannot_be_made_is_not_blamed_on_bubblewrap() {
+    let world = World::start().await;
+    let session = world.server.workspaces().join(&world.user).join("sessions/one");
+    fs::create_dir_all(&session).unwrap();
+    fs::write(session.join("home"), "in the way").unwrap();
+    let (mut client, chat) = world.chat("one", json!({"model": "echo"})).await;
+
+    let told = client.prompt(&chat, "hello").await.unwrap_err().to_string();
+
+    assert!(told.contains("cannot make") && !told.contains("bubblewrap"), "{told}");
+}
