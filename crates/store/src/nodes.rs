@@ -18,6 +18,9 @@ pub struct SessionRecord {
     pub node: String,
     pub info: SessionInfo,
     pub model: Option<Model>,
+    /// No client can rebuild a job's session, so it never moves to another node.
+    #[serde(default)]
+    pub is_job: bool,
 }
 
 /// A gateway publishes this at its start and then every [`NodeStatus::INTERVAL`].
@@ -103,6 +106,11 @@ impl Store {
         self.write(self.delivery(&order).await?).await
     }
 
+    /// For a node that the session's record does not name.
+    pub async fn order_node(&self, node: &str, order: &Order) -> Result<(), Failure> {
+        self.write(vec![addressed(node, order)]).await
+    }
+
     pub async fn orders(&self, node: &str) -> Result<Vec<(OrderId, Order)>, Failure> {
         let orders = self.list::<(String, Order)>(Table::Orders, "").await?;
         let own = orders.into_iter().filter(|(_, (addressee, _))| addressee == node);
@@ -126,8 +134,12 @@ impl Store {
                 known.chain(sessions.into_iter().map(|session| session.node)).collect()
             }
         };
-        Ok(nodes.iter().map(|node| put(Table::Orders, OrderId::random(), &(node, order))).collect())
+        Ok(nodes.iter().map(|node| addressed(node, order)).collect())
     }
+}
+
+fn addressed(node: &str, order: &Order) -> Write {
+    put(Table::Orders, OrderId::random(), &(node, order))
 }
 
 pub(crate) fn session_key(user: &UserId, session: &SessionId) -> String {

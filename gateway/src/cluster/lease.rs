@@ -64,6 +64,10 @@ async fn extend(gateway: &Gateway, cluster: &Cluster) -> Result<bool, Failure> {
 
 async fn start_afresh(gateway: &Gateway) -> Result<(), Failure> {
     let_go(gateway).await;
+    // First, or a session that was deleted meanwhile would be listed again.
+    if let Err(failure) = upkeep::follow_orders(gateway.clone()).await {
+        tracing::warn!(%failure, "could not follow an order from the time without a lease");
+    }
     reclaim(gateway).await?;
     gateway.directory.settled().await;
     upkeep::recover(gateway).await

@@ -11,7 +11,7 @@ use axum::http::HeaderValue;
 use axum::http::header::AUTHORIZATION;
 use remote_llm_protocol::http::Page;
 use remote_llm_protocol::{Failure, FailureKind, SessionId};
-use remote_llm_store::UserId;
+use remote_llm_store::{Order, Owner, UserId};
 use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 use tokio::time::Instant;
@@ -93,13 +93,37 @@ impl Gateway {
         Ok(self.cluster.is_none() || self.store.claim(user, id, node).await?.node == node)
     }
 
+    /// Takes a session that is gone from here off the store's list, unless it has moved.
+    pub(crate) async fn unlist(&self, user: &UserId, id: &SessionId) -> Result<(), Failure> {
+        match self.owner(user, id).await? {
+            Some(owner) if owner.node != self.workspaces.node() => Ok(()),
+            _ => self.store.remove_session(user, id).await,
+        }
+    }
+
+    /// Deletes a session on a user's or an admin's word. If it came here from a gateway that is
+    /// still down, that one deletes what it kept when it returns.
+    pub(crate) async fn erase_session(&self, user: &UserId, id: &SessionId) -> Result<(), Failure> {
+        if let Some(Owner { node, previous: Some(previous) }) = self.owner(user, id).await?
+            && node == self.workspaces.node()
+            && self.store.live_nodes().await?.iter().all(|(live, _)| *live != previous)
+        {
+            let order = Order::DeleteSession(user.clone(), id.clone());
+            self.store.order_node(&previous, &order).await?;
+        }
+        self.delete_session(user, id).await
+    }
+
     /// Says why a chat is not here, if the session was taken over from another gateway.
     pub(crate) async fn moved(&self, user: &UserId, id: &SessionId) -> Option<Failure> {
-        self.cluster.as_ref()?;
-        self.store.owner(user, id).await.ok()??.previous?;
+        self.owner(user, id).await.ok()??.previous?;
         let message = "this chat's history is on a gateway that failed, and is out of reach until \
                        that one returns";
         let hint = "`remote-llm chats` lists it again then, with any edits that it had not sent";
         Some(Failure::new(FailureKind::NotFound, message).hint(hint))
+    }
+
+    async fn owner(&self, user: &UserId, id: &SessionId) -> Result<Option<Owner>, Failure> {
+        if self.cluster.is_some() { self.store.owner(user, id).await } else { Ok(None) }
     }
 }

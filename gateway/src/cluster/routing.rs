@@ -24,7 +24,7 @@ const MAX_JOB_BYTES: usize = 2 << 20;
 
 struct Target {
     session: SessionId,
-    /// The client can rebuild the session, so it need not wait for a dead gateway to return.
+    /// The client can rebuild the session, so only a job's must wait for a dead gateway to return.
     may_move: bool,
 }
 
@@ -110,8 +110,11 @@ async fn locate(
         return Ok(Location::Undecided);
     }
     if target.may_move && owner.as_deref().and_then(find).is_none() {
-        // Uploaded content is kept by each gateway, so a user's sessions do best on one.
         let sessions = store.sessions(Some(user)).await?;
+        if owner.is_some() && sessions.iter().any(|it| it.is_job && it.info.id == target.session) {
+            return Err(out_of_reach());
+        }
+        // Uploaded content is kept by each gateway, so a user's sessions do best on one.
         let usual = sessions.iter().map(|it| it.node.as_str()).find(|node| find(node).is_some());
         owner = Some(store.claim(user, &target.session, usual.unwrap_or(here)).await?.node);
     }

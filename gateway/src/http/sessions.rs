@@ -38,7 +38,7 @@ pub async fn delete(
     if !listed && !gateway.session_directory(&caller.user, &id).exists() {
         return Err(Failure::new(FailureKind::NotFound, "there is no such session").into());
     }
-    gateway.delete_session(&caller.user, &id).await?;
+    gateway.erase_session(&caller.user, &id).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 

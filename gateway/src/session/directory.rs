@@ -57,6 +57,7 @@ fn describe(session: &Session, node: &str) -> Option<SessionRecord> {
         user: session.user.clone(),
         node: node.to_owned(),
         model: running.as_ref().and_then(|chat| chat.record.lock().model.clone()),
+        is_job: session.job.borrow().is_some(),
         info: SessionInfo {
             id: session.id.clone(),
             project: record.project,

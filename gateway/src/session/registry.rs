@@ -75,7 +75,7 @@ impl Gateway {
         let remove = async move {
             disk::blocking("delete the session", move || disk::remove_tree(&directory)).await?;
             gateway.directory.settled().await;
-            gateway.store.remove_session(&owner, &name).await
+            gateway.unlist(&owner, &name).await
         };
         self.close_session(user, id, deleted(), remove).await
     }

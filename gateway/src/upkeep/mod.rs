@@ -59,7 +59,7 @@ async fn publish_status(gateway: Gateway) -> Result<(), Failure> {
 }
 
 /// An order that fails is tried again, and holds up no other.
-async fn follow_orders(gateway: Gateway) -> Result<(), Failure> {
+pub async fn follow_orders(gateway: Gateway) -> Result<(), Failure> {
     let mut result = Ok(());
     for (number, order) in gateway.store.orders(gateway.workspaces.node()).await? {
         match follow(&gateway, order).await {
@@ -78,7 +78,7 @@ async fn follow(gateway: &Gateway, order: Order) -> Result<(), Failure> {
             }
             Ok(())
         }
-        Order::DeleteSession(user, id) => gateway.delete_session(&user, &id).await,
+        Order::DeleteSession(user, id) => gateway.erase_session(&user, &id).await,
         Order::DeleteUser(user) => retention::delete_user(gateway, &user).await,
     }
 }

@@ -124,7 +124,13 @@ async fn open_session(store: &Store, user: &UserId, index: usize) {
     };
     let model = format!("{agent}/{model}").parse().ok();
     store
-        .put_session(&SessionRecord { user: user.clone(), node: "one".into(), info, model })
+        .put_session(&SessionRecord {
+            user: user.clone(),
+            node: "one".into(),
+            info,
+            model,
+            is_job: false,
+        })
         .await
         .unwrap();
     let (subject, outcome) =

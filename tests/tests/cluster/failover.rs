@@ -1,3 +1,4 @@
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use remote_llm_tests::{AcpClient, eventually, processes_with};
@@ -39,6 +40,45 @@ async fn a_client_goes_on_when_its_gateway_is_killed_and_gets_the_history_when_t
     let output = project.run(&["--resume", &old, "-p", "recall"]).await;
     assert!(output.stdout.contains("quince"), "{}{}", output.stdout, output.stderr);
     assert_eq!(["notes.txt", "later.txt", "made.txt"].map(|path| project.read(path)), files);
+}
+
+#[tokio::test]
+async fn while_a_gateway_is_down_its_job_stays_with_it_and_what_is_deleted_stays_deleted() {
+    let mut cluster = Cluster::start().await;
+    let (project, token, _relay) = cluster.user("ann").await;
+    let second = &cluster.second;
+    let sessions = async || {
+        let page = second.get(&token, "/v1/sessions").await.1;
+        let items = page["items"].as_array().unwrap().iter();
+        items.map(|it| it["id"].as_str().unwrap().to_owned()).collect::<BTreeSet<_>>()
+    };
+    let source = sessions().await.pop_first().unwrap();
+    let job = json!({"id": "job", "prompt": "say quince", "model": "scripted", "from": source});
+    assert_eq!(second.call(second.gateway, &token, "POST", "/v1/jobs", job).await.0, 201);
+    let answer = async || second.get(&token, "/v1/jobs/job?wait=50").await.1["answer"].take();
+    assert_eq!(answer().await, "quince\n");
+    let mut client = AcpClient::connect(&cluster.first, &token, "rebuilt").await;
+    let chat = client.new_chat(json!({"model": "echo"})).await;
+    client.prompt(&chat, "old").await.unwrap();
+    let user = second.admin_call("GET", "/admin/v1/users", ().into()).await.1["items"][0].take();
+    assert_eq!(cluster.first.get(&token, "/v1/sessions").await.1["items"][2]["id"], source);
+
+    cluster.first.kill().await;
+    // One is deleted before it moves, and one after.
+    let path = format!("/admin/v1/users/{}/sessions/rebuilt", user["id"].as_str().unwrap());
+    assert!(second.admin_call("DELETE", &path, ().into()).await.0 < 300);
+    project.run(&["exec", "--", "true"]).await.success();
+    project.run(&["sessions", "delete", &source]).await.success();
+    let mut client = AcpClient::connect(second, &token, "rebuilt").await;
+    let chat = client.new_chat(json!({"model": "echo"})).await;
+    client.prompt(&chat, "new").await.unwrap();
+    let refusal = AcpClient::connect_at(second, second.gateway, &token, "job").await.err();
+    assert_eq!(refusal, Some(503));
+
+    cluster.first.restart().await;
+    assert_eq!(answer().await, "quince\n");
+    assert_eq!(Vec::from_iter(sessions().await), ["job", "rebuilt"]);
+    assert_eq!(cluster.first.copies().len(), 1);
 }
 
 #[tokio::test]

@@ -88,6 +88,7 @@ async fn add_users(store: &Store) -> Result<Vec<UserId>> {
             };
             store
                 .put_session(&SessionRecord {
+                    is_job: false,
                     user: user.id.clone(),
                     node: "one".into(),
                     info,
