@@ -1,5 +1,7 @@
 use remote_llm_protocol::Usage;
-use remote_llm_tests::{Hold, PROVIDER_KEY, Project, Reply, Server, eventually};
+use remote_llm_tests::{
+    Hold, PROVIDER_KEY, Project, Reply, Server, binary, eventually, processes_with,
+};
 use serde_json::{Value, json};
 
 struct Team {
@@ -49,6 +51,34 @@ async fn a_spent_limit_ends_the_turn_and_its_edits_still_come_back() {
     team.change_user(json!({"tokenLimit": 5000})).await;
     server.provider.push(costing(10).text("again"));
     assert!(project.run(&["--continue", "-p", "three"]).await.success().stdout.contains("again"));
+}
+
+/// The agent neither answers its prompt nor heeds a cancel, so only the gateway can end the turn.
+#[tokio::test]
+async fn a_spent_limit_ends_the_turn_of_an_agent_that_would_retry_for_ever() {
+    let profile = format!(
+        r#"[agents.stubborn]
+        command = {:?}
+        provider = "openai"
+        variables = {{ URL = "${{base_url}}", KEY = "${{key}}" }}"#,
+        binary("scripted-agent")
+    );
+    let builder = Server::builder().file("agents.toml", &profile);
+    let server = builder.variable("AGENTS_CONFIG", "{dir}/agents.toml").start().await;
+    let (_, token) = server.create_user(json!({"name": "ann", "tokenLimit": 1000})).await;
+    let project = Project::new(&server, &token);
+    server.provider.respond_with(|_| Some(costing(1000).text("all of it")));
+    let marker = format!("retrying-{}", server.pid());
+    let request = json!({"model": "gpt-5.5", "input": marker});
+    let call = format!(r#"curl -s -H "Authorization: Bearer $KEY" -d '{request}' $URL/responses"#);
+    let steps = format!("write made.txt kept\nrun while :; do {call}; done");
+
+    let stopped = project.run(&["--model", "stubborn", "-p", &steps]).await.exits(4);
+
+    assert!(stopped.stderr.contains("your token limit is spent"), "{stopped:?}");
+    assert_eq!(project.read("made.txt"), "kept\n");
+    assert_eq!(server.provider.calls().len(), 1);
+    assert!(processes_with(&marker).is_empty());
 }
 
 #[tokio::test]

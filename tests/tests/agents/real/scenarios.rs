@@ -1,5 +1,3 @@
-use std::time::{Duration, Instant};
-
 use parking_lot::Mutex;
 use remote_llm_protocol::Usage;
 use remote_llm_tests::{AcpClient, Hold, Item, PROVIDER_KEY, Project};
@@ -72,11 +70,13 @@ pub async fn a_pin_survives_the_model_command_and_a_spent_limit_ends_the_turn(se
     let running = setting.project.spawn(&["-p", "Spend it."]);
     hold.reached().await;
     hold.release();
-    let released = Instant::now();
     let ended = running.finish().await.exits(4);
 
-    // Left to themselves, agents retry for minutes. The bound allows for a busy machine.
-    assert!(released.elapsed() < Duration::from_secs(20));
+    // Left to themselves, agents retry for minutes. The gateway ends the turn at the first refusal.
+    let metrics = setting.server.get("", "/metrics").await.1;
+    let counts = metrics.as_str().unwrap().lines().filter(|line| line.contains("limit_spent"));
+    let refusals = counts.map(|line| line.rsplit(' ').next().unwrap().parse::<u32>().unwrap());
+    assert_eq!(refusals.sum::<u32>(), 1);
     assert!(ended.stderr.contains("token limit"), "{ended:?}");
     assert_eq!(setting.project.read("kept.txt"), "before the limit\n");
 }
