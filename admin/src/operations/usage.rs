@@ -31,6 +31,8 @@ pub struct Days {
 pub struct UserUsage {
     pub user: UserId,
     pub name: String,
+    /// The user is gone, and only the usage is left.
+    pub deleted: bool,
     #[serde(flatten)]
     pub report: Report,
 }
@@ -66,9 +68,10 @@ impl Admin {
         spenders: Vec<Spender>,
         span: Span,
     ) -> Result<Vec<UserUsage>, Failure> {
-        let mut rows = Vec::new();
+        let (former, mut rows) = (self.store.former_users().await?, Vec::new());
         for Spender { id, name, .. } in spenders {
-            rows.push(UserUsage { report: self.report(Some(&id), span).await?, user: id, name });
+            let report = self.report(Some(&id), span).await?;
+            rows.push(UserUsage { deleted: former.contains_key(&id), user: id, name, report });
         }
         Ok(rows)
     }

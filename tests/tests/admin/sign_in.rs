@@ -1,6 +1,6 @@
 //! What guards the pages, seen without a browser.
 
-use remote_llm_tests::{ADMIN_TOKEN, Server};
+use remote_llm_tests::{ADMIN_TOKEN, Project, Reply, Server};
 use reqwest::{RequestBuilder, Response};
 use serde_json::{Value, json};
 
@@ -129,4 +129,21 @@ async fn wrong_tokens_are_logged_and_throttled_at_both_doors() {
     let log = send(&server, "/audit?only=signIns", &cookie, None).await.text().await.unwrap();
     assert_eq!((log.matches(">denied<").count(), log.matches("127.0.0.1").count()), (10, 11));
     assert!(!log.contains("wrong-guess"));
+}
+
+#[tokio::test]
+async fn a_deleted_users_usage_is_shown_without_a_link() {
+    let server = Server::start().await;
+    let (id, token) = server.create_user(json!({"name": "ci"})).await;
+    server.provider.push(Reply::new().text("Done"));
+    Project::new(&server, &token).run(&["--model", "gpt", "-p", "hi"]).await.success();
+    let (cookie, _) = sign_in(&server).await;
+    let page =
+        async || send(&server, "/usage?from=2020-01-01", &cookie, None).await.text().await.unwrap();
+    assert!(page().await.contains(&format!("/users/{id}")));
+
+    server.admin_call("DELETE", &format!("/admin/v1/users/{id}"), Value::Null).await;
+
+    let page = page().await;
+    assert!(page.contains("ci (deleted)") && !page.contains(&id), "{page}");
 }
