@@ -6,6 +6,8 @@ use clap::Subcommand;
 use remote_llm_protocol::Failure;
 use remote_llm_store::{BackupSummary, Store};
 
+use crate::settings::Settings;
+
 #[derive(Subcommand)]
 pub enum StoreCommand {
     /// Write users, limits, the ledger, settings and the audit log to a file; the server may run
@@ -14,7 +16,15 @@ pub enum StoreCommand {
     Import { file: PathBuf },
 }
 
-pub async fn run(store: &Store, command: StoreCommand) -> Result<(), Failure> {
+pub async fn run(settings: &Settings, command: StoreCommand) -> Result<(), Failure> {
+    // Opening would make an empty store, whose backup would replace a good one.
+    if let (StoreCommand::Export { .. }, Some(path)) = (&command, settings.data_file())
+        && !path.exists()
+    {
+        return Err(Failure::invalid(format!("there is no store at {}", path.display()))
+            .hint("run this in the server's directory and with its settings, or set DATA_FILE"));
+    }
+    let store = &Store::open(&settings.store).await?;
     let (done, BackupSummary { users, ledger_rows, audit_entries, .. }) = match command {
         StoreCommand::Export { file } => ("Exported", export(store, &file).await?),
         StoreCommand::Import { file } => ("Imported", store.import(&file).await?),

@@ -8,6 +8,7 @@ mod parts;
 mod serve;
 mod settings;
 mod variables;
+mod warnings;
 
 use std::process::ExitCode;
 
@@ -77,9 +78,7 @@ fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
         match arguments.command {
             None => serve::serve(&settings, &arguments.services).await?,
             Some(Command::Doctor { json }) => return doctor::run(&settings, json).await,
-            Some(Command::Store(command)) => {
-                backup::run(&Store::open(&settings.store).await?, command).await?
-            }
+            Some(Command::Store(command)) => backup::run(&settings, command).await?,
             Some(Command::User(UserCommand::Add { name })) => add_user(&settings, name).await?,
         }
         Ok(ExitCode::SUCCESS)
@@ -89,6 +88,12 @@ fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
 }
 
 async fn add_user(settings: &Settings, name: String) -> Result<(), Failure> {
+    if let Some(path) = settings.data_file().filter(|path| !path.exists()) {
+        eprintln!(
+            "note: {} is a new store; the token works only with a server on it",
+            path.display()
+        );
+    }
     let store = Store::open(&settings.store).await?;
     let (user, token) = store.create_user(NewUser { name, allowance: None }).await?;
     println!("{}", token.expose());

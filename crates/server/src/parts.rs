@@ -57,6 +57,10 @@ pub async fn gateway(
         outbound_proxy: proxy.map(|proxy| proxy.to_string()),
         ..NodeStatus::default()
     };
+    if status.providers.iter().all(|provider| provider.problem.is_some()) {
+        let hint = "set OPENAI_API_KEY, ANTHROPIC_API_KEY or XAI_API_KEY";
+        tracing::warn!(hint, "no provider has a key, so no model can be called");
+    }
     let agents = Agents::new(config, &variables::get, broker.clone(), launcher.clone())?;
     let (caps, content_bytes) = (settings.caps, settings.content_bytes);
     let transfer = TransferSettings { caps, content_bytes, owner: launcher.owner() };

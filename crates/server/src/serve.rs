@@ -13,7 +13,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use crate::listener::{self, Listener};
 use crate::settings::Settings;
-use crate::{Service, observe, parts};
+use crate::{Service, observe, parts, warnings};
 
 pub async fn serve(settings: &Settings, services: &[Service]) -> Result<(), Failure> {
     let failed = |error: std::io::Error| Failure::because("could not listen for signals", &error);
@@ -26,6 +26,9 @@ pub async fn serve(settings: &Settings, services: &[Service]) -> Result<(), Fail
         }
     };
     allow_many_sockets();
+    for Failure { message, hint, .. } in warnings::of(settings) {
+        tracing::warn!(hint, "{message}");
+    }
 
     let tls = settings.tls.as_ref().map(listener::acceptor).transpose()?;
     let bind = async |service, name, address| match services.contains(&service) {
@@ -52,6 +55,7 @@ pub async fn serve(settings: &Settings, services: &[Service]) -> Result<(), Fail
         let probe_url = parts::providers(settings)?.1.probe_url().clone();
         if let Some(token) = store.admin_token(settings.admin_token.clone()).await? {
             println!("The admin token, which is not shown again: {}", token.expose());
+            println!("Sign in with it at {scheme}://{} and add a user.", listener.address());
         }
         let admin = AdminSettings { public_url: public_url.clone(), probe_url };
         let mut router = remote_llm_admin::router(store.clone(), admin);

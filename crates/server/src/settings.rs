@@ -11,7 +11,7 @@ use remote_llm_protocol::{Failure, Secret};
 use remote_llm_sandbox::SandboxSettings;
 use remote_llm_store::StoreLocation;
 
-use crate::variables::{self, Lookup, count, duration, parsed, size, switch};
+use crate::variables::{self, Lookup, count, duration, parsed, size, size_with_unit, switch};
 
 pub struct Settings {
     pub gateway_address: SocketAddr,
@@ -48,6 +48,7 @@ impl Settings {
         let paths = |name| lookup(name).iter().flat_map(std::env::split_paths).collect::<Vec<_>>();
         let address = |name, port| parsed(lookup, name, ([127, 0, 0, 1], port).into(), address);
         let time = |name, seconds| parsed(lookup, name, Duration::from_secs(seconds), duration);
+        let room = |name, bytes| parsed(lookup, name, bytes, size_with_unit);
         let url = |name| parsed(lookup, name, None, base_url);
         let data_file = path("DATA_FILE").unwrap_or_else(|| "data/remote-llm.sqlite".into());
         let workspaces = path("WORKSPACES_DIR").unwrap_or_else(|| "data/workspaces".into());
@@ -80,8 +81,8 @@ impl Settings {
                     .collect(),
                 limits: remote_llm_sandbox::Limits {
                     processes: parsed(lookup, "SESSION_PROCESSES", sandbox.processes, count)?,
-                    memory_bytes: parsed(lookup, "SESSION_MEMORY", sandbox.memory_bytes, size)?,
-                    disk_bytes: parsed(lookup, "SESSION_DISK", sandbox.disk_bytes, size)?,
+                    memory_bytes: room("SESSION_MEMORY", sandbox.memory_bytes)?,
+                    disk_bytes: room("SESSION_DISK", sandbox.disk_bytes)?,
                 },
             },
             store: match lookup("REDIS_URL") {
@@ -96,15 +97,21 @@ impl Settings {
             content_bytes: parsed(lookup, "CONTENT_MAX_BYTES", 10 << 30, size)?,
             limits: Limits {
                 turn_time: time("TURN_TIME", 24 * 60 * 60)?,
-                turn_output_bytes: parsed(lookup, "TURN_OUTPUT", 512 << 20, size)?,
+                turn_output_bytes: room("TURN_OUTPUT", 512 << 20)?,
                 idle_time: time("SESSION_IDLE_TIME", 30 * 60)?,
                 retention: time("SESSION_RETENTION", 30 * 24 * 60 * 60)?,
-                user_disk_bytes: parsed(lookup, "USER_DISK", 100 << 30, size)?,
+                user_disk_bytes: room("USER_DISK", 100 << 30)?,
             },
             drain_time: time("DRAIN_TIME", 60)?,
             log_filter: lookup("RUST_LOG").unwrap_or_else(|| "info,rmcp=off".to_owned()),
             json_logs: parsed(lookup, "LOG_JSON", false, switch)?,
         })
+    }
+
+    /// For SQLite. It is absolute, as a command that is run in another directory has another store.
+    pub fn data_file(&self) -> Option<PathBuf> {
+        let StoreLocation::File(path) = &self.store else { return None };
+        Some(std::path::absolute(path).unwrap_or_else(|_| path.clone()))
     }
 }
 
@@ -166,6 +173,7 @@ mod tests {
             ("TURN_TIME", "60"),
             ("TURN_TIME", "-1h"),
             ("SYNC_MAX_FILE_BYTES", "1G"),
+            ("USER_DISK", "100"),
             ("SESSION_PROCESSES", "0"),
             ("PUBLIC_URL", "llm.example.com"),
             ("TLS_CERT", "cert.pem"),
@@ -178,10 +186,7 @@ mod tests {
     #[test]
     fn the_example_file_explains_every_setting() {
         Settings::read(&|name| {
-            assert!(
-                variables::EXAMPLE.contains(&format!("\n#{name}=")),
-                "{name} is not in .env.example"
-            );
+            assert!(variables::names().any(|known| known == name), "{name} is not in .env.example");
             None
         })
         .unwrap();

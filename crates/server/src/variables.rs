@@ -5,10 +5,15 @@ use std::time::Duration;
 use remote_llm_protocol::Failure;
 
 pub const FILE: &str = ".env";
-/// Names every setting.
-pub const EXAMPLE: &str = include_str!("../../../.env.example");
+const EXAMPLE: &str = include_str!("../../../.env.example");
 
 pub type Lookup<'a> = &'a dyn Fn(&str) -> Option<String>;
+
+/// Of every setting, as `.env.example` has them.
+pub fn names() -> impl Iterator<Item = &'static str> {
+    let names = EXAMPLE.lines().filter_map(|line| Some(line.strip_prefix('#')?.split_once('=')?.0));
+    names.filter(|name| !name.contains(' '))
+}
 
 /// Adds what [`FILE`] sets to the environment, which wins. No other thread may run yet.
 pub fn load_file() -> Result<(), Failure> {
@@ -36,8 +41,7 @@ fn check_lines(text: &str) -> Result<(), Failure> {
     for (number, line) in (1..).zip(text.trim_start_matches('\u{feff}').lines()) {
         let typed = line.split_once('=').and_then(|(name, _)| name.split_whitespace().next_back());
         let name = typed.unwrap_or_default().to_ascii_uppercase();
-        let is_setting =
-            !line.trim_start().starts_with('#') && EXAMPLE.contains(&format!("\n#{name}="));
+        let is_setting = !line.trim_start().starts_with('#') && names().any(|known| known == name);
         let fault = match typed {
             _ if line.trim_end().contains('\r') => "does not end in a line feed".to_owned(),
             Some(typed) if is_setting && typed != name => format!("must spell {name} in capitals"),
@@ -82,6 +86,12 @@ pub fn count(text: &str) -> Result<u64, &'static str> {
 pub fn size(text: &str) -> Result<u64, &'static str> {
     let size = parse_size::Config::new().with_binary().parse_size(text);
     size.ok().filter(|size| *size > 0).ok_or("a size such as 512M or 8G")
+}
+
+/// For a setting whose name does not say bytes, where a bare `8` is more likely meant as `8G`.
+pub fn size_with_unit(text: &str) -> Result<u64, &'static str> {
+    let has_unit = text.ends_with(char::is_alphabetic);
+    size(text).ok().filter(|_| has_unit).ok_or("a size with a unit, such as 512M or 8G")
 }
 
 pub fn duration(text: &str) -> Result<Duration, &'static str> {

@@ -1,5 +1,7 @@
 //! `scripts/start`, in a checkout whose build is the one under test.
 
+mod mistakes;
+
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::Path;
@@ -14,7 +16,7 @@ async fn without_a_key_it_opens_echo_and_a_command_makes_the_round_trip() {
     for word in ["first", "second"] {
         let command = format!("!echo {word} >>hello.txt");
         let output = start(checkout.path(), &project, &command).await.success();
-        assert!(output.stderr.contains("the model is echo"), "{output:?}");
+        assert!(output.stderr.contains("warning: no provider has a key"), "{output:?}");
     }
 
     assert_eq!(project.read("hello.txt"), "first\nsecond\n");
@@ -70,6 +72,6 @@ async fn start(checkout: &Path, project: &Project, prompt: &str) -> Output {
     let mut command = Command::new(checkout.join("scripts/start"));
     command.args(["project", "-p", prompt]).current_dir(project.root().parent().unwrap());
     command.env_clear().envs(project.variables()).env("PATH", path);
-    command.envs(["GATEWAY_ADDR", "ADMIN_ADDR", "API_ADDR"].map(|name| (name, "127.0.0.1:0")));
+    command.envs([("RUST_LOG", "warn"), ("LOG_JSON", "on")]);
     Output::of(command).await
 }

@@ -15,7 +15,7 @@ use remote_llm_sandbox::{Command, Launcher, Layout, Sandbox};
 use remote_llm_store::Store;
 
 use crate::settings::Settings;
-use crate::{parts, variables};
+use crate::{parts, variables, warnings};
 use report::{Report, Status};
 
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -25,6 +25,9 @@ pub async fn run(settings: &Settings, json: bool) -> Result<ExitCode, Failure> {
     let scratch = tempfile::tempdir()
         .map_err(|error| Failure::because("cannot make a temporary directory", &error))?;
     let mut report = Report::default();
+    for warning in warnings::of(settings) {
+        report.add("settings", Status::Note, warning);
+    }
     examine(settings, scratch.path(), &mut report).await;
     if json {
         println!("{:#}", serde_json::json!(report));
@@ -38,7 +41,8 @@ pub async fn run(settings: &Settings, json: bool) -> Result<ExitCode, Failure> {
 async fn examine(settings: &Settings, scratch: &Path, report: &mut Report) -> Option<()> {
     let fix = "let the server's user write to the store, or name another";
     let store = report.require("store", fix, Store::open(&settings.store).await)?;
-    report.ok("store", "opens");
+    let place = settings.data_file().map_or("Redis".into(), |path| path.display().to_string());
+    report.ok("store", format!("{place} opens"));
     let (config, providers) =
         report.require("settings", SEE_SETTINGS, parts::providers(settings))?;
     let launcher =
