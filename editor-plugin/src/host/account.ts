@@ -49,7 +49,7 @@ export class Account {
 
     if (isReady) {
       this.enter({ phase: "ready" }, bridge);
-      void bridge?.died.then((failure) => this.enter({ phase: "broken", failure }));
+      if (bridge) void this.replaceWhenDead(bridge);
     } else if (failure && (!bridge || (credential && isPassing(failure)))) {
       this.enter({ phase: "broken", failure });
     } else {
@@ -84,6 +84,16 @@ export class Account {
     clearTimeout(this.retry);
     this.watcher.dispose();
     this.bridge?.dispose();
+  }
+
+  /** One that dies soon after its start may do so again, so the next waits and the user is told. */
+  private async replaceWhenDead(bridge: Bridge): Promise<void> {
+    const since = Date.now();
+    const failure = await bridge.died;
+    if (Date.now() - since < RETRY_MILLISECONDS) return this.enter({ phase: "broken", failure });
+    console.error("remote-llm:", failure.message, failure.hint);
+    this.enter({ phase: "starting" });
+    await this.connect();
   }
 
   /** One sign-in is heard of in several ways, and must not restart a bridge that has it already. */

@@ -3,17 +3,20 @@
 import { setTimeout } from "node:timers/promises";
 import * as vscode from "vscode";
 import { t } from "../shared/words.ts";
-import { inform } from "./notifications.ts";
+import type { Chat } from "./chat.ts";
+import { inform, warn } from "./notifications.ts";
 import type { Parts } from "./parts.ts";
 import type { Views } from "./views.ts";
 
+/** Opens a chat that waits for an answer, or else the one that is shown. */
+const ATTEND_COMMAND = "remoteLlm.attend";
 const GRACE_MILLISECONDS = 1500;
 
 export function watchForAttention(parts: Parts, views: Views): vscode.Disposable {
   const { chats } = parts;
   const item = vscode.window.createStatusBarItem("status", vscode.StatusBarAlignment.Right);
   item.name = "Remote LLM";
-  item.command = "remoteLlm.openChat";
+  item.command = ATTEND_COMMAND;
   const draw = () => {
     const [icon, tooltip] = describe(parts);
     if (item.tooltip === tooltip) return;
@@ -23,15 +26,32 @@ export function watchForAttention(parts: Parts, views: Views): vscode.Disposable
   draw();
   item.show();
 
-  const asking = chats.onQuestion(async (chat) => {
-    // After a reload the view takes a moment to appear, and another client may answer first.
-    await setTimeout(GRACE_MILLISECONDS);
-    if (chat.questions.size === 0 || (chat === chats.current && views.isVisible)) return;
-    if (!(await inform(t("The agent is waiting for your permission."), t("Open")))) return;
-    if (chats.all.includes(chat)) chats.show(chat);
+  const isInSight = (chat: Chat) => chat === chats.current && views.isVisible;
+  const open = async (chat: Chat | undefined) => {
+    if (chat?.id) chats.openPast(chat.id, chat.folder);
     await views.focus();
-  });
-  return vscode.Disposable.from(item, asking, chats.onChanged(draw));
+  };
+  return vscode.Disposable.from(
+    item,
+    chats.onChanged(draw),
+    vscode.commands.registerCommand(ATTEND_COMMAND, () =>
+      open(chats.all.findLast((chat) => chat.questions.size > 0)),
+    ),
+    chats.onQuestion(async (chat) => {
+      // After a reload the view takes a moment to appear, and another client may answer first.
+      await setTimeout(GRACE_MILLISECONDS);
+      if (chat.questions.size === 0 || isInSight(chat)) return;
+      const text = t("“{0}” is waiting for your permission.", chat.title);
+      if (await inform(text, t("Open"))) await open(chat);
+    }),
+    chats.onFinished(async ({ chat, failure }) => {
+      if (isInSight(chat)) return;
+      const told = failure
+        ? warn(t("“{0}” has failed: {1}", chat.title, failure.message), t("Open"))
+        : inform(t("“{0}” has finished.", chat.title), t("Open"));
+      if (await told) await open(chat);
+    }),
+  );
 }
 
 function describe({ account, chats }: Parts): [icon: string, tooltip: string] {

@@ -27,6 +27,7 @@ interface Methods {
   "session/prompt": [acp.PromptRequest, acp.PromptResponse];
   "session/set_config_option": [acp.SetSessionConfigOptionRequest, Options];
   "session/close": [Chat & { _meta: object }, unknown];
+  "session/delete": [Chat, unknown];
   "_remote-llm/status": [object, ours.Status];
   "_remote-llm/files": [Place, { paths: string[] }];
   "_remote-llm/get": [Chat & Place & { path: string }, unknown];
@@ -51,6 +52,7 @@ export class Bridge {
   readonly followers = new Map<string, Follower>();
   /** Resolves if the process ends without having been disposed of. */
   readonly died: Promise<ours.Failure>;
+  hasEnded = false;
 
   private readonly process: ChildProcessWithoutNullStreams;
   private readonly client = new JSONRPCClient((frame) => this.write(frame));
@@ -71,6 +73,7 @@ export class Bridge {
     this.died = new Promise((resolve) => {
       this.process.on("close", () => {
         const message = t("The remote-llm program stopped.");
+        this.hasEnded = true;
         this.client.rejectAllPendingRequests(message);
         if (!this.process.stdin.writableEnded) resolve({ message, hint: complaint.trim() });
       });

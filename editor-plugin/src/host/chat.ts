@@ -6,7 +6,9 @@ import type * as vscode from "vscode";
 import { isWaiting } from "../shared/choices.ts";
 import type { ChatEvent, Failure, Me, Report, Skipped } from "../shared/contract.ts";
 import type { ChatState, Question } from "../shared/messages.ts";
+import { shortened } from "../shared/text.ts";
 import { Transcript } from "../shared/transcript.ts";
+import { t } from "../shared/words.ts";
 import { settings } from "./account.ts";
 import { type Bridge, type Follower, failureOf, meta, type RequestId } from "./bridge.ts";
 import type { Buffers } from "./buffers.ts";
@@ -18,10 +20,13 @@ export interface Surroundings {
   buffers: Buffers;
   onChanged(): void;
   onQuestion(chat: Chat): void;
+  onFinished(chat: Chat, failure: Failure | null): void;
   onUnauthorized(): void;
 }
 
 export type Wishes = Partial<Record<"model" | "mode" | "effort", string>>;
+
+const TITLE_CHARACTERS = 50;
 
 let counter = 0;
 
@@ -51,6 +56,13 @@ export class Chat implements Follower {
 
   get busy(): boolean {
     return this.connection !== "closed" && (this.running || this.outbox.sent !== null);
+  }
+
+  /** The start of its first prompt. */
+  get title(): string {
+    const first = this.transcript.items.find((item) => item.kind === "user")?.blocks[0];
+    const text = first?.type === "text" ? first.text : this.outbox.sent?.prompt.text;
+    return text ? shortened(text, TITLE_CHARACTERS) : t("Untitled chat");
   }
 
   get isUnused(): boolean {
@@ -195,6 +207,9 @@ export class Chat implements Follower {
         this.transfer = null;
         this.me = event.me ?? this.me;
         if (event.failure) this.fail(event.failure);
+        if (event.failure || this.outbox.waiting.length === 0) {
+          this.around.onFinished(this, event.failure);
+        }
         break;
       case "warning":
         this.transcript.fail(event);
@@ -260,6 +275,8 @@ export class Chat implements Follower {
       if (stops === this.stops)
         await bridge.request("session/prompt", { sessionId, prompt: blocks });
     } catch (error) {
+      // The turn goes on without this bridge. The next one opens the chat as it is remembered.
+      if (bridge.hasEnded) return;
       this.fail(failureOf(error));
     }
     this.outbox.settle(this.transcript.turns);

@@ -1,6 +1,7 @@
 /** The window's open chats: the one that is shown, and those that still have work to do. */
 
 import * as vscode from "vscode";
+import type { Failure } from "../shared/contract.ts";
 import type { PastChat } from "../shared/messages.ts";
 import { t } from "../shared/words.ts";
 import type { Account } from "./account.ts";
@@ -17,6 +18,9 @@ export class Chats {
   readonly onChanged = this.changed.event;
   private readonly asked = new vscode.EventEmitter<Chat>();
   readonly onQuestion = this.asked.event;
+  private readonly finished = new vscode.EventEmitter<{ chat: Chat; failure: Failure | null }>();
+  /** A chat has run its last prompt, or a failure has stopped it. */
+  readonly onFinished = this.finished.event;
   private background: Chat[] = [];
   private bridge: Bridge | null = null;
   private readonly watchers: vscode.Disposable;
@@ -53,8 +57,17 @@ export class Chats {
     this.show(this.open(folder, null));
   }
 
-  openPast(id: string): void {
-    this.show(this.all.find((chat) => chat.id === id) ?? this.open(this.shown.folder, id));
+  openPast(id: string, folder = this.shown.folder): void {
+    this.show(this.all.find((chat) => chat.id === id) ?? this.open(folder, id));
+  }
+
+  /** Its turn is cancelled, and its changes stay. */
+  async delete(id: string): Promise<void> {
+    await this.bridge?.request("session/delete", { sessionId: id });
+    if (this.current?.id === id) this.startNew(this.current.folder);
+    for (const chat of this.background) if (chat.id === id) chat.close();
+    this.background = this.background.filter((chat) => chat.id !== id);
+    this.update();
   }
 
   show(chat: Chat | null): void {
@@ -129,6 +142,7 @@ export class Chats {
         buffers,
         onChanged: ifCurrent(() => this.update()),
         onQuestion: (chat) => this.asked.fire(chat),
+        onFinished: (chat, failure) => this.finished.fire({ chat, failure }),
         onUnauthorized: ifCurrent(() => this.account.connect()),
       },
       folder,

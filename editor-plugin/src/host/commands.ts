@@ -6,7 +6,7 @@ import { compact, moment, t } from "../shared/words.ts";
 import { configuredGateway } from "./account.ts";
 import { failureOf } from "./bridge.ts";
 import { CHOOSE_COMMAND } from "./diffs.ts";
-import { complain, inform } from "./notifications.ts";
+import { complain, confirm, inform } from "./notifications.ts";
 import type { Parts } from "./parts.ts";
 import type { Views } from "./views.ts";
 
@@ -21,6 +21,7 @@ export function registerCommands(parts: Parts, views: Views): vscode.Disposable 
       return views.focus();
     },
     "remoteLlm.history": () => chooseChat(parts, views),
+    "remoteLlm.deleteChat": () => deleteChat(parts),
     "remoteLlm.stop": () => chats.shown.stop(),
     "remoteLlm.mention": (uri?: vscode.Uri) => views.focus(context.mention(uri)),
     "remoteLlm.showChanges": () => chooseChange(parts),
@@ -76,18 +77,33 @@ async function showModel({ account, chats }: Parts): Promise<void> {
   void inform(`${name}: ${model} ${tokens}`);
 }
 
-async function chooseChat({ chats }: Parts, views: Views): Promise<void> {
+async function chooseChat(parts: Parts, views: Views): Promise<void> {
+  const picked = await pickChat(parts, t("This project's chats, the terminal's too"));
+  if (!picked) return;
+  parts.chats.openPast(picked.id);
+  await views.focus();
+}
+
+async function deleteChat(parts: Parts): Promise<void> {
+  const picked = await pickChat(parts, t("The chat to delete"));
+  if (!picked) return;
+  const detail = t("Its transcript is removed from the server. Its changes to your files stay.");
+  if (await confirm(t("Delete “{0}”?", picked.label), detail, t("Delete"))) {
+    await parts.chats.delete(picked.id);
+  }
+}
+
+async function pickChat(
+  { chats }: Parts,
+  placeHolder: string,
+): Promise<{ id: string; label: string } | undefined> {
   const rows = (await chats.past()).map(({ id, title, running, updatedAt }) => ({
     id,
     label: title,
     description: running ? t("running") : moment(updatedAt),
   }));
   if (rows.length === 0) return void inform(t("This project has no chats yet."));
-  const placeHolder = t("This project's chats, the terminal's too");
-  const picked = await vscode.window.showQuickPick(rows, { placeHolder });
-  if (!picked) return;
-  chats.openPast(picked.id);
-  await views.focus();
+  return vscode.window.showQuickPick(rows, { placeHolder });
 }
 
 async function chooseChange({ chats, diffs, review }: Parts): Promise<void> {

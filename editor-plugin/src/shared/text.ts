@@ -23,3 +23,9 @@ export function withoutLinks(text: string): string {
 export function isWebAddress(address: string): boolean {
   return /^https?:\/\//i.test(address);
 }
+
+/** On one line, of at most `most` characters. */
+export function shortened(text: string, most: number): string {
+  const characters = [...text.trim().replace(/\s+/g, " ")];
+  return (characters.length > most ? [...characters.slice(0, most - 1), "…"] : characters).join("");
+}

@@ -3,7 +3,13 @@ import { test } from "node:test";
 import english from "../../package.nls.json" with { type: "json" };
 import titles from "../../package.nls.ru.json" with { type: "json" };
 import russian from "../../src/shared/ru.json" with { type: "json" };
-import { isWebAddress, plainOutput, visible, withoutLinks } from "../../src/shared/text.ts";
+import {
+  isWebAddress,
+  plainOutput,
+  shortened,
+  visible,
+  withoutLinks,
+} from "../../src/shared/text.ts";
 
 test("output is shown as a terminal would leave it", () => {
   assert.equal(plainOutput("\x1b[1;32mok\x1b[0m\r\n10%\r90%\rdone\n"), "ok\ndone");
@@ -11,6 +17,11 @@ test("output is shown as a terminal would leave it", () => {
 
 test("a command cannot hide a part of itself", () => {
   assert.equal(visible("ls\r\u202erm\u200b\n\tя"), "ls\\u{d}\\u{202e}rm\\u{200b}\n\tя");
+});
+
+test("a title is one line, and is not cut inside a character", () => {
+  assert.equal(shortened(" a\n b ", 3), "a b");
+  assert.equal(shortened("😀😀😀😀", 3), "😀😀…");
 });
 
 test("only web addresses are links, and a notification has none", () => {

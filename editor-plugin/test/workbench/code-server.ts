@@ -1,7 +1,8 @@
 /** VS Code's server, with the packed extension installed and a home directory of its own. */
 
+import assert from "node:assert/strict";
 import { type ChildProcess, execFileSync, spawn } from "node:child_process";
-import { mkdirSync, mkdtempSync, readdirSync, rmSync, writeFileSync } from "node:fs";
+import { mkdirSync, mkdtempSync, readdirSync, readlinkSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
@@ -70,6 +71,18 @@ export class CodeServer {
   client(cwd: string, values: string[], input = ""): string {
     const options = { cwd, env: this.env, input, encoding: "utf8", stdio: "pipe" } as const;
     return execFileSync(variable("TEST_CLIENT"), values, options);
+  }
+
+  /** The process that the extension has started from this home directory. */
+  get bridge(): number {
+    const runsIt = (id: string) => {
+      try {
+        return readlinkSync(`/proc/${id}/exe`).startsWith(join(this.extension, "bin"));
+      } catch {
+        return false;
+      }
+    };
+    return Number(readdirSync("/proc").find(runsIt) ?? assert.fail("no bridge runs"));
   }
 
   stop(): void {

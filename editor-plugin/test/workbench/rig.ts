@@ -10,8 +10,12 @@ export const DEADLINE = 60_000;
 export const GATEWAY = variable("TEST_GATEWAY");
 const USERS = `${variable("TEST_ADMIN")}/admin/v1/users`;
 
-/** Text, a pause in milliseconds, reasoning, or a tool call. */
-export type Part = string | number | { reasoning: string } | { tool: string; arguments: object };
+/** The model waits here for `release`. */
+export const HOLD = null;
+
+/** Text, a pause in milliseconds, a hold, reasoning, or a tool call. */
+export type Part = string | number | typeof HOLD | { reasoning: string } | ToolCall;
+type ToolCall = { tool: string; arguments: object };
 
 export function variable(name: string): string {
   return process.env[name] ?? assert.fail(`${name} is not set; run this through cargo`);
@@ -28,6 +32,11 @@ export function changeUser(id: string, fields: object): Promise<unknown> {
 /** Queues the model's next replies. */
 export async function script(...replies: Part[][]): Promise<void> {
   for (const reply of replies) await control("reply", reply);
+}
+
+/** Lets the model go on past the earliest hold. */
+export function release(): Promise<unknown> {
+  return control("release", null);
 }
 
 export function run(command: string): Part {

@@ -82,8 +82,8 @@ export class Workbench {
     await this.statusItem.click();
   }
 
-  async signIn(token: string): Promise<void> {
-    await this.chat.locator("[name=gateway]").fill(GATEWAY);
+  async signIn(token: string, gateway = GATEWAY): Promise<void> {
+    await this.chat.locator("[name=gateway]").fill(gateway);
     await this.chat.locator("[name=token]").fill(token);
     await this.chat.locator("[name=token]").press("Enter");
   }

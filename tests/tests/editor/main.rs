@@ -7,7 +7,7 @@ use std::env;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use remote_llm_tests::{ADMIN_TOKEN, Relay, Server, binary};
+use remote_llm_tests::{ADMIN_TOKEN, Link, Relay, Server, binary};
 
 const NAME: &str = "the_extension_works_in_vs_code";
 const REPOSITORY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
@@ -48,12 +48,14 @@ fn prepare_and_run_offline() {
 async fn run_scenarios(prefix: &str) {
     let server = Server::builder().scripted_agent().start().await;
     let relay = Relay::start(server.gateway).await;
+    let slow_relay = Relay::shaped(server.gateway, Link::WAN).await;
     let suites = env::var("EDITOR_SUITES").unwrap_or("*.test.ts".to_owned());
     let mut node = tokio::process::Command::new(Path::new(prefix).join("bin/node"));
     node.args(["--test", "--test-concurrency=1", "--test-reporter=spec", &suites])
         .current_dir(Path::new(REPOSITORY).join("editor-plugin/test/workbench"))
         .env("TEST_CLIENT", binary("remote-llm"))
         .env("TEST_GATEWAY", format!("http://{}", relay.address()))
+        .env("TEST_SLOW_GATEWAY", format!("http://{}", slow_relay.address()))
         .env("TEST_ADMIN", server.url_of(server.admin))
         .env("TEST_ADMIN_TOKEN", ADMIN_TOKEN);
 
