@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 
 use clap::builder::{OsStringValueParser, TypedValueParser};
-use clap::{Args, Parser, Subcommand};
+use clap::error::{ContextKind, ContextValue, ErrorKind};
+use clap::{Args, CommandFactory, Parser, Subcommand};
 use remote_llm_protocol::{ChatId, Mode, Model, SessionId};
 
 use crate::changes::{ApplyArguments, DiffArguments, UndoArguments};
@@ -30,6 +31,30 @@ pub struct Arguments {
     pub options: Options,
     #[command(subcommand)]
     pub command: Option<Command>,
+}
+
+impl Arguments {
+    /// Exits on wrong usage.
+    pub fn read() -> Self {
+        let arguments = Self::try_parse().unwrap_or_else(|error| with_prompt_tip(error).exit());
+        let for_chat =
+            arguments.prompt.is_some() || arguments.continue_latest || arguments.resume.is_some();
+        if for_chat && arguments.command.is_some() {
+            let message = "--prompt, --continue and --resume do not go with a command";
+            Self::command().error(ErrorKind::ArgumentConflict, message).exit();
+        }
+        arguments
+    }
+}
+
+/// Other agents take a prompt in the place of our commands.
+fn with_prompt_tip(mut error: clap::Error) -> clap::Error {
+    let word = error.get(ContextKind::InvalidSubcommand).map(ToString::to_string);
+    if word.is_some_and(|word| word.contains(' ')) {
+        let tip = "a prompt goes after -p; without one, a chat opens".into();
+        error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip]));
+    }
+    error
 }
 
 /// Accepted before and after any command.
@@ -92,6 +117,10 @@ pub struct Options {
 pub enum Command {
     /// Sync, run a command in the sandbox, and bring its changes back
     Exec {
+        /// Read standard input to its end, up to 16 MiB, and give it to the command
+        #[arg(short = 'i', long)]
+        stdin: bool,
+        /// The program and its arguments; for a shell line, use sh -c 'LINE'
         #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
         command: Vec<String>,
     },
@@ -129,7 +158,10 @@ pub enum Command {
         action: Option<InstructionsAction>,
     },
     /// Ask for your token, check it and save it
-    Login { url: Option<String> },
+    Login {
+        /// The gateway's address, such as https://llm.example.com [default: that of the latest login]
+        url: Option<String>,
+    },
     /// Forget a saved token
     Logout { url: Option<String> },
     /// Show who you are, your limit, and what waits in this project
@@ -138,11 +170,13 @@ pub enum Command {
     Doctor,
     /// List the models that you can pick
     Models,
-    /// List this project's chats
+    /// List or delete this project's chats
     Chats {
         /// Those of all your projects
-        #[arg(long)]
+        #[arg(long, global = true)]
         all: bool,
+        #[command(subcommand)]
+        action: Option<ChatsAction>,
     },
     /// List or delete your sessions on the server
     Sessions {
@@ -173,6 +207,17 @@ pub enum Command {
 }
 
 #[derive(Subcommand)]
+pub enum ChatsAction {
+    /// List them; the default
+    List,
+    /// Delete a chat's transcript from the server, and cancel its turn; its changes stay
+    Delete {
+        /// The start of it is enough
+        id: ChatId,
+    },
+}
+
+#[derive(Subcommand)]
 pub enum SessionsAction {
     /// List them; the default
     List,
@@ -200,8 +245,6 @@ pub enum HostsAction {
 
 #[cfg(test)]
 mod tests {
-    use clap::CommandFactory;
-
     use super::*;
 
     #[test]
@@ -210,11 +253,20 @@ mod tests {
     }
 
     #[test]
+    fn a_prompt_in_the_place_of_a_command_gets_a_tip() {
+        let told = |word| {
+            with_prompt_tip(Arguments::try_parse_from(["remote-llm", word]).err().unwrap())
+                .to_string()
+        };
+        assert!(told("fix the test").contains("after -p") && !told("stauts").contains("after -p"));
+    }
+
+    #[test]
     fn what_follows_the_program_belongs_to_it() {
         let arguments = Arguments::parse_from(["remote-llm", "exec", "--review", "ls", "--json"]);
         assert!(arguments.options.review && !arguments.options.json);
         assert!(
-            matches!(arguments.command, Some(Command::Exec { command }) if command == ["ls", "--json"])
+            matches!(arguments.command, Some(Command::Exec { command, .. }) if command == ["ls", "--json"])
         );
     }
 }

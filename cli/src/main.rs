@@ -16,9 +16,8 @@ mod view;
 
 use std::io::IsTerminal;
 
+use clap::CommandFactory;
 use clap::error::ErrorKind;
-use clap::{CommandFactory, Parser};
-use remote_llm_client::Prompt;
 use remote_llm_protocol::{Failure, FailureKind};
 
 use crate::arguments::{Arguments, Command};
@@ -41,13 +40,7 @@ impl Exit {
 
 #[tokio::main(worker_threads = 1)]
 async fn main() {
-    let arguments = Arguments::parse();
-    let for_chat =
-        arguments.prompt.is_some() || arguments.continue_latest || arguments.resume.is_some();
-    if for_chat && arguments.command.is_some() {
-        let message = "--prompt, --continue and --resume do not go with a command";
-        Arguments::command().error(ErrorKind::ArgumentConflict, message).exit();
-    }
+    let arguments = Arguments::read();
     let is_exec = matches!(arguments.command, Some(Command::Exec { .. }));
     let status = match run(arguments).await {
         Ok(Exit::Done) => 0,
@@ -78,11 +71,7 @@ async fn run(arguments: Arguments) -> Result<Exit, Failure> {
         Ok::<_, Failure>(setup.changes(&project))
     };
     match command {
-        Command::Exec { command } => {
-            let (http, project) = (setup.http()?, setup.project()?);
-            let target = setup.new_chat(&project);
-            script::run(setup, http, project, target, Some(Prompt::Exec(command))).await
-        }
+        Command::Exec { command, stdin } => script::exec(setup, command, stdin).await,
         Command::Files { skipped } => files::list(setup, skipped),
         Command::Diff(arguments) => changes::diff(&changes()?, arguments).map(Exit::unless_waiting),
         Command::Apply(arguments) => {
@@ -101,7 +90,7 @@ async fn run(arguments: Arguments) -> Result<Exit, Failure> {
         Command::Status => account::status(setup).await,
         Command::Doctor => doctor::run(setup).await,
         Command::Models => lists::models(setup).await,
-        Command::Chats { all } => lists::chats(setup, all).await,
+        Command::Chats { all, action } => lists::chats(setup, all, action).await,
         Command::Sessions { action } => lists::sessions(setup, action).await,
         Command::Attach { id } => attach::run(setup, id).await,
         Command::Env { action } => variables::run(setup, action).await,

@@ -122,15 +122,26 @@ impl Setup {
     }
 }
 
+/// A blank variable is unset.
+pub fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.trim().is_empty())
+}
+
 /// The one chat whose id starts like this.
 pub fn find_chat(mut chats: Vec<ChatInfo>, start: &str) -> Result<ChatInfo, Failure> {
     chats.retain(|chat| chat.id.as_str().starts_with(start));
-    let failure = match chats.len() {
-        1 => return Ok(chats.remove(0)),
-        0 => Failure::new(FailureKind::NotFound, format!("there is no chat {start} here")),
-        count => Failure::invalid(format!("{count} chats start with {start}")),
-    };
-    Err(failure.hint("`remote-llm chats` lists this project's, and with --all every one"))
+    only_match(chats, "chat", start).map_err(|failure| {
+        failure.hint("`remote-llm chats` lists this project's, and with --all every one")
+    })
+}
+
+/// Of the things whose ids start with `start`, there must be exactly one.
+pub fn only_match<T>(mut matching: Vec<T>, thing: &str, start: &str) -> Result<T, Failure> {
+    match matching.len() {
+        1 => Ok(matching.remove(0)),
+        0 => Err(Failure::new(FailureKind::NotFound, format!("there is no {thing} {start}"))),
+        count => Err(Failure::invalid(format!("{count} {thing}s start with {start}"))),
+    }
 }
 
 pub fn reopen(chat: ChatInfo, history: bool) -> Target {

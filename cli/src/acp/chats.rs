@@ -100,6 +100,18 @@ impl Chats {
         let _ = self.send(chat, Order::Answer { request: request.to_owned(), option });
     }
 
+    /// A chat that the gateway does not have counts as deleted, as one without a turn is not stored.
+    pub async fn delete(self, params: Box<RawValue>) -> Result<Value, Failure> {
+        let request: acp::DeleteSessionRequest = rpc::decode(&params)?;
+        let Ok(id) = request.session_id.to_string().parse() else { return Ok(json!({})) };
+        self.leave(&id, false).await;
+        let http = self.setup.http()?;
+        if let Some(chat) = http.chats(None).await?.iter().find(|chat| chat.id == id) {
+            http.delete_chat(chat).await?;
+        }
+        Ok(json!({}))
+    }
+
     pub fn leave_all(&self) {
         self.open.lock().clear();
     }
@@ -129,7 +141,7 @@ impl Chats {
             (_, None) => return Err(Failure::invalid("the request has no sessionId")),
             (_, Some(chat)) => {
                 let found = setup.earlier_chat(&http, &project, Some(&chat)).await?;
-                self.leave(&found.id).await;
+                self.leave(&found.id, true).await;
                 // An earlier chat keeps its own settings.
                 (setup::reopen(found, opening == Opening::Load), ChatOptions::default())
             }
@@ -160,10 +172,11 @@ impl Chats {
     }
 
     /// Waits until the chat has let go of its session, so that the next opening can take it.
-    async fn leave(&self, chat: &ChatId) {
+    /// Without `detach`, its turn is cancelled and the changes come back first.
+    async fn leave(&self, chat: &ChatId, detach: bool) {
         let orders = self.open.lock().remove(chat);
         if let Some(orders) = orders {
-            let _ = orders.send(Order::Close { id: None, detach: true });
+            let _ = orders.send(Order::Close { id: None, detach });
             orders.closed().await;
         }
     }

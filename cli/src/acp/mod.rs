@@ -100,6 +100,7 @@ impl Bridge {
                 self.later(id, async move { setup.http()?.me().await.map(|_| json!({})) })
             }
             "session/list" => self.later(id, async move { chats::list(&setup, &owned).await }),
+            "session/delete" => self.later(id, self.chats.clone().delete(owned)),
             "_remote-llm/status" => self.later(id, async move { Ok(status(&setup).await) }),
             "_remote-llm/files" => self.later(id, blocking(move || files::list(&setup, &owned))),
             "_remote-llm/get" => self.later(id, async move { files::get(&setup, &owned).await }),
@@ -133,7 +134,7 @@ impl Bridge {
             "agentCapabilities": {
                 "loadSession": true,
                 "promptCapabilities": { "image": true, "embeddedContext": true },
-                "sessionCapabilities": { "list": {}, "resume": {}, "close": {} },
+                "sessionCapabilities": { "list": {}, "resume": {}, "close": {}, "delete": {} },
             },
             "authMethods": [{
                 "id": "login",

@@ -34,7 +34,8 @@ pub struct Relay {
     /// The editor's requests that wait for their answers.
     prompts: HashMap<TurnId, Value>,
     option_changes: VecDeque<Value>,
-    closings: Vec<Value>,
+    /// Without an id, the bridge itself has asked for the closing.
+    closings: Vec<Option<Value>>,
     /// Our requests that the editor shows.
     questions: HashSet<String>,
 }
@@ -102,7 +103,7 @@ impl Relay {
         for id in unanswered.chain(self.opening.map(|(id, _)| id)) {
             self.chats.editor.reply(&id, Err(end.clone())).await;
         }
-        for id in self.closings {
+        for id in self.closings.into_iter().flatten() {
             self.chats.editor.reply(&id, Ok(json!({}))).await;
         }
     }
@@ -125,7 +126,7 @@ impl Relay {
                 self.chat.set_option(&option, &value);
             }
             Order::Close { id, detach } => {
-                self.closings.extend(id);
+                self.closings.push(id);
                 if detach { self.chat.close() } else { self.chat.cancel() }
             }
         }

@@ -87,9 +87,7 @@ fn fenced(text: &str, language: &str) -> Value {
     let longest = text.split(|character| character != '`').map(str::len).max().unwrap_or_default();
     let fence = "`".repeat(longest.max(2) + 1);
     let as_commands = |line: &str| match line.starts_with("hint: ") {
-        true => COMMANDS.iter().fold(line.to_owned(), |line, (name, ..)| {
-            line.replace(&format!("`remote-llm {name}"), &format!("`/{name}"))
-        }),
+        true => notices::with_slash_commands(line),
         false => line.to_owned(),
     };
     let text = Vec::from_iter(text.lines().map(as_commands)).join("\n");

@@ -14,7 +14,7 @@ use crate::view::{figures, notices};
 impl App {
     pub async fn on_event(&mut self, event: ChatEvent) -> Result<(), Failure> {
         if let Some(text) = notices::of(&event) {
-            self.transcript.paragraph(&with_slash_commands(text));
+            self.transcript.paragraph(&notices::with_slash_commands(&text));
         }
         match (event, &mut self.status.turn) {
             (ChatEvent::Opened(opened), _) => self.opened(opened),
@@ -147,7 +147,7 @@ impl App {
             (took > 1).then(|| format!("took {}", figures::duration(took.unsigned_abs()))),
             (end.usage.total() > 0).then(|| notices::usage(&end.usage)),
             end.exit_code
-                .filter(|status| *status != 0)
+                .filter(|status| *status != 0 && reason.is_none())
                 .map(|status| format!("exit status {status}")),
             changed.map(|changes| format!("{} changed", figures::count(changes.files, "file"))),
         ];
@@ -164,11 +164,4 @@ impl App {
         let is_shown = |(_, purpose): &mut (_, Purpose)| matches!(purpose, Purpose::Permission(permission) if is_meant(&permission.id));
         self.menu.take_if(is_shown).is_some()
     }
-}
-
-/// Hints name the shell's commands, of which some have a shorter form here.
-fn with_slash_commands(text: String) -> String {
-    let shorten =
-        |text: String, name| text.replace(&format!("`remote-llm {name}"), &format!("`/{name}"));
-    ["apply", "diff", "undo"].into_iter().fold(text, shorten)
 }

@@ -95,7 +95,11 @@ impl Status {
     pub fn activity(&self) -> Option<String> {
         let spinner = style(self.spinner()).cyan();
         if let Some(reason) = &self.offline {
-            let rest = if self.turn.is_some() { "; the turn goes on at the server" } else { "" };
+            let rest = match self.turn.as_ref().map(|turn| &turn.phase) {
+                Some(Phase::Starting | Phase::Uploading(..)) => "; your prompt is kept",
+                Some(_) => "; the turn goes on at the server",
+                None => "",
+            };
             return Some(style(format!("Reconnecting: {reason}{rest}")).yellow().to_string());
         }
         let turn = self.turn.as_ref()?;

@@ -5,7 +5,7 @@ use remote_llm_protocol::{Failure, Secret};
 use remote_llm_sync::writeback::WriteBack;
 use serde_json::json;
 
-use crate::setup::Setup;
+use crate::setup::{Setup, variable};
 use crate::text::one_line;
 use crate::view::{figures, notices, wrap};
 use crate::{Exit, output, script};
@@ -19,6 +19,12 @@ pub async fn login(setup: &Setup, url: Option<String>) -> Result<Exit, Failure> 
     };
     if token.expose().trim().is_empty() {
         return Err(Failure::invalid("no token was given").hint("your admin makes one for you"));
+    }
+    if token.expose().trim().starts_with("rllm_admin_") {
+        return Err(Failure::invalid("that is the admin token, which opens only the admin pages")
+            .hint(
+                "add a user there, or with `remote-llm-server user add NAME`, and use its token",
+            ));
     }
     let login: Login =
         logins.resolve(Some(gateway.clone()), Some(token), setup.options.ca_cert.clone())?;
@@ -77,7 +83,6 @@ pub async fn status(setup: &Setup) -> Result<Exit, Failure> {
 
 /// Whether the token is the environment's, where it stands beside another gateway's address.
 fn is_for_another(token: &str, gateway: &GatewayUrl) -> bool {
-    let variable = |name| std::env::var(name).ok().filter(|value| !value.trim().is_empty());
     variable("GATEWAY_TOKEN").is_some_and(|value| value == token)
         && variable("GATEWAY_URL").is_some_and(|url| url.parse().ok().as_ref() != Some(gateway))
 }

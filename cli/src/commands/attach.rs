@@ -28,11 +28,12 @@ pub async fn run(setup: &Setup, id: Option<String>) -> Result<Exit, Failure> {
             chats.swap_remove(position)
         }
         None => {
-            return Err(Failure::new(
-                FailureKind::NotFound,
-                format!("{running} of your chats run now"),
-            )
-            .hint("name one from `remote-llm chats --all`"));
+            let message = match running {
+                0 => "none of your chats is running".to_owned(),
+                _ => format!("{running} of your chats are running"),
+            };
+            return Err(Failure::new(FailureKind::NotFound, message)
+                .hint("name one from `remote-llm chats --all`"));
         }
     };
     setup.check_reopenable(&project, &chosen)?;

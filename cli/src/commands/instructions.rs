@@ -9,7 +9,7 @@ use remote_llm_protocol::{Failure, FailureKind};
 use tempfile::TempPath;
 
 use super::lists::show;
-use crate::setup::Setup;
+use crate::setup::{Setup, variable};
 use crate::text::{one_line, visible};
 use crate::view::{figures, wrap};
 use crate::{Exit, output, script};
@@ -38,6 +38,9 @@ pub async fn run(setup: &Setup, action: Option<InstructionsAction>) -> Result<Ex
             if setup.options.json {
                 output::json(&shown)
             } else {
+                if shown.text.is_empty() {
+                    output::tell("They are empty; `remote-llm instructions edit` changes that.");
+                }
                 output::lines(shown.text.lines().map(visible))
             }
         }
@@ -93,7 +96,6 @@ async fn save(http: &Http, current: &Instructions, text: String) -> Result<Exit,
 }
 
 fn edit(text: &str) -> Result<(String, TempPath), Failure> {
-    let variable = |name| std::env::var(name).ok().filter(|value| !value.trim().is_empty());
     let fallback = if cfg!(windows) { "notepad" } else { "vi" };
     let editor = variable("VISUAL").or_else(|| variable("EDITOR")).unwrap_or(fallback.to_owned());
     // A backslash is part of a path on Windows, and no escape.

@@ -4,8 +4,8 @@ use console::style;
 use remote_llm_protocol::Failure;
 use remote_llm_protocol::http::{ChatInfo, ModelInfo, SessionInfo};
 
-use crate::arguments::SessionsAction;
-use crate::setup::Setup;
+use crate::arguments::{ChatsAction, SessionsAction};
+use crate::setup::{Setup, find_chat};
 use crate::text::one_line;
 use crate::view::figures;
 use crate::view::wrap::{clip, listing};
@@ -31,9 +31,14 @@ pub async fn models(setup: &Setup) -> Result<Exit, Failure> {
     show(setup, &models, &["MODEL", "NAME", "STATE"], row, "The server offers no model.")
 }
 
-pub async fn chats(setup: &Setup, all: bool) -> Result<Exit, Failure> {
-    let project = setup.project()?;
-    let chats = setup.http()?.chats((!all).then_some(&project.key)).await?;
+pub async fn chats(setup: &Setup, all: bool, action: Option<ChatsAction>) -> Result<Exit, Failure> {
+    let (http, project) = (setup.http()?, setup.project()?);
+    let chats = http.chats((!all).then_some(&project.key)).await?;
+    if let Some(ChatsAction::Delete { id }) = action {
+        let chat = find_chat(chats, id.as_str())?;
+        http.delete_chat(&chat).await?;
+        return output::lines([format!("Deleted chat {}.", chat.id)]);
+    }
     let row = |chat: &ChatInfo| [vec![chat.id.to_string()], chat_cells(chat)].concat();
     show(setup, &chats, &["CHAT", "TITLE", "MODEL", "ACTIVE"], row, "No chats yet.")
 }

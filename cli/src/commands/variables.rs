@@ -15,12 +15,20 @@ pub async fn run(setup: &Setup, action: Option<EnvAction>) -> Result<Exit, Failu
             if setup.options.json {
                 return output::json(&names);
             }
+            if names.is_empty() {
+                output::tell("This project has no variables; `remote-llm env set NAME` adds one.");
+            }
             output::lines(names.iter().map(|name| one_line(name)))
         }
         EnvAction::Set { name } => {
             check(&name)?;
             let value = script::secret(&format!("Value of {name}")).await?;
             http.set_variable(&project.key, &name, Some(value)).await?;
+            if name == "PATH" {
+                output::tell(
+                    "note: this replaces the sandbox's own PATH, so it must name /usr/bin too",
+                );
+            }
             output::lines([format!(
                 "Set {name} for this project's commands. The agent can read it."
             )])

@@ -17,7 +17,7 @@ pub use self::arguments::{CompareArguments, JobsAction, ReviewArguments};
 pub use self::compare::compare;
 pub use self::review::review;
 use crate::commands::lists::show;
-use crate::setup::Setup;
+use crate::setup::{Setup, only_match};
 use crate::text::visible;
 use crate::{Exit, attachments, output};
 
@@ -107,14 +107,9 @@ async fn find(jobs: &Delegator, Job { id }: Job) -> Result<JobInfo, Failure> {
     }
     let mut matching = list(jobs, true).await?;
     matching.retain(|job| job.id.as_str().starts_with(&id));
-    match &matching[..] {
-        [job] => jobs.job(&job.id).await,
-        _ => Err(Failure::new(
-            FailureKind::NotFound,
-            format!("{} of your jobs start with {id}", matching.len()),
-        )
-        .hint("`remote-llm jobs list --all` shows them")),
-    }
+    let job = only_match(matching, "job", &id)
+        .map_err(|failure| failure.hint("`remote-llm jobs list --all` lists them"))?;
+    jobs.job(&job.id).await
 }
 
 /// Fails unless the job and its check have both ended well.

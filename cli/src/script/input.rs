@@ -14,31 +14,38 @@ use super::printer::Printer;
 use crate::output;
 use crate::view::notices;
 
-const MAX_PIPED_BYTES: u64 = 4 << 20;
+const MAX_TEXT_MEBIBYTES: u64 = 4;
 const SAY_WHY_AFTER: Duration = Duration::from_secs(3);
 
 /// All of standard input, as text.
 pub async fn piped() -> Result<String, Failure> {
-    let mut reading = spawn_blocking(|| {
+    decode(&read_to_end(MAX_TEXT_MEBIBYTES).await?)
+}
+
+pub async fn read_to_end(most_mebibytes: u64) -> Result<Vec<u8>, Failure> {
+    let most = most_mebibytes << 20;
+    let mut reading = spawn_blocking(move || {
         let mut bytes = Vec::new();
-        std::io::stdin().take(MAX_PIPED_BYTES + 1).read_to_end(&mut bytes).map(|_| bytes)
+        std::io::stdin().take(most + 1).read_to_end(&mut bytes).map(|_| bytes)
     });
     let bytes = match tokio::time::timeout(SAY_WHY_AFTER, &mut reading).await {
         Ok(bytes) => bytes,
         Err(_) => {
             output::color_for_standard_error();
-            output::tell(&notices::note(
-                "reading standard input to its end; </dev/null skips that",
-            ));
+            let way_out = match std::io::stdin().is_terminal() {
+                true => "Ctrl-D ends it",
+                false => "</dev/null skips that",
+            };
+            output::tell(&notices::note(&format!("reading standard input to its end; {way_out}")));
             reading.await
         }
     };
     let bytes = bytes.map_err(std::io::Error::from).flatten().map_err(unreadable)?;
-    if bytes.len() as u64 > MAX_PIPED_BYTES {
-        return Err(Failure::invalid("standard input is over 4 MiB")
-            .hint("put it in a file in the project, and name that in the prompt"));
+    if bytes.len() as u64 > most {
+        return Err(Failure::invalid(format!("standard input is over {most_mebibytes} MiB"))
+            .hint("put it in a file in the project, and name that"));
     }
-    decode(&bytes)
+    Ok(bytes)
 }
 
 /// Typed unseen at a terminal, or else piped in.

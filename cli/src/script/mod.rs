@@ -1,6 +1,7 @@
 //! One turn, for a script: the answer or the command's output goes to standard output, and all
 //! else to standard error.
 
+mod exec;
 mod input;
 mod printer;
 mod progress;
@@ -11,6 +12,7 @@ use remote_llm_client::{Chat, ChatEvent, ChatOptions, Finished, Http, Project, P
 use remote_llm_protocol::extension::Event;
 use remote_llm_protocol::{Failure, TurnId};
 
+pub use self::exec::exec;
 use self::input::Questions;
 pub use self::input::{Signal, decode, interrupts, piped, secret};
 use self::printer::Printer;
@@ -35,7 +37,7 @@ pub async fn run(
     let mut printer = Printer::new(json, prompt.as_ref());
     let is_onlooker = prompt.is_none();
     let mut run = Run {
-        is_exec: matches!(prompt, Some(Prompt::Exec(_))),
+        is_exec: prompt.as_ref().is_some_and(Prompt::is_exec),
         turn: prompt.map(|prompt| chat.prompt(prompt)),
         changes_wait: false,
     };

@@ -54,6 +54,13 @@ pub fn note(text: &str) -> String {
     format!("{} {text}", style("note:").yellow())
 }
 
+/// Hints name the shell's commands, of which some have a shorter form in a chat.
+pub fn with_slash_commands(text: &str) -> String {
+    let shorten =
+        |text: String, name| text.replace(&format!("`remote-llm {name}"), &format!("`/{name}"));
+    ["apply", "diff", "undo"].into_iter().fold(text.to_owned(), shorten)
+}
+
 /// Why a turn that did not fail stopped short, if it did.
 pub fn stopped_short(reason: StopReason) -> Option<&'static str> {
     match reason {

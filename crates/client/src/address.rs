@@ -31,6 +31,10 @@ impl FromStr for GatewayUrl {
                 .hint("it looks like https://llm.example.com or http://127.0.0.1:8080")
         };
         let text = text.trim();
+        // Taken for a host's name, it would be sent to a name server.
+        if text.starts_with("rllm_") {
+            return Err(invalid("it is a token"));
+        }
         let (scheme, rest) = text.split_once("://").unwrap_or(("", text));
         let url = Url::parse(&format!("x://{rest}")).map_err(|e| invalid(&e.to_string()))?;
         let host = Host::parse(url.host_str().unwrap_or_default());
@@ -110,7 +114,14 @@ mod tests {
 
     #[test]
     fn a_refused_address_is_not_repeated() {
-        for typed in ["", "ftp://a", "https://me:hunter2@a", "https://a/?token=hunter2", "a b"] {
+        for typed in [
+            "",
+            "ftp://a",
+            "https://me:hunter2@a",
+            "https://a/?token=hunter2",
+            "a b",
+            "rllm_hunter2",
+        ] {
             assert!(!typed.parse::<GatewayUrl>().unwrap_err().message.contains("hunter2"));
         }
     }

@@ -39,6 +39,12 @@ pub(crate) struct Heartbeat {
     pub patience: Duration,
 }
 
+impl Heartbeat {
+    /// For a socket that asks one thing and closes.
+    pub const ERRAND: Self =
+        Self { quiet: Duration::from_secs(2), patience: Duration::from_secs(10) };
+}
+
 pub(crate) enum Loss {
     Silence,
     Broken(String),

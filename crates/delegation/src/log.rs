@@ -3,7 +3,7 @@
 use remote_llm_protocol::extension::{self, META_KEY};
 use remote_llm_protocol::http::Page;
 use remote_llm_protocol::jobs::JobState;
-use remote_llm_protocol::{Failure, SessionId};
+use remote_llm_protocol::{Failure, SessionId, acp};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -73,6 +73,7 @@ fn render_event(event: extension::Event) -> String {
             let mut facts = vec![match (end.failure, end.exit_code) {
                 (Some(failure), _) => failure.message,
                 (None, Some(code)) => format!("exit status {code}"),
+                (None, None) if end.stop_reason == acp::StopReason::EndTurn => "done".into(),
                 (None, None) => serde_json::json!(end.stop_reason).as_str().unwrap_or("").into(),
             }];
             facts.extend(end.changes.map(|changes| format!("files changed: {}", changes.files)));

@@ -97,6 +97,9 @@ pub struct TurnRequest {
     /// Runs this program and arguments in place of an agent. Its output comes as [`Event::Output`].
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub exec: Option<Vec<String>>,
+    /// All of that program's standard input. It is not logged.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub input: Option<Base64>,
     /// What the agent should know before it reads the prompt, such as a turn that was undone.
     #[serde(default)]
     pub notes: Vec<String>,
@@ -119,6 +122,7 @@ impl TurnRequest {
             sync: None,
             subfolder: String::new(),
             exec: None,
+            input: None,
             notes: Vec::new(),
             allow_hosts: Vec::new(),
             unattended: false,

@@ -64,7 +64,10 @@ impl Submission {
             Some(_) => text,
             None => text.trim_start().strip_prefix('!')?.trim().to_owned(),
         };
-        Some((line, ShellRequest { exec, subfolder, title: None }))
+        Some((
+            line,
+            ShellRequest { exec, input: self.request.input.clone(), subfolder, title: None },
+        ))
     }
 
     /// The prompt, followed by the notes that waited for it.

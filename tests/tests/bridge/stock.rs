@@ -182,3 +182,23 @@ async fn bad_frames_are_refused_and_the_bridge_goes_on() {
     );
     editor.prompt(&chat, "say fine").await.unwrap();
 }
+
+#[tokio::test]
+async fn deleting_a_chat_ends_its_turn_and_keeps_its_changes() {
+    let (_server, project) = desk().await;
+    let mut editor = Editor::stock(&project).await;
+    let chat = editor.new_chat(project.root(), "scripted").await;
+    let turn = editor.start_prompt(&chat, "write made.txt x\nsay written\nwait").await;
+    editor
+        .wait_for(|frame| frame["params"]["update"]["sessionUpdate"] == "agent_message_chunk")
+        .await;
+
+    for _ in 0..2 {
+        editor.request("session/delete", json!({ "sessionId": chat })).await.unwrap();
+    }
+
+    assert_eq!(editor.response(turn).await.unwrap()["stopReason"], "cancelled");
+    assert!(project.exists("made.txt"));
+    let listed = editor.request("session/list", json!({ "cwd": project.root() })).await.unwrap();
+    assert_eq!(listed["sessions"], json!([]));
+}

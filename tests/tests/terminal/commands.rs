@@ -16,6 +16,8 @@ async fn after_a_login_nothing_else_is_needed() {
     let (url, authority) = (server.url(), server.certificate().unwrap());
     let login = ["login", &url, "--ca-cert", authority.to_str().unwrap()];
     project.run(&[&login[..], &["--token", "wrong"]].concat()).await.exits(1);
+    let refused = project.run(&[&login[..], &["--token", "rllm_admin_1"]].concat()).await;
+    assert!(refused.exits(1).stderr.contains("admin token"));
     let saved = project.home().join(".local/state/remote-llm/logins.json");
     assert!(!saved.exists(), "a token that does not work is not saved");
 
@@ -100,7 +102,7 @@ async fn a_variable_reaches_commands_until_it_is_removed() {
 }
 
 #[tokio::test]
-async fn a_chat_is_resumed_by_the_start_of_its_id_and_its_session_deleted() {
+async fn a_chat_is_resumed_by_the_start_of_its_id_and_deleted() {
     let (_server, project) = start().await;
     project.run(&["-m", "scripted", "-p", "say marmalade"]).await.success();
     project.run(&["-m", "scripted", "-p", "say other"]).await.success();
@@ -109,8 +111,12 @@ async fn a_chat_is_resumed_by_the_start_of_its_id_and_its_session_deleted() {
     let recalled = project.run(&["--resume", &id[..8], "-p", "recall"]).await.success().stdout;
     assert!(recalled.contains("marmalade") && !recalled.contains("other"), "{recalled}");
 
+    project.run(&["chats", "delete", &id[..8]]).await.success();
+    let listed = project.run(&["chats"]).await.success().stdout;
+    assert!(listed.contains("say other") && !listed.contains("marmalade"), "{listed}");
+
     project.run(&["sessions", "delete", session]).await.success();
-    assert!(project.run(&["--resume", id, "-p", "x"]).await.exits(1).stderr.contains("no chat"));
+    assert!(project.run(&["--continue", "-p", "x"]).await.exits(1).stderr.contains("no chat"));
     assert_eq!(project.run(&["exec", "cat", "notes.txt"]).await.success().stdout, "one\ntwo\n");
 }
 

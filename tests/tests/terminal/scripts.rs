@@ -1,5 +1,6 @@
 //! `-p` and `exec`: streams, exit statuses and flags.
 
+use std::io::Write;
 use std::process::Stdio;
 
 use remote_llm_protocol::Usage;
@@ -44,6 +45,38 @@ async fn exec_passes_on_both_streams_and_the_status_from_the_users_folder() {
     command.current_dir(project.root().join("sub"));
     let output = Output::of(command).await.exits(7);
     assert_eq!((&*output.stdout, &*output.stderr), ("\x1b[1mbold", "oops\n"));
+}
+
+#[tokio::test]
+async fn exec_passes_on_its_input_byte_for_byte_up_to_the_limit() {
+    let (_server, project) = start().await;
+    let file = project.home().join("input");
+    let run = async |bytes: &[u8], line: &str| {
+        std::fs::write(&file, bytes).unwrap();
+        let command = project.command(&["exec", "--stdin", "sh", "-c", line]);
+        Running::start(command, std::fs::File::open(&file).unwrap().into()).finish().await
+    };
+    assert_eq!(run(b"\xff\xfe\0\r\n", "od -An -tx1").await.success().stdout, " ff fe 00 0d 0a\n");
+    assert_eq!(run(&vec![0; 16 << 20], "wc -c").await.success().stdout, "16777216\n");
+    run(&vec![0; 1 << 20], "true").await.success();
+    let refused = run(&vec![0; (16 << 20) + 1], "touch ran").await.exits(125);
+    assert!(refused.stderr.contains("over 16 MiB") && !project.exists("ran"), "{refused:?}");
+}
+
+#[tokio::test]
+async fn exec_leaves_its_input_alone_unless_asked_and_says_so() {
+    let (_server, project) = start().await;
+    let (mut reader, mut writer) = std::io::pipe().unwrap();
+    let run = async || {
+        let input = reader.try_clone().unwrap().into();
+        Running::start(project.command(&["exec", "cat"]), input).finish().await.success()
+    };
+    assert_eq!(run().await.stderr, "");
+    writer.write_all(b"next line\n").unwrap();
+    let output = run().await;
+    assert!(output.stdout.is_empty() && output.stderr.contains("--stdin"), "{output:?}");
+    drop(writer);
+    assert_eq!(std::io::read_to_string(&mut reader).unwrap(), "next line\n");
 }
 
 #[tokio::test]

@@ -22,6 +22,8 @@ const NOT_FOUND: i32 = 127;
 pub struct ShellRequest {
     /// A program and its arguments. Without them, the prompt's text is a shell command.
     pub exec: Option<Vec<String>>,
+    /// That program's standard input.
+    pub input: Option<Base64>,
     /// Where to run, below the project's root.
     pub subfolder: String,
     /// What a shell command's tool call is called, in place of its text.
@@ -43,14 +45,14 @@ impl Responder for Shell {
         prompt: acp::PromptRequest,
         turn: &Turn,
     ) -> Result<acp::PromptResponse, Failure> {
-        let ShellRequest { exec, subfolder, title } =
+        let ShellRequest { exec, input, subfolder, title } =
             extension::from_meta(prompt.meta.as_ref())?.unwrap_or_default();
         if !subfolder.is_empty() {
             // An empty or ignored folder did not travel. If this fails, so does the command.
             self.0.sandbox.run(Command::new("mkdir", ["-p", "--", &subfolder])).await?;
         }
         let exit_code = match exec {
-            Some(words) => self.exec(&words, subfolder, turn).await?,
+            Some(words) => self.exec(&words, input.unwrap_or_default().0, subfolder, turn).await?,
             None => {
                 let text = prompt_text(&prompt);
                 self.script(&text, title.as_ref().unwrap_or(&text), subfolder, turn).await?
@@ -62,7 +64,13 @@ impl Responder for Shell {
 }
 
 impl Shell {
-    async fn exec(&self, words: &[String], subfolder: String, turn: &Turn) -> Result<i32, Failure> {
+    async fn exec(
+        &self,
+        words: &[String],
+        input: Vec<u8>,
+        subfolder: String,
+        turn: &Turn,
+    ) -> Result<i32, Failure> {
         let (program, arguments) =
             words.split_first().ok_or_else(|| Failure::invalid("there is no command to run"))?;
         let command = Command {
@@ -71,7 +79,7 @@ impl Shell {
             ..Command::new(program, arguments)
         };
         let output = |stream, bytes| turn.event(Event::Output { stream, data: Base64(bytes) });
-        let mut running = match Running::start(&self.0.sandbox, command, Vec::new()).await {
+        let mut running = match Running::start(&self.0.sandbox, command, input).await {
             Err(failure) if failure.kind == FailureKind::NotFound => {
                 output(Stream::Stderr, format!("{failure}\n").into_bytes()).await;
                 return Ok(NOT_FOUND);

@@ -212,7 +212,7 @@ impl Driver {
                 }
             },
             Incoming::Unknown(answer) => drop(self.link.send(answer)),
-            Incoming::Offer(_) | Incoming::Ignored => {}
+            Incoming::Offer(_) | Incoming::Deleted(_) | Incoming::Ignored => {}
         }
         Ok(())
     }

@@ -1,8 +1,8 @@
 //! The frames that a client sends, and the reading of those that it gets.
 
 use remote_llm_protocol::extension::{
-    self, ChatOpened, Confirm, Event, Hello, Numbered, OpenChat, TurnReply, TurnRequest, Welcome,
-    from_meta, to_meta,
+    self, Base64, ChatOpened, Confirm, Event, Hello, Numbered, OpenChat, TurnReply, TurnRequest,
+    Welcome, from_meta, to_meta,
 };
 use remote_llm_protocol::files::{Confirmed, Offer};
 use remote_llm_protocol::rpc::{self, Frame, RpcError};
@@ -21,6 +21,7 @@ const PROMPT: &str = "prompt";
 const OPTION: &str = "option";
 const OFFER: &str = "offer";
 const CONFIRM: &str = "confirm";
+const DELETE: &str = "delete";
 
 pub enum Incoming {
     Welcome(Result<Welcome, Failure>),
@@ -28,6 +29,7 @@ pub enum Incoming {
     Reply(Result<Box<TurnReply>, Failure>),
     OptionSet(Result<Vec<acp::SessionConfigOption>, Failure>),
     Offer(Result<Offer, Failure>),
+    Deleted(Result<(), Failure>),
     Update(Option<u64>, Update),
     Log(Option<u64>, Event),
     Permission(Box<Permission>),
@@ -66,6 +68,7 @@ pub fn read(text: &str) -> Result<Incoming, Failure> {
                 Some(PROMPT) => Incoming::Reply(body().and_then(|body| body.ours())),
                 Some(OPTION) => Incoming::OptionSet(body().map(Body::options)),
                 Some(OFFER) => Incoming::Offer(result.and_then(rpc::decode)),
+                Some(DELETE) => Incoming::Deleted(result.map(drop)),
                 // The gateway could not read one of our frames, so its answer will never come.
                 None => result.map(|_| Incoming::Ignored)?,
                 Some(_) => Incoming::Ignored,
@@ -93,14 +96,15 @@ pub fn open_existing(chat: &ChatId, history: bool, open: &OpenChat) -> String {
     rpc::request(&OPEN, if history { "session/load" } else { "session/resume" }, &params)
 }
 
-pub fn prompt(chat: &ChatId, prompt: &Prompt, request: TurnRequest) -> String {
-    let (content, exec) = match prompt {
-        Prompt::Content(blocks) => (json!(blocks), None),
-        Prompt::Exec(command) => {
-            (json!([{ "type": "text", "text": command.join(" ") }]), Some(command.clone()))
+pub fn prompt(chat: &ChatId, prompt: &Prompt, mut request: TurnRequest) -> String {
+    let content = match prompt {
+        Prompt::Content(blocks) => json!(blocks),
+        Prompt::Exec { command, input } => {
+            (request.exec, request.input) = (Some(command.clone()), input.clone().map(Base64));
+            json!([{ "type": "text", "text": command.join(" ") }])
         }
     };
-    let meta = to_meta(&TurnRequest { exec, ..request });
+    let meta = to_meta(&request);
     let params = json!({ "sessionId": chat, "prompt": content, "_meta": meta });
     rpc::request(&PROMPT, "session/prompt", &params)
 }
@@ -108,6 +112,10 @@ pub fn prompt(chat: &ChatId, prompt: &Prompt, request: TurnRequest) -> String {
 pub fn cancel(chat: &ChatId, turn: &TurnId) -> String {
     let meta = to_meta(&json!({ "turn": turn }));
     rpc::notification("session/cancel", &json!({ "sessionId": chat, "_meta": meta }))
+}
+
+pub fn delete(chat: &ChatId) -> String {
+    rpc::request(&DELETE, "session/delete", &json!({ "sessionId": chat }))
 }
 
 pub fn set_option(chat: &ChatId, id: &str, value: &str) -> String {

@@ -1,7 +1,5 @@
 //! Collects the changes of turns whose client went away.
 
-use std::time::Duration;
-
 use remote_llm_protocol::extension::{Hello, OpenChat};
 use remote_llm_protocol::{ChatId, Failure, FailureKind, SessionId};
 
@@ -10,9 +8,6 @@ use super::frames::{self, Incoming};
 use crate::socket::{Heartbeat, Socket};
 use crate::transfer::ProjectSync;
 use crate::{Http, Project};
-
-const HEARTBEAT: Heartbeat =
-    Heartbeat { quiet: Duration::from_secs(2), patience: Duration::from_secs(10) };
 
 pub struct Leftovers {
     pub http: Http,
@@ -56,7 +51,7 @@ impl Leftovers {
 
         let (mut running, mut offer) = (None, None);
         while running.is_none() || offer.is_none() {
-            match frames::read(&socket.next(HEARTBEAT).await?)? {
+            match frames::read(&socket.next(Heartbeat::ERRAND).await?)? {
                 Incoming::Welcome(welcome) => drop(welcome?),
                 Incoming::Opened(Err(failure)) if failure.kind == FailureKind::NotFound => {
                     running = Some(false);

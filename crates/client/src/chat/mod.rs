@@ -1,6 +1,7 @@
 //! One chat, driven by a task of its own. A face sends it commands through [`Chat`] and shows the
 //! [`ChatEvent`]s that come back. Connecting, reconnecting, sync and write-back happen behind that.
 
+mod deletion;
 mod driver;
 mod event;
 mod frames;
@@ -60,8 +61,8 @@ pub struct ChatOptions {
 pub enum Prompt {
     /// For the agent; or for the shell, if its text starts with `!`.
     Content(Vec<acp::ContentBlock>),
-    /// A program and its arguments.
-    Exec(Vec<String>),
+    /// A program with its arguments, and all of its standard input.
+    Exec { command: Vec<String>, input: Option<Vec<u8>> },
 }
 
 impl Chat {
@@ -118,13 +119,17 @@ impl Prompt {
         Self::Content(vec![acp::ContentBlock::Text(acp::TextContent::new(text))])
     }
 
+    pub fn is_exec(&self) -> bool {
+        matches!(self, Self::Exec { .. })
+    }
+
     pub fn is_shell_command(&self) -> bool {
         let Self::Content(blocks) = self else { return false };
         matches!(blocks.first(), Some(acp::ContentBlock::Text(first)) if first.text.starts_with('!'))
     }
 
     fn reaches_agent(&self) -> bool {
-        matches!(self, Self::Content(_)) && !self.is_shell_command()
+        !self.is_exec() && !self.is_shell_command()
     }
 }
 

@@ -193,14 +193,13 @@ impl Driver {
             self.project.mark_open(&self.session, &self.chat, self.options.review)?;
         }
         let request = TurnRequest {
-            turn: own.id.clone(),
             subfolder: sync.as_ref().map(|_| self.project.subfolder.clone()).unwrap_or_default(),
             sync,
-            exec: None,
             notes,
             allow_hosts: self.options.allow_hosts.clone(),
             unattended: self.options.unattended,
             no_queue: self.siblings.is_some(),
+            ..TurnRequest::new(own.id.clone())
         };
         let frame = frames::prompt(&self.chat, &own.prompt, request);
         if frame.len() > MAX_FRAME_BYTES {
