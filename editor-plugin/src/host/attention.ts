@@ -40,7 +40,7 @@ export function watchForAttention(parts: Parts, views: Views): vscode.Disposable
     chats.onQuestion(async (chat) => {
       // After a reload the view takes a moment to appear, and another client may answer first.
       await setTimeout(GRACE_MILLISECONDS);
-      if (chat.questions.size === 0 || isInSight(chat)) return;
+      if (!chats.all.includes(chat) || chat.questions.size === 0 || isInSight(chat)) return;
       const text = t("“{0}” is waiting for your permission.", chat.title);
       if (await inform(text, t("Open"))) await open(chat);
     }),

@@ -35,7 +35,6 @@ code.step("a long upload shows a bar that moves", async () => {
 
   await code.shows(/Uploading [1-9][\d.]* of [\d.]+ MB/);
   await code.chat.getByRole("progressbar").waitFor();
-  await code.screenshot("upload");
   await code.finishes("files-50");
   assert.equal(await code.chat.getByRole("progressbar").count(), 0);
 });
@@ -70,7 +69,7 @@ code.step("a chat that was left tells of its question", async () => {
 
   const asking = toast("“Write a file” is waiting for your permission");
   await asking.waitFor();
-  await code.screenshot("toast");
+  assert.equal(await toast("is waiting").count(), 1, "the dead bridge's question is gone");
   await code.button("Open", asking).click();
   await code.shows("Run this command?");
 });
