@@ -76,6 +76,16 @@ async fn doctor_names_what_is_wrong_and_leaves_no_session() {
 }
 
 #[tokio::test]
+async fn a_refused_prompt_is_not_taken_for_an_abandoned_turn() {
+    let (server, mut project) = start().await;
+    let (_, token) = server.create_user(json!({"name": "ci", "tokenLimit": 0})).await;
+    project.set_variable("GATEWAY_TOKEN", token);
+    project.run(&["-m", "gpt", "-p", "hi"]).await.exits(4);
+    let status = project.run(&["status"]).await.success().stdout;
+    assert!(!status.contains("earlier turn"), "{status}");
+}
+
+#[tokio::test]
 async fn a_pinned_user_is_offered_one_model() {
     let (server, project) = start().await;
     let listed = project.run(&["models"]).await.success().stdout;

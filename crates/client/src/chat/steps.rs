@@ -115,9 +115,11 @@ impl Driver {
             (Ok(TurnReply::NotSynced { .. }), _) => {
                 self.give_up(Some(never_in_step())).await;
             }
-            (Err(failure), _) if failure.kind == FailureKind::Busy && self.siblings.is_some() => {
+            // No turn of this chat has started, so it has left nothing to fetch.
+            (Err(failure), _) if self.siblings.is_some() => {
                 self.project.mark_settled(&self.session, &self.chat);
-                match self.move_to_sibling() {
+                let is_busy = failure.kind == FailureKind::Busy;
+                match if is_busy { self.move_to_sibling() } else { Err(failure) } {
                     Ok(()) => self.scan(),
                     Err(failure) => self.give_up(Some(failure)).await,
                 }
