@@ -2,6 +2,7 @@
 
 use std::net::SocketAddr;
 
+use axum::routing::get;
 use prometheus::Registry;
 use remote_llm_admin::AdminSettings;
 use remote_llm_api::ApiSettings;
@@ -71,9 +72,17 @@ pub async fn serve(settings: &Settings, services: &[Service]) -> Result<(), Fail
                 settings.api_gateway_url.as_ref().unwrap_or(&public_url),
             )?,
         };
-        served.push((listener, remote_llm_api::router(store.clone(), ApiSettings { gateway })));
+        let router = remote_llm_api::router(store.clone(), ApiSettings { gateway });
+        let greeting = "This is remote-llm's user API. openapi.json describes its routes.\n";
+        served.push((listener, router.route("/", get(greeting))));
     }
-    served.extend(gateway_listener.zip(gateway.as_ref().map(|gateway| gateway.router())));
+    if let Some((listener, gateway)) = gateway_listener.zip(gateway.as_ref()) {
+        let greeting = format!(
+            "This is a remote-llm gateway; the admin pages have another address.\n\
+             To use it, run: remote-llm login {public_url}\n"
+        );
+        served.push((listener, gateway.router().route("/", get(greeting))));
+    }
     for (listener, router) in served {
         tokio::spawn(listener.serve(observe::observed(router, registry.clone())));
     }

@@ -21,3 +21,12 @@ async fn a_command_beside_another_store_says_so_and_spares_the_backup() {
     assert_eq!(std::fs::read_to_string(server.directory().join("backup")).unwrap(), "earlier");
     assert!(added.stderr.contains("elsewhere.sqlite is a new store"), "{added:?}");
 }
+
+#[tokio::test]
+async fn a_browser_at_the_gateway_or_the_api_is_told_what_is_there() {
+    let server = Server::start().await;
+    for (service, advice) in [(server.gateway, "remote-llm login"), (server.api, "openapi.json")] {
+        let (status, text) = server.call(service, "", "GET", "/", ().into()).await;
+        assert!(status == 200 && text.as_str().unwrap().contains(advice), "{text}");
+    }
+}
