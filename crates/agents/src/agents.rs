@@ -154,6 +154,10 @@ impl Agents {
         Ok(agent)
     }
 
+    pub fn mcp_servers(&self) -> &McpServers {
+        &self.0.mcp
+    }
+
     /// The peer that runs `exec` and `!command`.
     pub async fn start_shell(&self, launch: Launch) -> Result<Agent, Failure> {
         let launch = Launch { resume: None, ..launch };

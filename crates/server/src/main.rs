@@ -45,7 +45,7 @@ enum Command {
     /// Back up or restore the store
     #[command(subcommand)]
     Store(backup::StoreCommand),
-    /// Try the store, the sandbox, the proxy, the credentials and each agent
+    /// Try the store, the sandbox, the proxy, the credentials, each agent and each MCP server
     Doctor {
         /// Print the findings as JSON
         #[arg(long)]

@@ -1,4 +1,4 @@
-use remote_llm_tests::{MockProvider, Reply, Server};
+use remote_llm_tests::{MockProvider, Output, Reply, Server};
 use serde_json::{Value, json};
 
 use crate::{SECRET, Setting, command};
@@ -93,4 +93,29 @@ async fn a_server_that_ended_is_started_again_and_a_call_needs_consent_in_ask_mo
 
     let (results, _) = setting.call(&["--mode", "ask"], &[("a--search", json!({}))]).await;
     assert_eq!(results, ["error: the developer denied this call"]);
+}
+
+#[tokio::test]
+async fn doctor_tries_each_server_and_shows_no_secret() {
+    let servers = json!({
+        "sound": fixture("a", &["search", "odd"]),
+        "absent": {"command": "no-such-program"},
+        "broken": {
+            "command": "/bin/sh",
+            "args": ["-c", "echo bad key $API_TOKEN >&2"],
+            "env": {"API_TOKEN": "${DOCS_TOKEN}"},
+        },
+    });
+    let setting = Setting::new(Server::builder(), servers).await;
+
+    let report = Output::of(setting.server.command(&["doctor"])).await.exits(1).stdout;
+
+    for (name, status, detail) in [
+        ("mcp sound", "ok", "tools: 2"),
+        ("mcp absent", "fault", "no-such-program"),
+        ("mcp broken", "fault", "bad key [secret]"),
+    ] {
+        let line = report.lines().find(|line| line.contains(name)).expect(&report);
+        assert!(line.starts_with(status) && line.contains(detail), "{report}");
+    }
 }

@@ -14,7 +14,7 @@ use std::sync::Arc;
 use futures_util::future::join_all;
 use remote_llm_broker::Broker;
 use remote_llm_protocol::Failure;
-use remote_llm_sandbox::{Launcher, Sandbox};
+use remote_llm_sandbox::{Launcher, Layout, Sandbox};
 use rmcp::model::{CallToolResult, JsonObject, Tool};
 
 use crate::Launch;
@@ -63,18 +63,7 @@ impl McpServers {
 
     /// A server that does not start is left out, and named in [`McpTools::problems`].
     pub async fn start(&self, launch: &Launch) -> McpTools {
-        let host = Arc::new(Host {
-            broker: self.broker.clone(),
-            launcher: self.launcher.clone(),
-            layout: launch.layout.clone(),
-            search_path: format!("{}:{}", self.search_path, launch.sandbox.search_path()),
-        });
-        let start = |spec: &Arc<ServerSpec>| {
-            let server = Arc::new(Server::new(spec.clone(), host.clone()));
-            async move { server.tools().await.map(|tools| (server, tools)) }
-        };
-        let started = join_all(self.specs.iter().map(start)).await;
-
+        let started = self.start_each(&launch.layout, &launch.sandbox).await;
         let (mut offered, mut problems) = (BTreeMap::new(), Vec::new());
         for (spec, started) in self.specs.iter().zip(started) {
             match started {
@@ -90,6 +79,35 @@ impl McpServers {
             }
         }
         McpTools { offered: Arc::new(offered), problems: problems.into() }
+    }
+
+    /// Each server's name, with how many tools it lists. They are stopped again.
+    pub async fn check(
+        &self,
+        layout: &Layout,
+        sandbox: &Sandbox,
+    ) -> Vec<(String, Result<usize, Failure>)> {
+        let started = self.start_each(layout, sandbox).await;
+        let counts = started.into_iter().map(|started| started.map(|(_, tools)| tools.len()));
+        self.specs.iter().map(|spec| spec.name.clone()).zip(counts).collect()
+    }
+
+    async fn start_each(
+        &self,
+        layout: &Layout,
+        sandbox: &Sandbox,
+    ) -> Vec<Result<(Arc<Server>, Vec<Tool>), Failure>> {
+        let host = Arc::new(Host {
+            broker: self.broker.clone(),
+            launcher: self.launcher.clone(),
+            layout: layout.clone(),
+            search_path: format!("{}:{}", self.search_path, sandbox.search_path()),
+        });
+        let start = |spec: &Arc<ServerSpec>| {
+            let server = Arc::new(Server::new(spec.clone(), host.clone()));
+            async move { server.tools().await.map(|tools| (server, tools)) }
+        };
+        join_all(self.specs.iter().map(start)).await
     }
 }
 

@@ -54,7 +54,9 @@ async fn examine(settings: &Settings, scratch: &Path, report: &mut Report) -> Op
     let agents = Agents::new(config, &variables::get, broker.clone(), launcher.clone());
     let agents = report.require("settings", SEE_SETTINGS, agents)?;
 
-    let sandbox = try_sandbox(&launcher, &agents, scratch, report).await;
+    let (project, home) = (scratch.join("project"), scratch.join("home"));
+    let layout = Layout { project, home, read_only: false, mounts: agents.mounts() };
+    let sandbox = try_sandbox(&launcher, layout.clone(), report).await;
     let fix = "correct OUTBOUND_PROXY, or the proxy on the admin's Network page";
     if let Some(proxy) = report.require("proxy", fix, broker.check_proxy().await) {
         report.ok("proxy", proxy.map_or("none is set".into(), |url| format!("{url} works")));
@@ -63,18 +65,18 @@ async fn examine(settings: &Settings, scratch: &Path, report: &mut Report) -> Op
     for agent in agents.list() {
         try_agent(&agents, &agent, sandbox.as_ref(), report).await;
     }
-    sandbox?.stop().await;
+    let sandbox = sandbox?;
+    for (server, tools) in agents.mcp_servers().check(&layout, &sandbox).await {
+        let name = format!("mcp {server}");
+        if let Some(tools) = report.require(&name, "correct it in MCP_CONFIG", tools) {
+            report.ok(&name, format!("starts; tools: {tools}"));
+        }
+    }
+    sandbox.stop().await;
     Some(())
 }
 
-async fn try_sandbox(
-    launcher: &Launcher,
-    agents: &Agents,
-    scratch: &Path,
-    report: &mut Report,
-) -> Option<Sandbox> {
-    let (project, home) = (scratch.join("project"), scratch.join("home"));
-    let layout = Layout { project, home, read_only: false, mounts: agents.mounts() };
+async fn try_sandbox(launcher: &Launcher, layout: Layout, report: &mut Report) -> Option<Sandbox> {
     let started = launcher.start(layout).await.map_err(|failure| {
         failure.hint(
             "install bubblewrap 0.8 or later, and allow unprivileged user namespaces: \
