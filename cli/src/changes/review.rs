@@ -29,6 +29,7 @@ enum Answer {
 /// Needs a terminal. Gives back whether something still waits.
 pub fn review(context: &Context) -> Result<bool, Failure> {
     let turns = context.open()?.waiting_turns()?;
+    let had_any = !turns.is_empty();
     for turn in turns {
         if review_turn(context, turn)? == Answer::Quit {
             break;
@@ -36,6 +37,7 @@ pub fn review(context: &Context) -> Result<bool, Failure> {
     }
     let waiting = context.open()?.waiting_files()?;
     output::tell(&match waiting {
+        0 if had_any => "All is decided.".to_owned(),
         0 => "No change waits.".to_owned(),
         _ => format!(
             "{} left undecided; `remote-llm apply --review` goes on.",

@@ -235,6 +235,10 @@ fn explain_fault(gateway: &GatewayUrl, cause: &str) -> Failure {
         return Failure::other(format!("{gateway} does not speak TLS"))
             .hint("for a gateway on this machine, use http:// in place of https://");
     }
+    if !gateway.is_encrypted() && cause.contains("invalid HTTP version") {
+        return Failure::other(format!("{gateway} does not speak plain HTTP"))
+            .hint("if the gateway has a certificate, use https:// in place of http://");
+    }
     let hint = if cause.to_ascii_lowercase().contains("proxy") || cause.contains("SOCKS") {
         "check HTTPS_PROXY, ALL_PROXY and NO_PROXY"
     } else {

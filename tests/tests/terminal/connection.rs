@@ -137,3 +137,10 @@ async fn an_open_chat_outlives_a_restart_and_ends_with_its_token() {
     assert_eq!(terminal.exit_status().await, 1);
     terminal.shows("does not accept your token").await;
 }
+
+#[tokio::test]
+async fn plain_http_to_a_gateway_with_tls_is_explained() {
+    let server = Server::builder().tls().start().await;
+    let login = ["login", &server.gateway.to_string(), "--token", "any"];
+    assert_explained(&Project::offline().run(&login).await.exits(1), "plain HTTP", "https://");
+}
