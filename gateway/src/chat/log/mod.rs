@@ -1,10 +1,11 @@
 //! A chat's numbered events, in an append-only file.
 //!
-//! After the header, line N is event N: one byte for its [`Kind`], then the frame as clients get
-//! it. Readers keep their own offset and read from the file, so a slow one holds up nobody and
-//! costs no memory.
+//! Readers keep their own place and read from the file, so a slow one holds up nobody and costs no
+//! memory.
 
-use std::fmt::Write as _;
+mod frames;
+mod lines;
+
 use std::fs::File;
 use std::io::{self, BufRead, BufReader};
 use std::os::unix::fs::FileExt;
@@ -13,64 +14,15 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 use remote_llm_protocol::ChatId;
-use remote_llm_protocol::extension::{EVENT, Event, META_KEY};
-use serde::Deserialize;
+use remote_llm_protocol::extension::Event;
 use serde_json::value::RawValue;
 use tokio::sync::Notify;
 
-const HEADER: &str = "remote-llm events 1\n";
+use self::frames::Entry;
+pub use self::lines::{Batch, Kind, Line, Position};
+use self::lines::{HEADER, parse};
+
 const READ_BYTES: u64 = 64 << 10;
-
-/// Lets a reader choose lines without parsing them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[repr(u8)]
-pub enum Kind {
-    /// A `session/update` from the agent or about the chat.
-    Update = b'u',
-    /// A `user_message_chunk`.
-    Prompt = b'p',
-    /// A `session/request_permission`.
-    Question = b'q',
-    TurnStarted = b's',
-    TurnEnded = b'e',
-    Notice = b'n',
-    /// Any other event of our extension.
-    Extension = b'x',
-}
-
-/// A place between two events.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Position {
-    /// The number of the event before this place.
-    pub event: u64,
-    offset: u64,
-}
-
-impl Position {
-    pub const START: Self = Self { event: 0, offset: HEADER.len() as u64 };
-}
-
-pub struct Line<'a> {
-    pub number: u64,
-    pub kind: Kind,
-    pub frame: &'a str,
-}
-
-impl<'a> Line<'a> {
-    /// The `update` in the frame's parameters.
-    pub fn update<T: Deserialize<'a>>(&self) -> Option<T> {
-        #[derive(Deserialize)]
-        struct Notification<T> {
-            params: Parameters<T>,
-        }
-        #[derive(Deserialize)]
-        struct Parameters<T> {
-            update: T,
-        }
-        let notification: Notification<T> = serde_json::from_str(self.frame).ok()?;
-        Some(notification.params.update)
-    }
-}
 
 pub struct EventLog {
     path: PathBuf,
@@ -107,7 +59,7 @@ impl EventLog {
                 reader.read_until(b'\n', &mut bytes)?;
                 let text = bytes.strip_suffix(b"\n").and_then(|line| str::from_utf8(line).ok());
                 let Some(line) = text.and_then(|text| parse(end.event + 1, text)) else { break };
-                end = Position { event: line.number, offset: end.offset + bytes.len() as u64 };
+                end = end.after(&line);
                 visit(line);
             }
             if !bytes.is_empty() {
@@ -131,7 +83,7 @@ impl EventLog {
 
     /// Adds a `session/update`. Like every push, it takes effect at the next [`Self::flush`].
     pub fn push_update(&self, kind: Kind, update: &RawValue) {
-        self.push(kind, r#""method":"session/update""#, r#""update":"#, update.get());
+        self.state.lock().push(&self.chat, &Entry::Update(kind, update));
     }
 
     pub fn push_event(&self, event: &Event) {
@@ -146,7 +98,7 @@ impl EventLog {
     }
 
     pub fn push_raw_event(&self, kind: Kind, event: &RawValue) {
-        self.push(kind, &format!(r#""method":"{EVENT}""#), r#""update":"#, event.get());
+        self.state.lock().push(&self.chat, &Entry::Event(kind, event));
     }
 
     /// Adds a permission request, and gives its number and its frame.
@@ -156,11 +108,9 @@ impl EventLog {
         tool_call: &RawValue,
         options: &RawValue,
     ) -> (u64, String) {
-        let head = format!(r#""id":"{id}","method":"session/request_permission""#);
-        let fields = format!(r#""options":{options},"toolCall":"#);
         let mut state = self.state.lock();
         let start = state.unwritten.len() + 1;
-        let number = state.push(&self.chat, Kind::Question, &head, &fields, tool_call.get());
+        let number = state.push(&self.chat, &Entry::Question { id, tool_call, options });
         (number, state.unwritten[start..].trim_end().to_owned())
     }
 
@@ -251,15 +201,10 @@ impl EventLog {
         while position.event < number.min(end.event) {
             let batch = self.read(position)?;
             for line in batch.lines().take_while(|line| line.number <= number) {
-                position.event = line.number;
-                position.offset += line.frame.len() as u64 + 2;
+                position = position.after(&line);
             }
         }
         Ok(position)
-    }
-
-    fn push(&self, kind: Kind, head: &str, fields: &str, json: &str) {
-        self.state.lock().push(&self.chat, kind, head, fields, json);
     }
 
     fn file(&self, state: &mut State) -> io::Result<Arc<File>> {
@@ -273,60 +218,13 @@ impl EventLog {
 }
 
 impl State {
-    /// `head` goes in the frame, and `fields` in its parameters, where `json` completes them.
-    fn push(&mut self, chat: &ChatId, kind: Kind, head: &str, fields: &str, json: &str) -> u64 {
+    fn push(&mut self, chat: &ChatId, entry: &Entry) -> u64 {
         self.unwritten_events += 1;
         let number = self.end.event + self.unwritten_events;
-        let text = &mut self.unwritten;
-        text.push(char::from(kind as u8));
-        let chat = chat.as_str();
-        text.extend([
-            r#"{"jsonrpc":"2.0","#,
-            head,
-            r#","params":{"sessionId":""#,
-            chat,
-            "\",",
-            fields,
-        ]);
-        // In valid JSON a line break can only be white space.
-        match memchr::memchr(b'\n', json.as_bytes()) {
-            Some(_) => text.push_str(&json.replace('\n', " ")),
-            None => text.push_str(json),
-        }
-        let _ = writeln!(text, r#","_meta":{{"{META_KEY}":{{"event":{number}}}}}}}}}"#);
+        entry.write_line(&mut self.unwritten, chat, number);
         number
     }
 }
 
-/// Consecutive events.
-pub struct Batch {
-    from: Position,
-    text: String,
-}
-
-impl Batch {
-    pub fn lines(&self) -> impl Iterator<Item = Line<'_>> {
-        let numbered = (self.from.event + 1..).zip(self.text.split_terminator('\n'));
-        numbered.filter_map(|(number, text)| parse(number, text))
-    }
-
-    pub fn end(&self) -> Position {
-        let events = memchr::memchr_iter(b'\n', self.text.as_bytes()).count();
-        Position {
-            event: self.from.event + events as u64,
-            offset: self.from.offset + self.text.len() as u64,
-        }
-    }
-}
-
-fn parse(number: u64, text: &str) -> Option<Line<'_>> {
-    use Kind::*;
-    let tag = *text.as_bytes().first()?;
-    let kinds = [Update, Prompt, Question, TurnStarted, TurnEnded, Notice, Extension];
-    let kind = kinds.into_iter().find(|kind| *kind as u8 == tag)?;
-    Some(Line { number, kind, frame: &text[1..] })
-}
-
 #[cfg(test)]
-#[path = "log_tests.rs"]
 mod tests;
