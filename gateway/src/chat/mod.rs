@@ -13,11 +13,11 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use remote_llm_protocol::extension::{Event, TurnEnd};
-use remote_llm_protocol::{ChatId, Failure, Mode, Model, TurnId};
+use remote_llm_protocol::{ChatId, Failure, Mode, Model, TurnId, acp};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use self::log::{EventLog, Kind};
+use self::log::{EventLog, Kind, Position};
 use crate::disk;
 
 const RECORD_FILE: &str = "chat.json";
@@ -111,16 +111,33 @@ impl Chat {
         self.history.lock().open.clone()
     }
 
-    pub fn start_turn(&self, turn: TurnId, model: Option<Model>, mode: Mode) {
-        let at = Timestamp::now();
-        self.history.lock().open = Some((turn.clone(), at));
-        self.log.push_event(&Event::TurnStarted { turn, at, model, mode });
+    /// The log's end, and the turn that is open at exactly that place.
+    pub fn present(&self) -> (Position, Option<TurnId>) {
+        let history = self.history.lock();
+        (self.log.end(), history.open.clone().map(|(turn, _)| turn))
+    }
+
+    pub fn start_turn(
+        &self,
+        turn: &TurnId,
+        model: Option<Model>,
+        mode: Mode,
+        prompt: &[acp::ContentBlock],
+    ) -> Result<(), Failure> {
+        let (mut history, at) = (self.history.lock(), Timestamp::now());
+        self.log.push_event(&Event::TurnStarted { turn: turn.clone(), at, model, mode });
+        for content in prompt {
+            let update = json!({"sessionUpdate": "user_message_chunk", "content": content});
+            self.push_update(Kind::Prompt, &update);
+        }
+        self.flush().inspect(|()| history.open = Some((turn.clone(), at)))
     }
 
     /// Remembers the end even if the log cannot take it, so that the turn does not run again.
     pub fn end_turn(&self, end: TurnEnd) -> Result<(), Failure> {
+        let mut history = self.history.lock();
         self.log.push_event(&Event::TurnEnded(end.clone()));
-        self.history.lock().end(end);
+        history.end(end);
         self.flush()
     }
 

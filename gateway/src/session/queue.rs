@@ -82,8 +82,11 @@ impl Queue {
         self.0.borrow().turns.front().cloned()
     }
 
-    pub fn first_of(&self, chat: &ChatId) -> Option<Arc<Turn>> {
-        self.0.borrow().turns.iter().find(|turn| turn.chat.id == *chat).cloned()
+    /// The chat's first turn that has not ended.
+    pub fn first_of(&self, chat: &Chat) -> Option<TurnId> {
+        let is_due =
+            |turn: &&Arc<Turn>| turn.chat.id == chat.id && chat.ending_of(&turn.id).is_none();
+        self.0.borrow().turns.iter().find(is_due).map(|turn| turn.id.clone())
     }
 
     pub fn has_worker(&self) -> bool {

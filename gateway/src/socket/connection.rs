@@ -192,15 +192,17 @@ impl Connection {
         if new {
             result["sessionId"] = json!(name);
         }
+        let (end, open) = chat.present();
         if self.extended {
-            let first = self.session.queue.first_of(&name);
-            let waiting = first.as_ref().is_some_and(|turn| !turn.has_started());
-            let running = first.map(|turn| turn.id.clone());
-            let opened = ChatOpened { last_event: chat.log.end().event, running, waiting };
+            let first = self.session.queue.first_of(&chat);
+            // A turn whose end the disk did not take stays open in the log.
+            let open = open.filter(|it| first.as_ref() == Some(it) || chat.ending_of(it).is_some());
+            let waiting = open.is_none() && first.is_some();
+            let opened = ChatOpened { last_event: end.event, running: open.or(first), waiting };
             result["_meta"] = extension::to_meta(&opened).into();
         }
-        self.send(Outgoing::Follow(Follower::new(chat, position, self.extended))).await;
-        self.send(Outgoing::AfterEvents(name, rpc::response(id, &result))).await;
+        let follower = Follower::new(chat, position, self.extended);
+        self.send(Outgoing::Follow(follower, end, rpc::response(id, &result))).await;
         Ok(())
     }
 

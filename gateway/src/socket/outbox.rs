@@ -23,7 +23,8 @@ pub enum Outgoing {
     Frame(String),
     /// Goes out after the events that the chat has now.
     AfterEvents(ChatId, String),
-    Follow(Follower),
+    /// The frame goes out at exactly that place in the log, since it describes the chat there.
+    Follow(Follower, Position, String),
     Unfollow(ChatId),
     /// A turn whose prompt a stock client sent, and so is not sent back.
     OwnTurn(ChatId, TurnId),
@@ -62,7 +63,7 @@ async fn try_write(sink: &mut Sink, outgoing: &mut mpsc::Receiver<Outgoing>) -> 
             }
             () = wake.notified() => {
                 for follower in &mut followers {
-                    follower.feed_batch(sink).await?;
+                    follower.feed_batch(sink, follower.chat.log.end()).await?;
                     if follower.position != follower.chat.log.end() {
                         wake.notify_one();
                     }
@@ -79,19 +80,18 @@ async fn try_write(sink: &mut Sink, outgoing: &mut mpsc::Receiver<Outgoing>) -> 
             Outgoing::AfterEvents(chat, frame) => {
                 if let Some(index) = of(&followers, &chat) {
                     let follower = &mut followers[index];
-                    let end = follower.chat.log.end().event;
-                    while follower.position.event < end {
-                        follower.feed_batch(sink).await?;
-                    }
+                    follower.feed_until(sink, follower.chat.log.end()).await?;
                 }
                 sink.feed(frame.into()).await?;
             }
-            Outgoing::Follow(follower) => {
+            Outgoing::Follow(mut follower, end, reply) => {
                 follower.chat.log.subscribe(&wake);
                 wake.notify_one();
                 for frame in follower.chat.questions.open_until(follower.position.event) {
                     sink.feed(frame.into()).await?;
                 }
+                follower.feed_until(sink, end).await?;
+                sink.feed(reply.into()).await?;
                 followers.retain(|other| other.chat.id != follower.chat.id);
                 followers.push(follower);
             }
@@ -118,8 +118,15 @@ impl Follower {
         Self { chat, position, extended, own_turns: HashSet::new(), in_own_turn: false }
     }
 
-    async fn feed_batch(&mut self, sink: &mut Sink) -> anyhow::Result<()> {
-        let batch = self.chat.log.read(self.position)?;
+    async fn feed_until(&mut self, sink: &mut Sink, end: Position) -> anyhow::Result<()> {
+        while self.position.event < end.event {
+            self.feed_batch(sink, end).await?;
+        }
+        Ok(())
+    }
+
+    async fn feed_batch(&mut self, sink: &mut Sink, end: Position) -> anyhow::Result<()> {
+        let batch = self.chat.log.read_until(self.position, end)?;
         for line in batch.lines() {
             if let Some(frame) = self.frame_for(&line) {
                 sink.feed(frame.into()).await?;

@@ -140,12 +140,7 @@ async fn begin(
         submission.request.notes.iter().for_each(|note| record.add_note(note.clone()));
     }
     chat.save().await?;
-    chat.start_turn(turn.id.clone(), model, terms.mode);
-    for content in &submission.prompt {
-        let update = json!({"sessionUpdate": "user_message_chunk", "content": content});
-        chat.push_update(Kind::Prompt, &update);
-    }
-    chat.flush()
+    chat.start_turn(&turn.id, model, terms.mode, &submission.prompt)
 }
 
 async fn converse(

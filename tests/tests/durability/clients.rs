@@ -4,7 +4,22 @@ use remote_llm_tests::Project;
 use remote_llm_tests::terminal::Terminal;
 use serde_json::Value;
 
-use crate::{World, chunks};
+use crate::{World, chunks, last_event, start_turn};
+
+#[tokio::test]
+async fn a_chat_opens_at_exactly_the_event_that_its_reply_names() {
+    let world = World::start().await;
+    let mut first = world.join("auto", 0).await;
+    start_turn(&mut first, "one", &["count 20000", "say stamping", "stamp 600000"]).await;
+    first.wait_for_text("stamping").await;
+
+    let mut second = world.join("auto", 0).await;
+
+    let reply = second.frames.pop().unwrap();
+    let opened = &reply["result"]["_meta"]["remote-llm"];
+    assert_eq!(opened["lastEvent"], last_event(&second));
+    assert_eq!(opened["running"], "one");
+}
 
 #[tokio::test]
 async fn the_turn_of_a_killed_client_goes_on_and_the_next_start_merges_its_edits() {

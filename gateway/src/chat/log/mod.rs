@@ -156,10 +156,12 @@ impl EventLog {
 
     /// Reads some whole events after `from`: at least one, unless that is the end.
     pub fn read(&self, from: Position) -> io::Result<Batch> {
-        let (file, end) = {
-            let state = self.state.lock();
-            (state.file.clone(), state.end)
-        };
+        self.read_until(from, self.end())
+    }
+
+    /// The same, with no event after `end`, which is a place that [`Self::end`] gave.
+    pub fn read_until(&self, from: Position, end: Position) -> io::Result<Batch> {
+        let file = self.state.lock().file.clone();
         let mut bytes = Vec::new();
         if from.offset < end.offset {
             let file = file.map_or_else(|| File::open(&self.path).map(Arc::new), Ok)?;
