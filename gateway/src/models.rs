@@ -100,8 +100,10 @@ impl Menu {
         self.agents.iter().find(|agent| agent.name == model.agent()).ok_or_else(|| {
             let names: Vec<_> = self.agents.iter().map(|agent| agent.name.as_str()).collect();
             let message = format!("this server has no agent called {}", model.agent());
-            Failure::new(FailureKind::NotFound, message)
-                .hint(format!("it has {}", names.join(", ")))
+            Failure::new(FailureKind::NotFound, message).hint(format!(
+                "it has {}; a model's id goes after its agent, as in gpt/gpt-5.5",
+                names.join(", ")
+            ))
         })
     }
 

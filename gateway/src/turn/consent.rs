@@ -16,6 +16,8 @@ use crate::chat::Chat;
 use crate::chat::questions::Question;
 
 const MAX_OPEN_QUESTIONS: usize = 64;
+const NOBODY_TO_ASK: &str = "Nobody can be asked here, so what needs consent is denied. Chat in a \
+    terminal, or use --mode auto.";
 
 pub struct Consent<'a> {
     chat: &'a Chat,
@@ -23,6 +25,8 @@ pub struct Consent<'a> {
     user: &'a UserId,
     mode: Mode,
     unattended: bool,
+    /// Why a request is denied, until the user has been told or the turn is ending.
+    explanation: Option<&'static str>,
     open: FuturesUnordered<BoxFuture<'static, Answer>>,
 }
 
@@ -51,7 +55,8 @@ impl<'a> Consent<'a> {
         mode: Mode,
         unattended: bool,
     ) -> Self {
-        Self { chat, store, user, mode, unattended, open: FuturesUnordered::new() }
+        let explanation = Some(NOBODY_TO_ASK);
+        Self { chat, store, user, mode, unattended, explanation, open: FuturesUnordered::new() }
     }
 
     pub fn ask_for_agent(&mut self, id: Value, params: &RawValue) -> Result<(), Failure> {
@@ -71,7 +76,10 @@ impl<'a> Consent<'a> {
             Mode::Ask if !self.unattended => {
                 self.put(Asker::Agent(id), subject, tool_call, options)
             }
-            Mode::Ask => self.decide(id, subject, options, false),
+            Mode::Ask => {
+                self.explanation.take().inspect(|text| self.chat.notice(*text));
+                self.decide(id, subject, options, false);
+            }
             // The mount keeps the copy as it is, whatever a command tries.
             Mode::ReadOnly => self.decide(id, subject, options, !edits),
             Mode::Auto => self.decide(id, subject, options, true),
@@ -110,6 +118,7 @@ impl<'a> Consent<'a> {
     pub fn close(&mut self) {
         self.unattended = true;
         self.mode = Mode::Ask;
+        self.explanation = None;
         self.chat.questions.close();
     }
 

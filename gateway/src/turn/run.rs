@@ -34,7 +34,7 @@ pub async fn run(
 ) -> Outcome {
     let mut submissions = turn.submission.subscribe();
     let _in_turn = session.in_turn.lock().await;
-    let Ready { submission, terms, meter, menu, place: _place } = loop {
+    let Ready { submission, terms, meter, menu, place: _place, is_new_choice } = loop {
         let submission = submissions.borrow_and_update().clone();
         let uploads = submission
             .request
@@ -98,6 +98,12 @@ pub async fn run(
             Stop::Cancelled => None,
             Stop::Failed(failure) => Some(failure),
         };
+    }
+    if is_new_choice
+        && end.failure.is_none()
+        && let Err(failure) = gateway.store.remember_model(&session.user, &terms.model).await
+    {
+        tracing::warn!(%failure, "could not remember a user's choice of model");
     }
     match session.copy.capture(Some(&turn.id)).await {
         Ok(changes) => end.changes = changes,

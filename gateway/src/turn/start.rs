@@ -24,6 +24,8 @@ pub struct Ready {
     pub meter: Meter,
     pub menu: Menu,
     pub place: Place,
+    /// The model becomes the user's default if the turn works.
+    pub is_new_choice: bool,
 }
 
 impl From<Failure> for Outcome {
@@ -89,18 +91,15 @@ pub async fn get_ready(
 
     let seated = workshop.as_mut().and_then(|workshop| workshop.seat.as_mut());
     let Some(Seat { agent, .. }) = seated.filter(|_| for_agent) else {
-        return Ok(Ready { submission, terms, meter, menu, place });
+        return Ok(Ready { submission, terms, meter, menu, place, is_new_choice: false });
     };
     brief(&turn.chat, &submission, agent).await?;
     let offered = options::values_in(&agent.options, "model");
     gateway.offered_models.note(&user.id, terms.model.agent(), offered);
-    if submission.model.is_some()
+    let is_new_choice = submission.model.is_some()
         && !submission.is_job
-        && user.last_model.as_ref() != Some(&terms.model)
-    {
-        gateway.store.remember_model(&user.id, &terms.model).await?;
-    }
-    Ok(Ready { submission, terms, meter, menu: Menu::of(gateway, &user), place })
+        && user.last_model.as_ref() != Some(&terms.model);
+    Ok(Ready { submission, terms, meter, menu: Menu::of(gateway, &user), place, is_new_choice })
 }
 
 async fn open<'a>(

@@ -123,3 +123,23 @@ async fn the_setup_script_runs_when_it_or_a_lockfile_changes() {
     let output = world.project.run(&["exec", "--", "true"]).await.success();
     assert!(output.stderr.contains("setup failed with status 3"), "{}", output.stderr);
 }
+
+#[tokio::test]
+async fn a_model_becomes_the_default_only_with_a_turn_that_works() {
+    let world = World::start().await;
+    for (steps, status, expected) in [("fail no such model", 1, "gpt"), ("say yes", 0, "scripted")]
+    {
+        world.project.run(&["--model", "scripted", "-p", steps]).await.exits(status);
+        let models = world.items("/v1/models").await;
+        assert_eq!(models.iter().find(|it| it["default"] == true).unwrap()["model"], expected);
+    }
+}
+
+#[tokio::test]
+async fn a_script_in_ask_mode_is_told_why_it_was_denied() {
+    let world = World::start().await;
+    let arguments = ["--model", "scripted", "--mode", "ask", "-p", "ask Run the tool"];
+    let output = world.project.run(&arguments).await.success();
+    assert_eq!(output.stdout, "denied\n");
+    assert!(output.stderr.contains("Nobody can be asked"), "{output:?}");
+}
