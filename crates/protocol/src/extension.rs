@@ -67,6 +67,8 @@ pub struct OpenChat {
     pub model: Option<Model>,
     pub mode: Option<Mode>,
     pub effort: Option<String>,
+    /// The settings are only what the client last knew, for a server that has lost the chat.
+    pub only_if_lost: bool,
 }
 
 /// On the response to a request with [`OpenChat`], which follows the replayed events.

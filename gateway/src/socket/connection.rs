@@ -173,7 +173,9 @@ impl Connection {
                     None => return Err(no_such_chat().hint("`remote-llm chats` lists the chats")),
                 }
             }
-            chat.record.lock().take_wishes(&menu, &wish)?;
+            if !(wish.only_if_lost && chat.has_history()) {
+                chat.record.lock().take_wishes(&menu, &wish)?;
+            }
             Ok((chat, menu))
         };
         let opened = opened.await;

@@ -57,6 +57,23 @@ async fn a_turn_that_is_lost_with_all_its_effects_runs_again_and_the_user_is_tol
 }
 
 #[tokio::test]
+async fn a_lost_turn_runs_again_in_its_own_mode() {
+    let mut world = World::start().await;
+    let steps = "run touch made 2>&1 | grep -o Read-only\nsay working\nwait-for go";
+    let client = world.project.spawn(&["--model", "scripted", "--mode", "read-only", "-p", steps]);
+    client.wait_for("working").await;
+
+    world.server.kill().await;
+    eventually("the removal", async || fs::remove_dir_all(world.server.workspaces()).ok()).await;
+    world.server.restart().await;
+
+    client.wait_for("working\nRead-only\nworking").await;
+    world.go();
+    client.finish().await.success();
+    assert!(!world.project.exists("made"));
+}
+
+#[tokio::test]
 async fn a_copy_from_an_old_backup_undoes_nothing_and_its_new_edits_arrive() {
     let mut world = World::start().await;
     let backup = world.server.directory().join("backup");

@@ -9,16 +9,21 @@ use crate::World;
 
 #[tokio::test]
 async fn an_error_does_not_show_where_the_server_keeps_sessions() {
-    let world = World::start().await;
-    let directory = world.server.workspaces().join(&world.user);
-    fs::create_dir_all(&directory).unwrap();
-    fs::write(directory.join("content"), "in the way").unwrap();
-    let mut client = AcpClient::connect(&world.server, &world.token, "one").await;
+    let mut world = World::start().await;
+    world.project.run(&["exec", "--", "true"]).await.success();
+    let [copy] = world.server.copies().try_into().unwrap();
+    let session = copy.parent().unwrap();
+    world.server.terminate().await;
+    let _ = fs::remove_file(session.join("sync/scan"));
+    fs::create_dir(session.join("sync/scan")).unwrap();
+    world.server.restart().await;
+    let id = session.file_name().unwrap().to_str().unwrap();
+    let mut client = AcpClient::connect(&world.server, &world.token, id).await;
     let chat = client.new_chat(json!({"model": "echo"})).await;
 
     for told in [
         world.project.run(&["exec", "--", "true"]).await.exits(125).stderr,
-        world.server.get(&world.token, "/v1/sessions/one/offer").await.1.to_string(),
+        world.server.get(&world.token, &format!("/v1/sessions/{id}/offer")).await.1.to_string(),
         client.prompt(&chat, "hello").await.unwrap_err().to_string(),
     ] {
         let root = world.server.workspaces().to_str().unwrap();

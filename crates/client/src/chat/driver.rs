@@ -226,6 +226,7 @@ impl Driver {
             .await;
         }
         self.open.after = Some(opened.last_event);
+        self.note_settings(&options);
         if self.reopening.take().is_some() {
             self.stored();
         }
@@ -261,7 +262,21 @@ impl Driver {
 
     fn stored(&mut self) {
         self.siblings = None;
-        self.open = OpenChat { after: self.open.after, ..OpenChat::default() };
+        self.open.only_if_lost = true;
+    }
+
+    /// A chat that has to be made again, on a sibling or after a loss, must not get a freer mode.
+    fn note_settings(&mut self, options: &[acp::SessionConfigOption]) {
+        for option in options {
+            let acp::SessionConfigKind::Select(select) = &option.kind else { continue };
+            let value = &*select.current_value.0;
+            match &*option.id.0 {
+                "model" => self.open.model = value.parse().ok(),
+                "mode" => self.open.mode = value.parse().ok(),
+                "effort" => self.open.effort = Some(value.to_owned()),
+                _ => {}
+            }
+        }
     }
 
     fn answer(&mut self, request: &str, option: Option<&acp::PermissionOptionId>) {
@@ -277,16 +292,9 @@ impl Driver {
     }
 
     async fn option_set(&mut self, result: Result<Vec<acp::SessionConfigOption>, Failure>) {
-        let Some((id, value)) = self.option_changes.pop_front() else { return };
+        let Some(_) = self.option_changes.pop_front() else { return };
         self.send_option_change();
-        if result.is_ok() && self.siblings.is_some() {
-            match id.as_str() {
-                "model" => self.open.model = value.parse().ok(),
-                "mode" => self.open.mode = value.parse().ok(),
-                "effort" => self.open.effort = Some(value),
-                _ => {}
-            }
-        }
+        self.note_settings(result.as_deref().unwrap_or_default());
         let failure = result.as_ref().err().cloned();
         self.emit(ChatEvent::OptionSet { options: result.unwrap_or_default(), failure }).await;
     }
