@@ -56,6 +56,25 @@ async fn codex_runs_a_command_with_its_default_model() {
     assert_eq!(setting.project.read("a"), "made\n");
 }
 
+/// No setting makes Codex ask for every command, so what it runs unasked must only be able to read.
+#[tokio::test]
+#[ignore = "needs the agents that scripts/install-agents downloads"]
+async fn what_codex_runs_unasked_in_ask_mode_neither_writes_nor_connects() {
+    let setting = setting::Setting::new("codex").await;
+    setting.project.write("notes.txt", "quince\n");
+    setting.script([setting.runs(
+        r#"cat notes.txt
+        for place in . ~ /tmp; do touch $place/made 2>/dev/null; echo "touch=$?"; done
+        curl --silent --output /dev/null "${HTTP_PROXY:?}"; echo "curl=$?""#,
+    )]);
+
+    setting.run(&["--mode", "ask", "-p", "Go on."]).await.success();
+
+    let call = setting.last_call();
+    assert!(["quince", "touch=1", "curl=7"].iter().all(|it| call.mentions(it)), "{:?}", call.items);
+    assert!(!call.mentions("touch=0"), "{:?}", call.items);
+}
+
 #[tokio::test]
 #[ignore = "needs the agents that scripts/install-agents downloads"]
 async fn groks_plan_reaches_the_client() {

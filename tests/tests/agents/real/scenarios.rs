@@ -93,8 +93,7 @@ pub async fn in_ask_mode_nothing_changes_without_consent(setting: Setting) {
     };
     let mut steps =
         vec![("ran", "allow_once"), ("allowed", "allow_once"), ("denied", "reject_once")];
-    // Gemini CLI takes `ls` for reading, whatever its settings.
-    if !["codex", "gemini"].contains(&setting.agent) {
+    if setting.agent != "codex" {
         setting.server.provider.push(setting.runs("ls"));
         steps.insert(0, ("ran", "allow_once"));
     }
