@@ -9,6 +9,7 @@ mod process;
 mod project;
 mod server;
 mod tls;
+mod world;
 
 pub use acp::AcpClient;
 pub use namespaces::in_own_namespaces;
@@ -17,3 +18,4 @@ pub use project::Project;
 pub use remote_llm_testkit::*;
 pub use server::{ADMIN_TOKEN, Server, ServerBuilder};
 pub use tls::write_certificates;
+pub use world::World;

@@ -215,6 +215,16 @@ impl Server {
         (user["id"].as_str().unwrap().to_owned(), user["token"].as_str().unwrap().to_owned())
     }
 
+    pub async fn change_user(&self, id: &str, fields: Value) {
+        let (status, user) =
+            self.admin_call("PATCH", &format!("/admin/v1/users/{id}"), fields).await;
+        assert_eq!(status, 200, "{user}");
+    }
+
+    pub async fn tokens_used(&self, token: &str) -> u64 {
+        self.get(token, "/v1/me").await.1["tokensUsed"].as_u64().unwrap()
+    }
+
     pub async fn admin_call(&self, method: &str, path: &str, body: Value) -> (u16, Value) {
         self.call(self.admin, ADMIN_TOKEN, method, path, body).await
     }

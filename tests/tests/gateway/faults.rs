@@ -11,7 +11,7 @@ use crate::World;
 async fn an_error_does_not_show_where_the_server_keeps_sessions() {
     let mut world = World::start().await;
     world.project.run(&["exec", "--", "true"]).await.success();
-    let [copy] = world.server.copies().try_into().unwrap();
+    let copy = world.copy();
     let session = copy.parent().unwrap();
     world.server.terminate().await;
     let _ = fs::remove_file(session.join("sync/scan"));

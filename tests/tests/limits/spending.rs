@@ -1,31 +1,17 @@
 use remote_llm_protocol::Usage;
 use remote_llm_tests::{
-    Hold, PROVIDER_KEY, Project, Reply, Server, binary, eventually, processes_with,
+    Hold, PROVIDER_KEY, Project, Reply, Server, World, binary, eventually, processes_with,
 };
-use serde_json::{Value, json};
+use serde_json::json;
 
-struct Team {
-    server: Server,
-    project: Project,
-    id: String,
-    token: String,
+async fn with_limit(tokens: u64) -> World {
+    let world = World::start().await;
+    world.change_user(json!({"tokenLimit": tokens})).await;
+    world
 }
 
-impl Team {
-    async fn with_limit(tokens: u64) -> Self {
-        let server = Server::start().await;
-        let (id, token) = server.create_user(json!({"name": "ann", "tokenLimit": tokens})).await;
-        Self { project: Project::new(&server, &token), server, id, token }
-    }
-
-    async fn change_user(&self, fields: Value) {
-        let path = format!("/admin/v1/users/{}", self.id);
-        assert_eq!(self.server.admin_call("PATCH", &path, fields).await.0, 200);
-    }
-
-    async fn used(&self) -> u64 {
-        self.server.get(&self.token, "/v1/me").await.1["tokensUsed"].as_u64().unwrap()
-    }
+async fn used(world: &World) -> u64 {
+    world.server.tokens_used(&world.token).await
 }
 
 fn costing(tokens: u64) -> Reply {
@@ -34,8 +20,8 @@ fn costing(tokens: u64) -> Reply {
 
 #[tokio::test]
 async fn a_spent_limit_ends_the_turn_and_its_edits_still_come_back() {
-    let team = Team::with_limit(1000).await;
-    let Team { server, project, .. } = &team;
+    let world = with_limit(1000).await;
+    let World { server, project, .. } = &world;
     server.provider.push(costing(850).text("first"));
     let warned = project.run(&["-p", "one"]).await.success();
     assert!(warned.stderr.contains("85% of your token limit"), "{warned:?}");
@@ -45,10 +31,10 @@ async fn a_spent_limit_ends_the_turn_and_its_edits_still_come_back() {
     let stopped = project.run(&["--continue", "-p", "two"]).await.exits(4);
     assert!(stopped.stderr.contains("your token limit is spent; it resets on 2"), "{stopped:?}");
     assert_eq!(project.read("made.txt"), "kept\n");
-    assert_eq!((team.used().await, server.provider.calls().len()), (1250, 2));
+    assert_eq!((used(&world).await, server.provider.calls().len()), (1250, 2));
     project.run(&["exec", "--", "true"]).await.success();
 
-    team.change_user(json!({"tokenLimit": 5000})).await;
+    world.change_user(json!({"tokenLimit": 5000})).await;
     server.provider.push(costing(10).text("again"));
     assert!(project.run(&["--continue", "-p", "three"]).await.success().stdout.contains("again"));
 }
@@ -83,49 +69,50 @@ async fn a_spent_limit_ends_the_turn_of_an_agent_that_would_retry_for_ever() {
 
 #[tokio::test]
 async fn sessions_in_parallel_overshoot_by_less_than_one_call() {
-    let team = Team::with_limit(1000).await;
-    team.server.provider.respond_with(|_| Some(costing(400).text("done")));
+    let world = with_limit(1000).await;
+    world.server.provider.respond_with(|_| Some(costing(400).text("done")));
     let names = ["a", "b", "c", "d", "e", "f"];
-    let clients = names.map(|name| team.project.spawn(&["--session", name, "-p", "hi"]));
+    let clients = names.map(|name| world.project.spawn(&["--session", name, "-p", "hi"]));
     let mut codes = Vec::new();
     for client in clients {
         codes.push(client.finish().await.code);
     }
     codes.sort_unstable();
-    assert_eq!((codes, team.used().await), (vec![0, 0, 0, 4, 4, 4], 1200));
+    assert_eq!((codes, used(&world).await), (vec![0, 0, 0, 4, 4, 4], 1200));
 }
 
 #[tokio::test]
 async fn a_cancel_and_a_killed_server_are_charged_and_leave_nothing_reserved() {
-    let mut team = Team::with_limit(100_000).await;
-    let mut used = 0;
+    let mut world = with_limit(100_000).await;
+    let mut charged = 0;
     for kill in [false, true] {
-        team.server.provider.push(Reply::new().text("begun\n\n").hold(&Hold::new()));
-        let client = team.project.spawn(&["-p", "hi"]);
+        world.server.provider.push(Reply::new().text("begun\n\n").hold(&Hold::new()));
+        let client = world.project.spawn(&["-p", "hi"]);
         client.wait_for("begun").await;
         match kill {
-            true => team.server.restart().await,
+            true => world.server.restart().await,
             false => client.signal("INT"),
         }
         assert_ne!(client.finish().await.code, 0);
-        used =
-            eventually("a charge", async || Some(team.used().await).filter(|it| *it > used)).await;
+        charged =
+            eventually("a charge", async || Some(used(&world).await).filter(|it| *it > charged))
+                .await;
     }
     // Either call's reservation would cover the whole limit.
-    team.server.provider.push(costing(10).text("done"));
-    team.project.run(&["-p", "hi"]).await.success();
-    assert_eq!(team.used().await, used + 10);
+    world.server.provider.push(costing(10).text("done"));
+    world.project.run(&["-p", "hi"]).await.success();
+    assert_eq!(used(&world).await, charged + 10);
 }
 
 #[tokio::test]
 async fn a_pin_reaches_a_turn_that_is_already_running() {
-    let team = Team::with_limit(1000).await;
-    let (provider, hold) = (&team.server.provider, Hold::new());
+    let world = with_limit(1000).await;
+    let (provider, hold) = (&world.server.provider, Hold::new());
     provider.push(costing(10).hold(&hold).tool_call("list_dir", json!({})));
     provider.push(costing(10).text("done"));
-    let client = team.project.spawn(&["--model", "gpt/gpt-large", "-p", "hi"]);
+    let client = world.project.spawn(&["--model", "gpt/gpt-large", "-p", "hi"]);
     hold.reached().await;
-    team.change_user(json!({"pinnedModel": "gpt/gpt-small"})).await;
+    world.change_user(json!({"pinnedModel": "gpt/gpt-small"})).await;
     hold.release();
     client.finish().await.success();
     let models: Vec<_> = provider.requests().into_iter().map(|request| request.model).collect();

@@ -19,7 +19,6 @@ use remote_llm_protocol::Usage;
 
 pub use self::request::{Format, Item, Request};
 pub use self::script::{Hold, Reply};
-use crate::eventually;
 use crate::listen::{Listening, listen};
 
 /// The key that a new mock accepts. It stands for the real one, which no sandbox may see.
@@ -122,11 +121,6 @@ impl MockProvider {
             served += call.usage;
         }
         served
-    }
-
-    pub async fn wait_for_calls(&self, count: usize) {
-        let arrived = async || (self.state.lock().calls.len() >= count).then_some(());
-        eventually(&format!("{count} provider calls"), arrived).await;
     }
 }
 

@@ -43,13 +43,11 @@ impl Setting {
     }
 
     pub async fn change_user(&self, fields: Value) {
-        let path = format!("/admin/v1/users/{}", self.user);
-        let (status, answer) = self.server.admin_call("PATCH", &path, fields).await;
-        assert_eq!(status, 200, "{answer}");
+        self.server.change_user(&self.user, fields).await;
     }
 
     pub async fn tokens_used(&self) -> u64 {
-        self.server.get(&self.token, "/v1/me").await.1["tokensUsed"].as_u64().unwrap()
+        self.server.tokens_used(&self.token).await
     }
 
     /// Queues the model's next replies, and a last one that says "done".
