@@ -8,7 +8,7 @@ use remote_llm_protocol::http::ModelInfo;
 use remote_llm_protocol::{Failure, FailureKind, Model};
 use remote_llm_store::{User, UserId};
 
-use crate::Gateway;
+use crate::{Gateway, passes};
 
 const MAX_OFFERED: usize = 100;
 
@@ -49,6 +49,11 @@ impl Menu {
         Self { agents, pin: user.allowance.pinned_model.clone(), last: user.last_model.clone() }
     }
 
+    /// With the user's pin and last choice as the store has them now.
+    pub async fn read(gateway: &Gateway, user: &UserId) -> Result<Self, Failure> {
+        Ok(Self::of(gateway, &gateway.store.user(user).await?.ok_or_else(passes::withdrawn)?))
+    }
+
     pub fn list(&self) -> Vec<ModelInfo> {
         let default = self.choose(None);
         let mut models: Vec<Model> = Vec::new();
@@ -80,6 +85,10 @@ impl Menu {
         wanted.or(self.pin.as_ref()).or(last).cloned().or_else(|| {
             self.agents.iter().flat_map(|agent| agent.name.parse()).find(|model| ready(model))
         })
+    }
+
+    pub fn choose_to_run(&self, wanted: Option<&Model>) -> Result<Model, Failure> {
+        self.choose(wanted).ok_or_else(|| Failure::other("this server has no agent that is ready"))
     }
 
     /// Refuses a model that the user names and cannot have.

@@ -199,15 +199,12 @@ fn lists_commands(params: &str) -> bool {
             .is_ok_and(|all: Value| all["update"]["sessionUpdate"] == KIND)
 }
 
-/// The values of an option, which may come in groups.
-fn choices(option: &Value) -> Vec<&str> {
+/// The values of an ACP configuration option, which may come in groups.
+pub fn choices(option: &Value) -> Vec<&str> {
     let listed = option["options"].as_array().into_iter().flatten();
     listed.flat_map(|item| item["value"].as_str().into_iter().chain(choices(item))).collect()
 }
 
 fn refused(what: &str) -> impl Fn(RpcError) -> Failure {
-    move |error| {
-        let failure = Failure::from(error);
-        Failure { message: format!("the agent could not {what}: {}", failure.message), ..failure }
-    }
+    move |error| Failure::from(error).context(format!("the agent could not {what}"))
 }

@@ -127,8 +127,6 @@ impl Agents {
             return Err(problem.clone());
         }
         launch.sandbox.room().await?;
-        let cannot_make = |error| Failure::because("cannot make the chat's directory", &error);
-        tokio::fs::create_dir_all(&launch.state_directory).await.map_err(cannot_make)?;
         let tools = match entry.kind {
             Kind::Builtin(Builtin::Echo) => McpTools::default(),
             _ => self.0.mcp.start(&launch).await,

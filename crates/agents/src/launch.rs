@@ -14,7 +14,7 @@ pub struct Launch {
     pub broker_address: SocketAddr,
     /// The host's paths. The copy and HOME are hostile: only programs in a sandbox may open them.
     pub layout: Layout,
-    /// This chat's directory on the host, which the sandbox cannot see.
+    /// This chat's directory on the host, which exists and which the sandbox cannot see.
     pub state_directory: PathBuf,
     pub mode: Mode,
     pub model: Model,

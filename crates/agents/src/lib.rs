@@ -12,7 +12,7 @@ mod mcp;
 mod outside;
 mod profile;
 
-pub use agent::Agent;
+pub use agent::{Agent, choices};
 pub use agents::{AgentInfo, Agents};
 pub use builtin::{ShellReply, ShellRequest, run_tool_if_asked};
 pub use config::AgentsConfig;

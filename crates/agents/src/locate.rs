@@ -40,11 +40,8 @@ impl Program {
                 // A version manager keeps a program beside the runtime that it was installed with.
                 let beside = found.parent().map(Path::to_owned).into_iter();
                 let directories: Vec<_> = beside.chain(directories).collect();
-                let interpreter =
-                    which(wanted.unwrap_or_default(), &directories).map_err(|failure| Failure {
-                        message: format!("{name} cannot run: {failure}"),
-                        ..failure
-                    })?;
+                let interpreter = which(wanted.unwrap_or_default(), &directories)
+                    .map_err(|failure| failure.context(format!("{name} cannot run")))?;
                 program.mounts.extend(runtime_of(&interpreter));
                 program.interpreter = Some(interpreter);
             }

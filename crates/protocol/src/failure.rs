@@ -55,6 +55,12 @@ impl Failure {
         Self::other(causes.fold(what.to_string(), |text, cause| format!("{text}: {cause}")))
     }
 
+    /// Makes this the cause of `what`, with the same kind and hint.
+    #[must_use]
+    pub fn context(self, what: impl fmt::Display) -> Self {
+        Self { message: format!("{what}: {}", self.message), ..self }
+    }
+
     #[must_use]
     pub fn hint(mut self, hint: impl Into<String>) -> Self {
         self.hint = Some(hint.into());

@@ -1,6 +1,7 @@
 //! A chat's settings as ACP shows them. Model, mode and effort are ours and mean the same for every
 //! agent; an agent's other options pass through.
 
+use remote_llm_agents::choices;
 use remote_llm_protocol::extension::OpenChat;
 use remote_llm_protocol::{Failure, Mode, Model};
 use serde_json::{Value, json};
@@ -78,7 +79,7 @@ impl ChatRecord {
             }
             _ => {
                 let takes = |option: &Value| {
-                    let listed = values_of(option).iter().any(|it| it == text);
+                    let listed = choices(option).contains(&text);
                     option["id"] == id && passes_through(option) && (listed || value.is_boolean())
                 };
                 let agent = self.agent.as_mut().filter(|agent| agent.options.iter().any(takes));
@@ -110,16 +111,8 @@ impl ChatRecord {
 
 /// The values of the option in `category`.
 pub fn values_in(options: &[Value], category: &str) -> Vec<String> {
-    options.iter().find(|option| option["category"] == category).map(values_of).unwrap_or_default()
-}
-
-fn values_of(option: &Value) -> Vec<String> {
-    let items = option["options"].as_array().into_iter().flatten();
-    let values = |item: &Value| match item["value"].as_str() {
-        Some(value) => vec![value.to_owned()],
-        None => values_of(item),
-    };
-    items.flat_map(values).collect()
+    let option = options.iter().find(|option| option["category"] == category);
+    option.into_iter().flat_map(choices).map(str::to_owned).collect()
 }
 
 fn passes_through(option: &Value) -> bool {

@@ -22,7 +22,7 @@ use serde::Deserialize;
 pub use self::scope::ListScope;
 use crate::models::Menu;
 use crate::transfer::{self, SessionCopy};
-use crate::{Gateway, cluster, jobs, passes, socket};
+use crate::{Gateway, cluster, jobs, socket};
 
 /// The copy of the caller's session that the route's `{id}` names.
 pub struct CopyOf(pub SessionCopy);
@@ -88,8 +88,7 @@ async fn models(
     Authenticated(caller): Authenticated,
     paging: Paging,
 ) -> Result<Json<Page<ModelInfo>>, ApiError> {
-    let user = gateway.store.user(&caller.user).await?.ok_or_else(passes::withdrawn)?;
-    Ok(Json(paging.page(Menu::of(&gateway, &user).list())))
+    Ok(Json(paging.page(Menu::read(&gateway, &caller.user).await?.list())))
 }
 
 impl FromRequestParts<Gateway> for CopyOf {

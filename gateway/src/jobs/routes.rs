@@ -19,12 +19,12 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::{Job, Step, spawn, update};
+use crate::Gateway;
 use crate::chat::{ChatRecord, title_from};
 use crate::http::{ListScope, sessions};
 use crate::models::Menu;
 use crate::session::Session;
 use crate::turn::{Stop, check_subfolder};
-use crate::{Gateway, passes};
 
 const MAX_UNFINISHED_JOBS: usize = 200;
 
@@ -66,13 +66,11 @@ async fn create(gateway: Gateway, caller: Identity, new: NewJob) -> Result<JobIn
     check_prompt(&new.prompt)?;
     check_subfolder(&new.subfolder)?;
     check_count(&gateway, &caller.user)?;
-    let menu =
-        Menu::of(&gateway, &gateway.store.user(&caller.user).await?.ok_or_else(passes::withdrawn)?);
+    let menu = Menu::read(&gateway, &caller.user).await?;
     let mut settings = ChatRecord::default();
     new.model.as_ref().map_or(Ok(()), |model| menu.check(model))?;
     new.effort.as_ref().map_or(Ok(()), |effort| settings.set_effort(effort))?;
-    let model =
-        menu.choose(new.model.as_ref()).ok_or_else(|| Failure::other("no agent is ready"))?;
+    let model = menu.choose_to_run(new.model.as_ref())?;
 
     let source = match &new.from {
         Some(from) => Some(gateway.session(&caller.user, from).await?),

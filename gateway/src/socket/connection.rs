@@ -15,7 +15,7 @@ use tokio::task::JoinSet;
 use super::outbox::{Follower, Outgoing};
 use crate::chat::Chat;
 use crate::models::Menu;
-use crate::passes::{self, Pass};
+use crate::passes::Pass;
 use crate::session::{Session, stored_chats};
 use crate::turn::Stop;
 use crate::{Gateway, disk};
@@ -255,8 +255,7 @@ impl Connection {
     }
 
     async fn menu(&self) -> Result<Menu, Failure> {
-        let user = self.gateway.store.user(&self.session.user).await?;
-        Ok(Menu::of(&self.gateway, &user.ok_or_else(passes::withdrawn)?))
+        Menu::read(&self.gateway, &self.session.user).await
     }
 }
 

@@ -192,11 +192,7 @@ impl<'a> Consent<'a> {
         let (store, who) = (self.store.clone(), Actor::User(self.user.clone()));
         let entry =
             AuditEntry { who, kind: AuditKind::Permission, subject, outcome: outcome.into() };
-        tokio::spawn(async move {
-            if let Err(failure) = store.audit(entry).await {
-                tracing::warn!(%failure, "could not record a permission decision");
-            }
-        });
+        tokio::spawn(async move { store.audit_change(entry).await });
     }
 }
 

@@ -43,8 +43,7 @@ pub async fn get_ready(
 ) -> Result<Ready, Outcome> {
     let (user, place) = admission::admit(gateway, session, submission.is_job).await?;
     let menu = Menu::of(gateway, &user);
-    let model = menu.choose(submission.model.as_ref());
-    let model = model.ok_or_else(|| Failure::other("this server has no agent that is ready"))?;
+    let model = menu.choose_to_run(submission.model.as_ref())?;
     let for_agent = submission.command().is_none();
     let mut access = TurnAccess {
         model: None,

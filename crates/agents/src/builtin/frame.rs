@@ -95,9 +95,7 @@ async fn run_turn(
     link: &mut Link,
     prompt: acp::PromptRequest,
 ) -> Result<acp::PromptResponse, Failure> {
-    let chat = prompt.session_id.0.parse();
-    let chat = chat.map_err(|error| Failure::invalid(format!("{error}")))?;
-    let turn = Turn::new(chat, link.sender());
+    let turn = Turn::new(prompt.session_id.0.parse()?, link.sender());
     let mut answer = pin!(responder.answer(prompt, &turn));
     loop {
         let frame = tokio::select! {

@@ -60,10 +60,9 @@ pub fn parse(text: &str, variables: Variables) -> Result<Vec<ServerSpec>, Failur
     let enabled = file.mcp_servers.into_iter().filter(|(_, entry)| !entry.disabled);
     enabled
         .map(|(name, entry)| {
-            entry.into_spec(&name, variables).map_err(|failure| Failure {
-                message: format!("server {name:?}: {}", failure.message),
-                ..failure
-            })
+            entry
+                .into_spec(&name, variables)
+                .map_err(|failure| failure.context(format!("server {name:?}")))
         })
         .collect()
 }

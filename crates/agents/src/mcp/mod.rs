@@ -51,10 +51,8 @@ impl McpServers {
         let read = |path: String| {
             let text =
                 std::fs::read_to_string(&path).map_err(|error| Failure::other(error.to_string()));
-            text.and_then(|text| config::parse(&text, variables)).map_err(|failure| Failure {
-                message: format!("cannot use MCP_CONFIG {path}: {}", failure.message),
-                ..failure
-            })
+            text.and_then(|text| config::parse(&text, variables))
+                .map_err(|failure| failure.context(format!("cannot use MCP_CONFIG {path}")))
         };
         let specs = variables("MCP_CONFIG").map(read).transpose()?.unwrap_or_default();
         let specs = specs.into_iter().map(Arc::new).collect();

@@ -149,10 +149,7 @@ where
     T: FromStr<Err = Failure>,
 {
     let parsed = value.filter(|text| !text.trim().is_empty()).map(str::parse).transpose();
-    parsed.map_err(|failure: Failure| Failure {
-        message: format!("{name}: {}", failure.message),
-        ..failure
-    })
+    parsed.map_err(|failure: Failure| failure.context(name))
 }
 
 fn build_client(proxy: Option<&ProxyUrl>) -> Result<reqwest::Client, Failure> {
