@@ -5,7 +5,9 @@ pub mod options;
 pub mod questions;
 pub mod recap;
 
-use std::collections::{BTreeMap, HashMap};
+mod record;
+
+use std::collections::HashMap;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -14,13 +16,13 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use remote_llm_protocol::extension::{Event, TurnEnd};
 use remote_llm_protocol::{ChatId, Failure, Mode, Model, TurnId, acp};
-use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde::Serialize;
+use serde_json::json;
 
 use self::log::{EventLog, Kind, Position};
+pub use self::record::{AgentChat, ChatRecord};
 use crate::disk;
 
-const RECORD_FILE: &str = "chat.json";
 const LOG_FILE: &str = "events.log";
 
 pub struct Chat {
@@ -32,34 +34,6 @@ pub struct Chat {
     /// The record as it is on disk.
     saved: tokio::sync::Mutex<Option<ChatRecord>>,
     history: Mutex<History>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-pub struct ChatRecord {
-    /// Given at the first prompt. A chat without one, which only `exec` has used, is not listed.
-    pub title: Option<String>,
-    pub model: Option<Model>,
-    pub mode: Mode,
-    pub effort: Option<String>,
-    /// The agent that holds the chat's context.
-    pub agent: Option<AgentChat>,
-    /// What that agent is told with the next prompt.
-    pub notes: Vec<String>,
-    /// The user's folder, as the agent was last told it.
-    pub subfolder: String,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-pub struct AgentChat {
-    pub name: String,
-    /// The agent's own id of the chat.
-    pub chat: String,
-    /// Its ACP `configOptions`.
-    pub options: Vec<Value>,
-    /// The user's choices among those that are not model, mode or effort.
-    pub choices: BTreeMap<String, Value>,
 }
 
 #[derive(Default)]
@@ -159,17 +133,11 @@ impl Chat {
         let mut saved = self.saved.lock().await;
         let record = self.record.lock().clone();
         if record.title.is_some() && saved.as_ref() != Some(&record) {
-            let path = self.directory.join(RECORD_FILE);
-            let write = move || disk::write_record(&path, &record).map(|()| record);
+            let directory = self.directory.clone();
+            let write = move || record.write(&directory).map(|()| record);
             *saved = Some(disk::blocking("save the chat", write).await?);
         }
         Ok(())
-    }
-}
-
-impl ChatRecord {
-    pub fn read(directory: &Path) -> io::Result<Option<Self>> {
-        disk::read_record(&directory.join(RECORD_FILE))
     }
 }
 

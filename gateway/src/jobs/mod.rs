@@ -3,6 +3,7 @@
 
 mod driver;
 mod routes;
+mod starting;
 mod transcript;
 
 use std::io;

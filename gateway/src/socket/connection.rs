@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use remote_llm_protocol::extension::{self, ChatOpened, Confirm, Hello, OpenChat, Welcome};
+use remote_llm_protocol::extension::{self, Confirm, Hello, Welcome};
 use remote_llm_protocol::rpc::{self, Frame, RpcError};
 use remote_llm_protocol::{ChatId, Failure, FailureKind, PROJECT_ROOT, acp};
 use serde::Deserialize;
@@ -12,15 +12,13 @@ use serde_json::{Value, json};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
-use super::outbox::{Follower, Outgoing};
+use super::outbox::Outgoing;
 use crate::chat::Chat;
 use crate::models::Menu;
 use crate::passes::Pass;
 use crate::session::{Session, stored_chats};
 use crate::turn::Stop;
 use crate::{Gateway, disk};
-
-const MAX_OPEN_CHATS: usize = 256;
 
 pub struct Connection {
     pub gateway: Gateway,
@@ -29,9 +27,10 @@ pub struct Connection {
     pub outbox: mpsc::Sender<Outgoing>,
     /// Each waits for a turn, then answers its prompt.
     pub replies: JoinSet<()>,
-    extended: bool,
+    /// The client knows our extension.
+    pub extended: bool,
     /// A chat that failed to open is kept as that failure, for the prompt in the same flight.
-    chats: HashMap<ChatId, Result<Arc<Chat>, Failure>>,
+    pub chats: HashMap<ChatId, Result<Arc<Chat>, Failure>>,
 }
 
 /// The fields that we read from any request. A client's `cwd` and `mcpServers` are not among them.
@@ -144,70 +143,6 @@ impl Connection {
         Ok(result)
     }
 
-    async fn open(
-        &mut self,
-        id: &Value,
-        method: &str,
-        parameters: &Parameters,
-    ) -> Result<(), Failure> {
-        let wish: OpenChat = extension::from_meta(parameters.meta.as_ref())?.unwrap_or_default();
-        let new = method == "session/new";
-        let name = if new {
-            wish.chat.clone().unwrap_or_else(ChatId::random)
-        } else {
-            chat_id(parameters)?
-        };
-        if self.chats.len() >= MAX_OPEN_CHATS && !self.chats.contains_key(&name) {
-            let message = format!("a connection can have {MAX_OPEN_CHATS} chats open");
-            return Err(Failure::invalid(message).hint("close one with session/close"));
-        }
-        let opened = async {
-            let (chat, menu) = (self.session.chat(&name).await?, self.menu().await?);
-            let in_use = Arc::strong_count(&chat) > 1;
-            let expected = !new || wish.after.is_some_and(|after| after > 0);
-            if expected && !chat.has_history() && !in_use {
-                match self.gateway.moved(&self.session.user, &self.session.id).await {
-                    Some(moved) if new => chat.notice(format!("The chat starts anew: {moved}")),
-                    Some(moved) => return Err(moved),
-                    None if new => {}
-                    None => return Err(no_such_chat().hint("`remote-llm chats` lists the chats")),
-                }
-            }
-            if !(wish.only_if_lost && chat.has_history()) {
-                chat.record.lock().take_wishes(&menu, &wish)?;
-            }
-            Ok((chat, menu))
-        };
-        let opened = opened.await;
-        self.chats
-            .insert(name.clone(), opened.as_ref().map(|it| it.0.clone()).map_err(Failure::clone));
-        let (chat, menu) = opened?;
-
-        let after = wish.after.unwrap_or(if method == "session/resume" { u64::MAX } else { 0 });
-        let source = chat.clone();
-        let position =
-            disk::blocking("read the chat", move || source.log.position_after(after)).await?;
-        let mut result = {
-            let record = chat.record.lock();
-            json!({"modes": record.modes(), "configOptions": record.options(&menu)})
-        };
-        if new {
-            result["sessionId"] = json!(name);
-        }
-        let (end, open) = chat.present();
-        if self.extended {
-            let first = self.session.queue.first_of(&chat);
-            // A turn whose end the disk did not take stays open in the log.
-            let open = open.filter(|it| first.as_ref() == Some(it) || chat.ending_of(it).is_some());
-            let waiting = open.is_none() && first.is_some();
-            let opened = ChatOpened { last_event: end.event, running: open.or(first), waiting };
-            result["_meta"] = extension::to_meta(&opened).into();
-        }
-        let follower = Follower::new(chat, position, self.extended);
-        self.send(Outgoing::Follow(follower, end, rpc::response(id, &result))).await;
-        Ok(())
-    }
-
     async fn configure(
         &self,
         parameters: &Parameters,
@@ -254,17 +189,17 @@ impl Connection {
         }
     }
 
-    async fn menu(&self) -> Result<Menu, Failure> {
+    pub async fn menu(&self) -> Result<Menu, Failure> {
         Menu::read(&self.gateway, &self.session.user).await
     }
 }
 
-fn chat_id(parameters: &Parameters) -> Result<ChatId, Failure> {
+pub fn chat_id(parameters: &Parameters) -> Result<ChatId, Failure> {
     let id =
         parameters.session_id.as_ref().ok_or_else(|| Failure::invalid("sessionId is missing"))?;
     id.parse().map_err(|_| no_such_chat())
 }
 
-fn no_such_chat() -> Failure {
+pub fn no_such_chat() -> Failure {
     Failure::new(FailureKind::NotFound, "there is no such chat in this session")
 }

@@ -1,6 +1,7 @@
 //! One client's WebSocket: requests come in, and logs go out.
 
 mod connection;
+mod opening;
 mod outbox;
 mod prompting;
 

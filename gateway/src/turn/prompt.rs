@@ -6,8 +6,6 @@ use remote_llm_protocol::{Failure, Mode, acp};
 use super::Submission;
 use crate::chat::ChatRecord;
 
-const MAX_NOTES_BYTES: usize = 128 << 10;
-
 const INSTRUCTIONS: &str = "\
 You work on a server, in a copy of the user's project. When your turn ends, the changes that you \
 made to the working tree are written to the user's own machine. Nothing else goes back: not git \
@@ -86,17 +84,6 @@ impl Submission {
             blocks.push(format!("<context>\n{notes}\n</context>").into());
         }
         blocks
-    }
-}
-
-impl ChatRecord {
-    /// The oldest notes give way if there are too many.
-    pub fn add_note(&mut self, mut note: String) {
-        note.truncate(note.floor_char_boundary(MAX_NOTES_BYTES));
-        self.notes.push(note);
-        while self.notes.iter().map(String::len).sum::<usize>() > MAX_NOTES_BYTES {
-            self.notes.remove(0);
-        }
     }
 }
 
