@@ -1,4 +1,4 @@
-//! Timing, and the statistics of samples.
+//! Time and memory, and the statistics of samples.
 
 use std::time::{Duration, Instant};
 
@@ -33,6 +33,14 @@ pub fn show(duration: Duration) -> String {
         seconds @ 0.001.. => format!("{:.1} ms", seconds * 1e3),
         seconds => format!("{:.0} µs", seconds * 1e6),
     }
+}
+
+/// A figure from the status of a running process, such as `VmRSS`.
+pub fn megabytes(process: u32, name: &str) -> Result<u64> {
+    let status = std::fs::read_to_string(format!("/proc/{process}/status"))?;
+    let figure = status.lines().find_map(|line| line.strip_prefix(name)?.strip_suffix("kB"));
+    let kibibytes: u64 = figure.context("the process has ended")?[1..].trim().parse()?;
+    Ok(kibibytes * 1024 / 1_000_000)
 }
 
 fn busy_time() -> Result<Duration> {

@@ -1,6 +1,6 @@
 use std::fmt;
 
-/// Prints as Markdown.
+/// Prints as Markdown, or as nothing if it has no lines.
 pub struct Table {
     header: Vec<String>,
     lines: Vec<Vec<String>>,
@@ -11,17 +11,17 @@ impl Table {
         Self { header: cells(header), lines: Vec::new() }
     }
 
-    /// Also shows the line on standard error, as a whole table may take minutes.
     pub fn push(&mut self, line: impl IntoIterator<Item = impl ToString>) {
-        let line = cells(line);
-        eprintln!("{}", line.join(" | "));
-        self.lines.push(line);
+        self.lines.push(cells(line));
     }
 }
 
 impl fmt::Display for Table {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(formatter, "| {} |", self.header.join(" | "))?;
+        if self.lines.is_empty() {
+ return Ok(());
+}
+writeln!(formatter, "| {} |", self.header.join(" | "))?;
         writeln!(formatter, "|{}", "---|".repeat(self.header.len()))?;
         self.lines.iter().try_for_each(|line| writeln!(formatter, "| {} |", line.join(" | ")))
     }

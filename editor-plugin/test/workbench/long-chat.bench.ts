@@ -75,7 +75,6 @@ code.step("a chat of 5,000 messages", async () => {
     };
     times.push(await code.chat.locator(".recent > button").evaluate(open, `End of turn ${TURNS}.`));
   }
-  console.log(`opens in ${quantile(times, 0.5)} ms (median); in order: ${times.map(Math.round)}`);
 
   const chunks = MESSAGE.repeat(40).match(/.{1,8}/gs) ?? [];
   await script([...chunks.flatMap((chunk) => [chunk, 10]), "The very end."]);
@@ -88,9 +87,7 @@ code.step("a chat of 5,000 messages", async () => {
     return stamps.slice(1).map((stamp, place): number => stamp - Number(stamps[place]));
   });
   await code.finishes("The very end.");
-  const [median, worst] = [quantile(frames, 0.5), quantile(frames, 1)];
-  console.log(`${chunks.length} chunks at 100 a second, ${frames.length} frames:`);
-  console.log(
-    `${median} ms a frame (median), ${quantile(frames, 0.99)} ms p99, ${worst} ms at worst`,
-  );
+  // `scripts/bench` reads this line.
+  const figures = [quantile(times, 0.5), quantile(frames, 0.5), quantile(frames, 1)];
+  console.log(`figures: [${figures}]`);
 });

@@ -11,6 +11,7 @@ use remote_llm_store::{
 use remote_llm_tests::{ADMIN_TOKEN, Server};
 
 use crate::Context;
+use crate::findings::Findings;
 use crate::measure::{percentile, show};
 use crate::table::Table;
 
@@ -33,7 +34,7 @@ const PAGES: [&str; 11] = [
     "/usage.csv?from=2000-01-01",
 ];
 
-pub fn measure(context: &Context) -> Result<Table> {
+pub fn measure(context: &Context) -> Result<Findings> {
     context.runtime.block_on(async {
         let server = Server::start().await;
         let store =
@@ -43,7 +44,8 @@ pub fn measure(context: &Context) -> Result<Table> {
         let cookie = format!("remote-llm-admin={}", store.sign_in(ADMIN_TOKEN).await?.expose());
 
         let (http, mut table) = (server.http(), Table::new(["Page", "First", "Median", "Slowest"]));
-        for page in PAGES {
+        let mut worst = Duration::ZERO;
+for page in PAGES {
             let url = server.url_of(server.admin) + &page.replace("ID", users[0].as_str());
             let mut samples = Vec::new();
             for _ in 0..5 * usize::from(context.options.runs) {
@@ -58,11 +60,17 @@ pub fn measure(context: &Context) -> Result<Table> {
             }
             let [median, slowest] =
                 [0.5, 1.0].map(|fraction| percentile(samples.clone(), fraction));
-            table.push(
+            if !page.contains(".csv") {
+worst = worst.max(slowest);
+}
+table.push(
                 [format!("`{page}`")].into_iter().chain([samples[0], median, slowest].map(show)),
             );
         }
-        Ok(table)
+        let mut findings = Findings::of(table);
+let met = worst < Duration::from_millis(100);
+findings.judge("Admin pages", "under 100 ms", format!("{} at worst", show(worst)), met);
+Ok(findings)
     })
 }
 

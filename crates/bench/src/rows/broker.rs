@@ -7,21 +7,26 @@ use std::fs;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::path::Path;
-use std::process::Stdio;
+use std::process::Command;
+
 use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result, ensure};
-use remote_llm_tests::{Project, Server, binary, eventually};
+use remote_llm_tests::{Project, Running, Server, ServerBuilder, binary, eventually};
 use serde_json::json;
 
 use crate::Context;
+use crate::findings::Findings;
 use crate::measure::{percentile, show};
+use crate::neighbour::Neighbour;
 use crate::table::Table;
 
 const REQUEST_BYTES: usize = 100_000;
 const WARM_UP: usize = 50;
 /// Lets one target finish its work after a response before the next is timed.
 const PAUSE: Duration = Duration::from_millis(2);
+/// At p50 and p99.
+const MOST_ADDED: [Duration; 2] = [Duration::from_micros(450), Duration::from_micros(900)];
 const TOKENS_PER_CALL: u64 = 25_050;
 const EVENTS: &str = concat!(
     r#"data: {"type":"response.output_text.delta","delta":"Hello"}"#,
@@ -31,56 +36,106 @@ const EVENTS: &str = concat!(
     "\n\n",
 );
 
-pub fn measure(context: &Context) -> Result<Table> {
-    let provider = start_provider()?;
-    let server = context.runtime.block_on(start_server(provider));
-    let user = json!({"name": "ann", "tokenLimit": 1_000_000_000_000_u64});
-    let (_, token) = context.runtime.block_on(server.create_user(user));
-    let (project, file) = (Project::new(&server, &token), server.directory().join("gate"));
-    let script = format!("run echo $URL $KEY > {}\nwait", file.display());
-    let _turn = project.spawn(&["--model", "holder", "-p", &script]);
-    let gate = context.runtime.block_on(eventually("the agent's address and key", async || {
-        fs::read_to_string(&file).ok().filter(|text| text.ends_with('\n'))
-    }));
-    let (url, key) = gate.trim().split_once(' ').context("no key")?;
-    let broker = url.split('/').nth(2).context("no address")?.parse()?;
-    let (_nginx, nginx) = start_nginx(context, server.directory(), provider)?;
+pub fn measure(context: &Context) -> Result<Findings> {
+    let (provider, directory) = (start_provider()?, tempfile::tempdir()?);
+    let (nginx, redis) = (start_nginx(directory.path(), provider)?, start_redis(directory.path())?);
+    let with_redis = Server::builder().variable("REDIS_URL", format!("redis://{}", redis.address));
+    let gates = [Gate::open(context, provider, Server::builder())?, Gate::open(context, provider, with_redis)?];
 
-    let body = conversation();
-    let request = format!(
-        "POST /openai/v1/responses HTTP/1.1\r\nHost: bench\r\nAuthorization: Bearer {key}\r\n\
-         Content-Type: application/json\r\nContent-Length: {}\r\n\r\n{body}",
-        body.len()
-    );
-    let mut targets = Vec::new();
-    for (name, address) in [("direct", provider), ("nginx", nginx), ("remote-llm", broker)] {
-        let stream = TcpStream::connect(address)?;
-        stream.set_nodelay(true)?;
-        targets.push((name, stream, Vec::new()));
+    let mut routes = Vec::new();
+    for (name, address, key) in [
+        ("direct", provider, "none"),
+        ("nginx", nginx.address, "none"),
+        ("remote-llm, SQLite", gates[0].address, &gates[0].key),
+        ("remote-llm, Redis", gates[1].address, &gates[1].key),
+    ] {
+        routes.push((name, connect(address)?, request(key), Vec::new()));
     }
-    let calls = WARM_UP + 700 * usize::from(context.options.runs);
+    let (mut to_redis, mut pings) = (connect(redis.address)?, Vec::new());
+    let calls = WARM_UP + 1000 * usize::from(context.options.runs);
     for _ in 0..calls {
-        for (_, stream, samples) in &mut targets {
+        for (_, stream, request, samples) in &mut routes {
             std::thread::sleep(PAUSE);
-            samples.push(first_byte(stream, &request)?);
+            samples.push(first_byte(stream, request)?);
         }
+        std::thread::sleep(PAUSE);
+        pings.push(ping(&mut to_redis)?);
     }
-    context.runtime.block_on(eventually("the ledger to have every call", async || {
-        let used = &server.get(&token, "/v1/me").await.1["tokensUsed"];
-        (*used == calls as u64 * TOKENS_PER_CALL).then_some(())
-    }));
+    for Gate { server, token, .. } in &gates {
+        context.runtime.block_on(eventually("the ledger to have every call", async || {
+            let used = &server.get(token, "/v1/me").await.1["tokensUsed"];
+            (*used == calls as u64 * TOKENS_PER_CALL).then_some(())
+        }));
+    }
 
     let figures = |samples: &[Duration]| {
         [0.5, 0.99].map(|fraction| percentile(samples[WARM_UP..].iter().copied(), fraction))
     };
-    let direct = figures(&targets[0].2);
-    let mut table = Table::new(["Route", "p50", "p99", "Added p50", "Added p99"]);
-    for (name, _, samples) in &targets {
+    let (direct, pings, mut added) = (figures(&routes[0].3), figures(&pings), Vec::new());
+    let mut findings = Findings::of(Table::new(["Route", "p50", "p99", "Added p50", "Added p99"]));
+    for (name, _, _, samples) in &routes {
         let own = figures(samples);
-        let added = [0, 1].map(|index| own[index].saturating_sub(direct[index]));
-        table.push([name.to_string()].into_iter().chain(own.into_iter().chain(added).map(show)));
+        let more = [0, 1].map(|index| own[index].saturating_sub(direct[index]));
+        findings.table.push([name.to_string()].into_iter().chain(own.into_iter().chain(more).map(show)));
+        added.push(more);
     }
-    Ok(table)
+    findings.table.push(["A ping to Redis", &show(pings[0]), &show(pings[1]), "", ""]);
+    for (what, target, added, allowance) in [
+        ("Broker", "adds under 450 µs at p50 and 900 µs at p99", added[2], [Duration::ZERO; 2]),
+        ("Broker with Redis", "the same, and one round trip to Redis", added[3], pings),
+    ] {
+        let met = (0..2).all(|index| added[index] < MOST_ADDED[index] + allowance[index]);
+        findings.judge(what, target, added.map(show).join(" and "), met);
+    }
+    Ok(findings)
+}
+
+/// A server with a turn running, so that its port for the agent passes calls.
+struct Gate {
+    address: SocketAddr,
+    key: String,
+    token: String,
+    _turn: (Running, Project),
+    server: Server,
+}
+
+impl Gate {
+    fn open(context: &Context, provider: SocketAddr, builder: ServerBuilder) -> Result<Self> {
+        let server = context.runtime.block_on(start_server(builder, provider));
+        let user = json!({"name": "ann", "tokenLimit": 1_000_000_000_000_u64});
+        let (_, token) = context.runtime.block_on(server.create_user(user));
+        let (project, file) = (Project::new(&server, &token), server.directory().join("gate"));
+        let script = format!("run echo $URL $KEY > {}\nwait", file.display());
+        let turn = project.spawn(&["--model", "holder", "-p", &script]);
+        let gate = context.runtime.block_on(eventually("the agent's address and key", async || {
+            fs::read_to_string(&file).ok().filter(|text| text.ends_with('\n'))
+        }));
+        let (url, key) = gate.trim().split_once(' ').context("no key")?;
+        let address = url.split('/').nth(2).context("no address")?.parse()?;
+        Ok(Self { address, key: key.to_owned(), token, _turn: (turn, project), server })
+    }
+}
+
+fn connect(address: SocketAddr) -> io::Result<TcpStream> {
+    let stream = TcpStream::connect(address)?;
+    stream.set_nodelay(true).map(|()| stream)
+}
+
+fn request(key: &str) -> String {
+    let body = conversation();
+    format!(
+        "POST /openai/v1/responses HTTP/1.1\r\nHost: bench\r\nAuthorization: Bearer {key}\r\n\
+         Content-Type: application/json\r\nContent-Length: {}\r\n\r\n{body}",
+        body.len()
+    )
+}
+
+fn ping(redis: &mut TcpStream) -> Result<Duration> {
+    let (started, mut answer) = (Instant::now(), [0; 7]);
+    redis.write_all(b"PING\r\n")?;
+    redis.read_exact(&mut answer)?;
+    ensure!(&answer == b"+PONG\r\n", "Redis did not answer");
+    Ok(started.elapsed())
 }
 
 /// A coding chat: tool calls, and outputs of source code that is full of escapes.
@@ -146,28 +201,41 @@ fn start_provider() -> Result<SocketAddr> {
     Ok(address)
 }
 
-async fn start_server(provider: SocketAddr) -> Server {
+async fn start_server(builder: ServerBuilder, provider: SocketAddr) -> Server {
     let profile = format!(
         "[agents.holder]\ncommand = {:?}\nprovider = \"openai\"\n\
          variables = {{ URL = \"${{base_url}}\", KEY = \"${{key}}\" }}\n",
         binary("scripted-agent")
     );
-    let builder = Server::builder().file("agents.toml", &profile).variable("SANDBOX", "off");
+    let builder = builder.file("agents.toml", &profile).variable("SANDBOX", "off");
     let builder = builder.variable("AGENTS_CONFIG", "{dir}/agents.toml");
     builder.variable("OPENAI_BASE_URL", format!("http://{provider}/v1")).start().await
 }
 
-fn start_nginx(
-    context: &Context,
-    directory: &Path,
-    provider: SocketAddr,
-) -> Result<(tokio::process::Child, SocketAddr)> {
-    let address = TcpListener::bind("127.0.0.1:0")?.local_addr()?;
+fn start_redis(directory: &Path) -> Result<Neighbour> {
+    Neighbour::start(|address| {
+        let mut redis = Command::new("redis-server");
+        redis.args(["--bind", "127.0.0.1", "--appendonly", "yes", "--port"]);
+        redis.arg(address.port().to_string()).current_dir(directory);
+        Ok(redis)
+    })
+}
+
+fn start_nginx(directory: &Path, provider: SocketAddr) -> Result<Neighbour> {
+    Neighbour::start(|address| {
+        fs::write(directory.join("nginx.conf"), nginx_settings(address, provider))?;
+        let mut nginx = Command::new("/usr/sbin/nginx");
+        nginx.args(["-e", "stderr", "-c", "nginx.conf", "-p"]).arg(directory);
+        Ok(nginx)
+    })
+}
+
+fn nginx_settings(address: SocketAddr, provider: SocketAddr) -> String {
     let temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
         .map(|kind| format!("{kind}_temp_path nginx-{kind};"))
         .concat();
-    let settings = format!(
-        "daemon off; master_process off; pid nginx.pid; events {{}}
+    format!(
+"daemon off; master_process off; pid nginx.pid; events {{}}
          http {{
            {temporary} access_log off; keepalive_requests 1000000; client_body_buffer_size 1m;
            upstream provider {{ server {provider}; keepalive 4; keepalive_requests 1000000; }}
@@ -179,12 +247,5 @@ fn start_nginx(
              }}
            }}
          }}"
-    );
-    fs::write(directory.join("nginx.conf"), settings)?;
-    let mut nginx = tokio::process::Command::new("/usr/sbin/nginx");
-    nginx.args(["-e", "stderr", "-c", "nginx.conf", "-p"]).arg(directory);
-    let child =
-        nginx.stdin(Stdio::null()).kill_on_drop(true).spawn().context("cannot run nginx")?;
-    context.runtime.block_on(eventually("nginx", async || TcpStream::connect(address).ok()));
-    Ok((child, address))
+    )
 }

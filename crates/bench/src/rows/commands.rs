@@ -9,6 +9,7 @@ use remote_llm_tests::{Project, Reply, Server};
 use serde_json::json;
 
 use crate::Context;
+use crate::findings::Findings;
 use crate::measure::{percentile, show, time};
 use crate::sync::{copy_tree, run, shell};
 use crate::table::Table;
@@ -39,11 +40,11 @@ const LINES: [&str; 11] = [
     "`--version`",
 ];
 
-pub fn measure(context: &Context) -> Result<Table> {
+pub fn measure(context: &Context) -> Result<Findings> {
     let mut columns = Vec::new();
-    for name in &context.options.trees {
+    for name in context.trees(&["small", "large"]) {
         let tree = context.options.trees_directory.join(name);
-        columns.push((name.as_str(), column(context, |project| copy_tree(&tree, project.root()))?));
+        columns.push((name, column(context, |project| copy_tree(&tree, project.root()))?));
     }
     for (name, script) in ODD_TREES {
         let make = |project: &Project| shell(project.root(), script).map(|()| project.commit());
@@ -54,7 +55,7 @@ pub fn measure(context: &Context) -> Result<Table> {
         let cells = columns.iter().map(|(_, times)| show(times[index]));
         table.push([line.to_owned()].into_iter().chain(cells));
     }
-    Ok(table)
+    Ok(Findings::of(table))
 }
 
 /// The time of each of [`LINES`]. All but the first are medians.

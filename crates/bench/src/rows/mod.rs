@@ -2,31 +2,29 @@
 
 mod admin;
 mod broker;
-mod cold_upload;
 mod commands;
-mod no_change;
-mod open_chat;
+mod editor;
+mod memory;
 mod relay;
-mod second_session;
 mod sessions;
-mod warm_turn;
+mod turn;
+mod upload;
 
 use crate::Context;
-use crate::table::Table;
+use crate::findings::Findings;
 
 pub struct Row {
     /// What the command line calls it.
     pub name: &'static str,
     pub title: &'static str,
-    pub measure: fn(&Context) -> anyhow::Result<Table>,
+    pub measure: fn(&Context) -> anyhow::Result<Findings>,
 }
 
 pub const ROWS: &[Row] = &[
-    Row { name: "cold", title: "Cold upload", measure: cold_upload::measure },
-    Row { name: "second", title: "Second session", measure: second_session::measure },
-    Row { name: "unchanged", title: "No change", measure: no_change::measure },
-    Row { name: "warm", title: "Warm turn, new process", measure: warm_turn::measure },
-    Row { name: "chat", title: "Warm turn, open chat", measure: open_chat::measure },
+    Row { name: "turn", title: "Warm turn", measure: turn::measure },
+    Row { name: "unchanged", title: "No change", measure: turn::unchanged },
+    Row { name: "upload", title: "Cold upload and second session", measure: upload::measure },
+    Row { name: "memory", title: "The client's memory", measure: memory::measure },
     Row { name: "broker", title: "Broker, 100 kB request", measure: broker::measure },
     Row { name: "relay", title: "Relay", measure: relay::measure },
     Row { name: "idle", title: "Idle sessions", measure: sessions::idle },
@@ -37,5 +35,6 @@ pub const ROWS: &[Row] = &[
         name: "admin",
         title: "Admin pages, 1,000 users and a million calls",
         measure: admin::measure,
-    },
+},
+Row { name: "editor", title: "A long chat in the editor", measure: editor::measure },
 ];

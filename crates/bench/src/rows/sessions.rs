@@ -2,33 +2,37 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Context as _, Result};
 use remote_llm_tests::{Project, Relay, Server};
 
 use crate::Context;
 use crate::chat_socket::ChatSocket;
-use crate::measure::{percentile, show};
+use crate::findings::Findings;
+use crate::measure::{megabytes, percentile, show};
 use crate::table::Table;
 
 const IDLE_SESSIONS: usize = 5_000;
 const BUSY_SESSIONS: usize = 200;
 /// Each is a turn of about ten seconds, with chunks at a model's pace.
-const BUSY_TURNS_PER_RUN: usize = 12;
+const BUSY_TURNS_PER_RUN: usize = 20;
 const BURSTS: usize = 100;
 const CHUNKS_PER_BURST: usize = 5;
 
-pub fn idle(context: &Context) -> Result<Table> {
+pub fn idle(context: &Context) -> Result<Findings> {
     let (server, token) = start(context);
     let mut table = Table::new(["Connected sessions", "Server memory"]);
     table.push(["0".to_owned(), memory(&server)?]);
     let open = |number| ChatSocket::open(server.gateway, &token, &format!("idle-{number}"));
     let sockets = (0..IDLE_SESSIONS).map(open).collect::<Result<Vec<_>>>()?;
-    table.push([sockets.len().to_string(), memory(&server)?]);
-    Ok(table)
+    let used = megabytes(server.pid(), "VmRSS")?;
+    table.push([sockets.len().to_string(), format!("{used} MB")]);
+    let mut findings = Findings::of(table);
+    findings.judge("5,000 idle sessions", "under 200 MB", format!("{used} MB"), used < 200);
+    Ok(findings)
 }
 
-/// Every session has a sandbox and an agent. Five runs last ten minutes.
-pub fn load(context: &Context) -> Result<Table> {
+/// Every session has a sandbox and an agent. Three runs last ten minutes.
+pub fn load(context: &Context) -> Result<Findings> {
     let (server, token) = start(context);
     let burst = |index| {
         let first = index * CHUNKS_PER_BURST + 1;
@@ -53,15 +57,16 @@ pub fn load(context: &Context) -> Result<Table> {
         let minutes = format!("{:.1}", started.elapsed().as_secs_f64() / 60.0);
         let chunks = run * BUSY_TURNS_PER_RUN * BUSY_SESSIONS * chunks;
         table.push([minutes, chunks.to_string(), memory(&server)?]);
-    }
-    Ok(table)
+}
+Ok(Findings::of(table))
 }
 
 /// From the link's return until the real client prints again.
-pub fn reconnect(context: &Context) -> Result<Table> {
+pub fn reconnect(context: &Context) -> Result<Findings> {
     let (server, token) = start(context);
     let mut table = Table::new(["Outage", "Until events flow, median", "Worst"]);
-    for outage in [1_100, 8_300].map(Duration::from_millis) {
+    let mut worst = Duration::ZERO;
+for outage in [1_100, 8_300].map(Duration::from_millis) {
         let once = async |run: u32| {
             let relay = Relay::start(server.gateway).await;
             let mut project = Project::new(&server, &token);
@@ -81,10 +86,14 @@ pub fn reconnect(context: &Context) -> Result<Table> {
         let times: Vec<_> = (0..context.options.runs)
             .map(|run| context.runtime.block_on(once(run.into())))
             .collect();
-        let figures = [0.5, 1.0].map(|fraction| show(percentile(times.clone(), fraction)));
-        table.push([format!("{} s", outage.as_secs())].into_iter().chain(figures));
+        let figures = [0.5, 1.0].map(|fraction| percentile(times.clone(), fraction));
+        table.push([format!("{} s", outage.as_secs())].into_iter().chain(figures.map(show)));
+        worst = worst.max(figures[1]);
     }
-    Ok(table)
+    let mut findings = Findings::of(table);
+    let met = worst <= Duration::from_secs(1);
+    findings.judge("Reconnect", "within 1 s", format!("{} at worst", show(worst)), met);
+    Ok(findings)
 }
 
 fn start(context: &Context) -> (Server, String) {
@@ -94,9 +103,5 @@ fn start(context: &Context) -> (Server, String) {
 }
 
 fn memory(server: &Server) -> Result<String> {
-    let status = std::fs::read_to_string(format!("/proc/{}/status", server.pid()))?;
-    let resident = status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.strip_suffix("kB"));
-    let kibibytes: u64 = resident.context("no VmRSS")?.trim().parse()?;
-    ensure!(kibibytes > 0, "the server has gone");
-    Ok(format!("{} MB", kibibytes * 1024 / 1_000_000))
+    Ok(format!("{} MB", megabytes(server.pid(), "VmRSS")?))
 }

@@ -2,6 +2,7 @@
 
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use anyhow::Result;
 use remote_llm_tests::{Project, Server};
@@ -16,6 +17,8 @@ pub struct Ours {
     runtime: Handle,
     places: usize,
     earlier_copies: Vec<PathBuf>,
+    /// Users share no content, so a new one starts cold.
+    keeps_user: bool,
 }
 
 impl Ours {
@@ -24,18 +27,23 @@ impl Ours {
             context.runtime.block_on(Server::builder().variable("GATEWAY_ECHO", 1).start());
         let (project, runtime) = (Project::offline(), context.runtime.handle().clone());
         copy_tree(tree, project.root())?;
-        Ok(Self { project, server, runtime, places: 0, earlier_copies: Vec::new() })
+        Ok(Self { project, server, runtime, places: 0, earlier_copies: Vec::new(), keeps_user: false })
+    }
+
+    /// Each new place is another session of a user who has sent the tree before.
+    pub fn returning(context: &Context, tree: &Path) -> Result<Self> {
+        let mut ours = Self::start(context, tree)?;
+        ours.settle_in()?;
+        Ok(Self { keeps_user: true, ..ours })
     }
 
     pub fn session(&self) -> String {
         format!("--session=place-{}", self.places)
     }
 
-    fn exec(&mut self, address: SocketAddr, command: &[&str]) -> Result<()> {
+    pub fn exec(&mut self, address: SocketAddr, command: &[&str]) -> Command {
         self.project.set_variable("GATEWAY_URL", format!("http://{address}"));
-        let mut client =
-            self.project.command(&[&[&self.session(), "exec", "--"], command].concat());
-        run(client.as_std_mut()).map(drop)
+        self.project.command(&[&[&self.session(), "exec", "--"], command].concat()).into_std()
     }
 }
 
@@ -53,33 +61,29 @@ impl Tool for Ours {
         copies.find(|copy| !self.earlier_copies.contains(copy)).expect("the session has a copy")
     }
 
-    /// Users share no content, so a new one starts cold.
     fn start_over(&mut self) -> Result<()> {
-        self.start_second()?;
-        let name = format!("user-{}", self.places);
-        self.project
-            .set_variable("GATEWAY_TOKEN", self.runtime.block_on(self.server.add_user(&name)));
-        let state = self.project.home().join(name);
-        self.project.set_variable("XDG_STATE_HOME", state.display());
-        Ok(())
-    }
-
-    fn start_second(&mut self) -> Result<()> {
         self.places += 1;
         self.earlier_copies = self.server.copies();
+        if !self.keeps_user {
+            let name = format!("user-{}", self.places);
+            let token = self.runtime.block_on(self.server.add_user(&name));
+            self.project.set_variable("GATEWAY_TOKEN", token);
+            let state = self.project.home().join(name);
+            self.project.set_variable("XDG_STATE_HOME", state.display());
+        }
         Ok(())
     }
 
     fn upload(&mut self, route: Route) -> Result<()> {
-        self.exec(route.address, &["true"])
+        run(&mut self.exec(route.address, &["true"])).map(drop)
     }
 
     fn turn(&mut self, route: Route, command: &str) -> Result<()> {
-        self.exec(route.address, &["sh", "-c", command])
+        run(&mut self.exec(route.address, &["sh", "-c", command])).map(drop)
     }
 
-    /// A command that names git waits for the made-up commit.
+    /// git waits for the made-up commit.
     fn rest(&mut self) -> Result<()> {
-        self.exec(self.server.gateway, &["git", "diff", "--stat"])
+        run(&mut self.exec(self.server.gateway, &["git", "diff", "--stat"])).map(drop)
     }
 }
