@@ -18,8 +18,10 @@ impl Neighbour {
         let address = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?;
         let mut command = command(address)?;
         let name = command.get_program().display().to_string();
-        let child = command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn();
-        let mut neighbour = Self { address, child: child.with_context(|| format!("cannot run {name}"))? };
+        let child =
+            command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn();
+        let mut neighbour =
+            Self { address, child: child.with_context(|| format!("cannot run {name}"))? };
         while TcpStream::connect(address).is_err() {
             if let Some(status) = neighbour.child.try_wait()? {
                 bail!("{name} has ended with {status}");

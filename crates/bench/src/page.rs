@@ -21,7 +21,8 @@ pub fn write(row: &str, findings: &Findings) -> Result<()> {
 
 fn replace(page: &str, name: &str, new: impl FnOnce(&str) -> String) -> Result<String> {
     let start = format!("<!-- scripts/bench: {name} -->\n");
-    let (before, rest) = page.split_once(&start).with_context(|| format!("no {start} in {PAGE}"))?;
+    let (before, rest) =
+        page.split_once(&start).with_context(|| format!("no {start} in {PAGE}"))?;
     let (old, after) = rest.split_once(END).with_context(|| format!("no {END} after {start}"))?;
     Ok(format!("{before}{start}\n{}\n{END}{after}", new(old.trim())))
 }

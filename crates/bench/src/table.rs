@@ -19,9 +19,9 @@ impl Table {
 impl fmt::Display for Table {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         if self.lines.is_empty() {
- return Ok(());
-}
-writeln!(formatter, "| {} |", self.header.join(" | "))?;
+            return Ok(());
+        }
+        writeln!(formatter, "| {} |", self.header.join(" | "))?;
         writeln!(formatter, "|{}", "---|".repeat(self.header.len()))?;
         self.lines.iter().try_for_each(|line| writeln!(formatter, "| {} |", line.join(" | ")))
     }

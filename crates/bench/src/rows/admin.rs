@@ -45,7 +45,7 @@ pub fn measure(context: &Context) -> Result<Findings> {
 
         let (http, mut table) = (server.http(), Table::new(["Page", "First", "Median", "Slowest"]));
         let mut worst = Duration::ZERO;
-for page in PAGES {
+        for page in PAGES {
             let url = server.url_of(server.admin) + &page.replace("ID", users[0].as_str());
             let mut samples = Vec::new();
             for _ in 0..5 * usize::from(context.options.runs) {
@@ -61,16 +61,16 @@ for page in PAGES {
             let [median, slowest] =
                 [0.5, 1.0].map(|fraction| percentile(samples.clone(), fraction));
             if !page.contains(".csv") {
-worst = worst.max(slowest);
-}
-table.push(
+                worst = worst.max(slowest);
+            }
+            table.push(
                 [format!("`{page}`")].into_iter().chain([samples[0], median, slowest].map(show)),
             );
         }
         let mut findings = Findings::of(table);
-let met = worst < Duration::from_millis(100);
-findings.judge("Admin pages", "under 100 ms", format!("{} at worst", show(worst)), met);
-Ok(findings)
+        let met = worst < Duration::from_millis(100);
+        findings.judge("Admin pages", "under 100 ms", format!("{} at worst", show(worst)), met);
+        Ok(findings)
     })
 }
 

@@ -40,7 +40,10 @@ pub fn measure(context: &Context) -> Result<Findings> {
     let (provider, directory) = (start_provider()?, tempfile::tempdir()?);
     let (nginx, redis) = (start_nginx(directory.path(), provider)?, start_redis(directory.path())?);
     let with_redis = Server::builder().variable("REDIS_URL", format!("redis://{}", redis.address));
-    let gates = [Gate::open(context, provider, Server::builder())?, Gate::open(context, provider, with_redis)?];
+    let gates = [
+        Gate::open(context, provider, Server::builder())?,
+        Gate::open(context, provider, with_redis)?,
+    ];
 
     let mut routes = Vec::new();
     for (name, address, key) in [
@@ -76,7 +79,9 @@ pub fn measure(context: &Context) -> Result<Findings> {
     for (name, _, _, samples) in &routes {
         let own = figures(samples);
         let more = [0, 1].map(|index| own[index].saturating_sub(direct[index]));
-        findings.table.push([name.to_string()].into_iter().chain(own.into_iter().chain(more).map(show)));
+        findings
+            .table
+            .push([name.to_string()].into_iter().chain(own.into_iter().chain(more).map(show)));
         added.push(more);
     }
     findings.table.push(["A ping to Redis", &show(pings[0]), &show(pings[1]), "", ""]);
@@ -107,9 +112,10 @@ impl Gate {
         let (project, file) = (Project::new(&server, &token), server.directory().join("gate"));
         let script = format!("run echo $URL $KEY > {}\nwait", file.display());
         let turn = project.spawn(&["--model", "holder", "-p", &script]);
-        let gate = context.runtime.block_on(eventually("the agent's address and key", async || {
-            fs::read_to_string(&file).ok().filter(|text| text.ends_with('\n'))
-        }));
+        let gate =
+            context.runtime.block_on(eventually("the agent's address and key", async || {
+                fs::read_to_string(&file).ok().filter(|text| text.ends_with('\n'))
+            }));
         let (url, key) = gate.trim().split_once(' ').context("no key")?;
         let address = url.split('/').nth(2).context("no address")?.parse()?;
         Ok(Self { address, key: key.to_owned(), token, _turn: (turn, project), server })
@@ -235,7 +241,7 @@ fn nginx_settings(address: SocketAddr, provider: SocketAddr) -> String {
         .map(|kind| format!("{kind}_temp_path nginx-{kind};"))
         .concat();
     format!(
-"daemon off; master_process off; pid nginx.pid; events {{}}
+        "daemon off; master_process off; pid nginx.pid; events {{}}
          http {{
            {temporary} access_log off; keepalive_requests 1000000; client_body_buffer_size 1m;
            upstream provider {{ server {provider}; keepalive 4; keepalive_requests 1000000; }}

@@ -16,7 +16,8 @@ const SMOOTH_FRAME_MILLISECONDS: u64 = 50;
 pub fn measure(_: &Context) -> Result<Findings> {
     let mut cargo = Command::new("cargo");
     cargo.args(["test", "--quiet", "--locked", "--release", "--workspace", "--test", "editor"]);
-    let output = run(cargo.args(["--", "--ignored", "--nocapture"]).env("EDITOR_SUITES", "*.bench.ts"))?;
+    let output =
+        run(cargo.args(["--", "--ignored", "--nocapture"]).env("EDITOR_SUITES", "*.bench.ts"))?;
     let line = output.lines().find_map(|line| Some(line.split_once("figures: ")?.1));
     let [opening, median, worst]: [u64; 3] =
         serde_json::from_str(line.with_context(|| format!("no figures in {output}"))?)?;

@@ -21,7 +21,12 @@ pub fn measure(context: &Context) -> Result<Findings> {
         findings.table.push([name.to_owned(), format!("{cold} MB"), format!("{warm} MB")]);
         if name == "huge" {
             let most = cold.max(warm);
-            findings.judge("Client memory, huge tree", "under 150 MB", format!("{most} MB"), most < 150);
+            findings.judge(
+                "Client memory, huge tree",
+                "under 150 MB",
+                format!("{most} MB"),
+                most < 150,
+            );
         }
     }
     Ok(findings)

@@ -35,6 +35,6 @@ pub const ROWS: &[Row] = &[
         name: "admin",
         title: "Admin pages, 1,000 users and a million calls",
         measure: admin::measure,
-},
-Row { name: "editor", title: "A long chat in the editor", measure: editor::measure },
+    },
+    Row { name: "editor", title: "A long chat in the editor", measure: editor::measure },
 ];

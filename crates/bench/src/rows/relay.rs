@@ -41,7 +41,7 @@ pub fn measure(context: &Context) -> Result<Findings> {
     }
     let mut table = Table::new(["Relay", "Messages/s", "Agent to client, p50", "p99"]);
     let mut figures = Vec::new();
-for (name, _, times, delays) in targets {
+    for (name, _, times, delays) in targets {
         ensure!(delays.len() == STAMPS * times.len(), "{name} lost chunks");
         let rate = CHUNKS as f64 / percentile(times, 0.5).as_secs_f64();
         let delays = [0.5, 0.99].map(|fraction| percentile(delays.clone(), fraction));

@@ -57,8 +57,8 @@ pub fn load(context: &Context) -> Result<Findings> {
         let minutes = format!("{:.1}", started.elapsed().as_secs_f64() / 60.0);
         let chunks = run * BUSY_TURNS_PER_RUN * BUSY_SESSIONS * chunks;
         table.push([minutes, chunks.to_string(), memory(&server)?]);
-}
-Ok(Findings::of(table))
+    }
+    Ok(Findings::of(table))
 }
 
 /// From the link's return until the real client prints again.
@@ -66,7 +66,7 @@ pub fn reconnect(context: &Context) -> Result<Findings> {
     let (server, token) = start(context);
     let mut table = Table::new(["Outage", "Until events flow, median", "Worst"]);
     let mut worst = Duration::ZERO;
-for outage in [1_100, 8_300].map(Duration::from_millis) {
+    for outage in [1_100, 8_300].map(Duration::from_millis) {
         let once = async |run: u32| {
             let relay = Relay::start(server.gateway).await;
             let mut project = Project::new(&server, &token);

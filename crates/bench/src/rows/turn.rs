@@ -26,8 +26,10 @@ pub fn measure(context: &Context) -> Result<Findings> {
     };
     let cases = race.run(context)?;
     let mut findings = Findings::of(table(&cases));
-    findings.chart = Some(chart("One edit up, a command, ten files back, beside the best peer", &cases));
-    let loopback = |tree: &str| cases.iter().find(|it| it.tree == tree && it.link == Link::Loopback);
+    findings.chart =
+        Some(chart("One edit up, a command, ten files back, beside the best peer", &cases));
+    let loopback =
+        |tree: &str| cases.iter().find(|it| it.tree == tree && it.link == Link::Loopback);
     for case in &cases {
         judge_ratios(&mut findings, case);
         if let Some(near) = loopback(&case.tree).filter(|_| case.link == Link::Wan) {

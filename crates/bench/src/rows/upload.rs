@@ -31,7 +31,12 @@ pub fn measure(context: &Context) -> Result<Findings> {
             Link::Wan => ("10% faster than rsync", 1.1),
         };
         let ratio = cold.times_as_fast_as(rsync);
-        findings.judge(format!("Cold upload, {case}"), target, format!("{ratio:.2}×"), ratio >= least);
+        findings.judge(
+            format!("Cold upload, {case}"),
+            target,
+            format!("{ratio:.2}×"),
+            ratio >= least,
+        );
         if case.link == Link::Wan {
             let share = 100.0 * second.bytes as f64 / cold.bytes as f64;
             let ratio = second.times_as_fast_as(rsync);

@@ -31,9 +31,10 @@ pub fn table(cases: &[Case]) -> Table {
     let names = cases[0].ours.iter().chain(&cases[0].peers).map(|summary| summary.name);
     let mut table = Table::new(["Tree, link"].into_iter().chain(names));
     for case in cases {
-        let ours = case.ours.iter().map(|ours| {
-            format!("**{:.2}×** {ours}", ours.times_as_fast_as(case.best_peer()))
-        });
+        let ours = case
+            .ours
+            .iter()
+            .map(|ours| format!("**{:.2}×** {ours}", ours.times_as_fast_as(case.best_peer())));
         let peers = case.peers.iter().map(Summary::to_string);
         table.push([case.to_string()].into_iter().chain(ours).chain(peers));
     }

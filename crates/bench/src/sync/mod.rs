@@ -14,7 +14,6 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-
 use anyhow::{Context as _, Result, ensure};
 use clap::ValueEnum;
 use remote_llm_tests::Relay;

@@ -27,7 +27,14 @@ impl Ours {
             context.runtime.block_on(Server::builder().variable("GATEWAY_ECHO", 1).start());
         let (project, runtime) = (Project::offline(), context.runtime.handle().clone());
         copy_tree(tree, project.root())?;
-        Ok(Self { project, server, runtime, places: 0, earlier_copies: Vec::new(), keeps_user: false })
+        Ok(Self {
+            project,
+            server,
+            runtime,
+            places: 0,
+            earlier_copies: Vec::new(),
+            keeps_user: false,
+        })
     }
 
     /// Each new place is another session of a user who has sent the tree before.

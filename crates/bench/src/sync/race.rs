@@ -58,7 +58,8 @@ impl Race {
             for &link in &options.links {
                 eprintln!("Timing the {name} tree, {link:?}");
                 let mut ours = self.sample(context, &mut contenders, link)?;
-                let (peers, round_trip) = (ours.split_off(self.ours.len()), round_trip(context, link)?);
+                let (peers, round_trip) =
+                    (ours.split_off(self.ours.len()), round_trip(context, link)?);
                 cases.push(Case { tree: name.to_owned(), files, link, round_trip, ours, peers });
             }
         }
@@ -71,8 +72,10 @@ impl Race {
         contenders: &mut [Contender],
         link: Link,
     ) -> Result<Vec<Summary>> {
-        let relays: Vec<_> =
-            contenders.iter().map(|contender| link.relay(context, contender.tool.server())).collect();
+        let relays: Vec<_> = contenders
+            .iter()
+            .map(|contender| link.relay(context, contender.tool.server()))
+            .collect();
         let carried = |relay: &Option<Relay>| {
             relay.as_ref().map(Relay::traffic).map_or(0, |traffic| traffic.up + traffic.down)
         };
