@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use ignore::WalkBuilder;
 use ignore::overrides::OverrideBuilder;
+use rayon::prelude::*;
 use regex::{Regex, RegexBuilder};
 use remote_llm_protocol::Failure;
 use serde::{Deserialize, Serialize};
@@ -15,6 +16,8 @@ use super::{Outcome, load};
 
 const MAX_ENTRIES: usize = 1000;
 const MAX_RESULTS: usize = 200;
+/// These are searched side by side, while the next ones are being found.
+const FILES_AT_ONCE: usize = 256;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct List {
@@ -55,12 +58,22 @@ impl Search {
     pub(super) fn run(&self, budget: usize) -> Result<Outcome, Failure> {
         let pattern = self.pattern.as_deref().filter(|pattern| !pattern.is_empty());
         let pattern = pattern.map(|pattern| self.compile(pattern)).transpose()?;
-        let results = self.files()?.flat_map(|path| match &pattern {
+        let results_in = |path: PathBuf| match &pattern {
             Some(pattern) => matching_lines(&path, pattern),
             None => vec![path.display().to_string()],
+        };
+        let mut files = self.files()?;
+        let mut next_batch = || Vec::from_iter(files.by_ref().take(FILES_AT_ONCE));
+        let mut next = next_batch();
+        let results = std::iter::from_fn(|| {
+            let batch = Some(std::mem::take(&mut next)).filter(|batch| !batch.is_empty())?;
+            let search = || Vec::from_par_iter(batch.into_par_iter().flat_map_iter(results_in));
+            let results;
+            (next, results) = rayon::join(&mut next_batch, search);
+            Some(results)
         });
         let mut text = String::new();
-        for (count, result) in results.enumerate() {
+        for (count, result) in results.flatten().enumerate() {
             if count == MAX_RESULTS || count > 0 && text.len() + result.len() > budget {
                 text.push_str("[there are more results; narrow the search]");
                 break;

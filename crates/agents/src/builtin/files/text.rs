@@ -30,9 +30,12 @@ impl Text {
             Err(error) => (error.into_bytes().into_iter().map(char::from).collect(), true),
         };
         let body = original.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&original);
-        let carriage_returns =
-            body.match_indices("\r\n").enumerate().map(|(removed, (at, _))| at - removed).collect();
-        let (view, mark_length) = (body.replace("\r\n", "\n"), original.len() - body.len());
+        let endings = memchr::memmem::find_iter(body.as_bytes(), "\r\n");
+        let carriage_returns: Vec<_> =
+            endings.enumerate().map(|(removed, at)| at - removed).collect();
+        let view =
+            if carriage_returns.is_empty() { body.into() } else { body.replace("\r\n", "\n") };
+        let mark_length = original.len() - body.len();
         Some(Self { original, view, carriage_returns, mark_length, latin_1 })
     }
 
