@@ -31,31 +31,38 @@ pub(super) fn channel() -> (Events, Body) {
 }
 
 pub(super) async fn events(
+    mut chunk: reqwest::Result<Option<Bytes>>,
     mut response: reqwest::Response,
     tally: &mut Tally,
     key: Option<&Secret>,
     events: Events,
 ) {
     let mut unfinished = BytesMut::new();
-    while unfinished.len() <= MAX_BODY_BYTES {
-        let chunk = tokio::select! {
-            biased;
-            chunk = response.chunk() => chunk,
-            () = events.closed() => return,
-        };
-        let Ok(chunk) = chunk else { return };
-        let Some(chunk) = chunk else {
-            if !unfinished.is_empty() {
-                let _ = events.send(Some(inspect(unfinished.freeze(), tally, key))).await;
-            }
-            let _ = events.send(None).await;
-            return;
-        };
-        if let Some(lines) = whole_lines(&mut unfinished, chunk)
+    let mut is_first = true;
+    while let Ok(Some(bytes)) = chunk {
+        if let Some(lines) = whole_lines(&mut unfinished, bytes)
             && events.send(Some(inspect(lines, tally, key))).await.is_err()
         {
             return;
         }
+        if unfinished.len() > MAX_BODY_BYTES {
+            return;
+        }
+        if std::mem::take(&mut is_first) {
+            // Lets this thread write it out, which is quicker than waking another to do so.
+            tokio::task::yield_now().await;
+        }
+        chunk = tokio::select! {
+            biased;
+            chunk = response.chunk() => chunk,
+            () = events.closed() => return,
+        };
+    }
+    if chunk.is_ok() {
+        if !unfinished.is_empty() {
+            let _ = events.send(Some(inspect(unfinished.freeze(), tally, key))).await;
+        }
+        let _ = events.send(None).await;
     }
 }
 

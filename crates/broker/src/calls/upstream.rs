@@ -53,7 +53,7 @@ impl ProviderCall {
         ending: &mut Ending,
     ) -> Result<(), Refusal> {
         let (cut, estimate) = (&self.turn.cut, outgoing.estimate);
-        let (response, key) = caller.wait(cut, self.send(outgoing, ending)).await??;
+        let (mut response, key) = caller.wait(cut, self.send(outgoing, ending)).await??;
         let (key, status) = (key.as_ref(), response.status());
         let headers = select(response.headers(), &RESPONSE_HEADERS);
         let answer = |mut response: Response<Body>, caller: &mut Caller| {
@@ -68,9 +68,11 @@ impl ProviderCall {
         let mut tally = Tally::new(self.route.wire);
         let content_type = response.headers().get(header::CONTENT_TYPE);
         if content_type.is_some_and(|value| value.as_bytes().starts_with(b"text/event-stream")) {
+            // The head is of no use alone, and goes out in one write with the first event.
+            let first = caller.wait(cut, response.chunk()).await?;
             let (events, body) = relay::channel();
             answer(typed(body, "text/event-stream"), caller);
-            cut.run_until_cancelled(relay::events(response, &mut tally, key, events)).await;
+            cut.run_until_cancelled(relay::events(first, response, &mut tally, key, events)).await;
         } else {
             let body = caller.wait(cut, read(response, MAX_BODY_BYTES)).await?;
             let body = body.map_err(|error| self.unreachable(&error))?;

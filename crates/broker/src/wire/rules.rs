@@ -125,7 +125,7 @@ impl Wire {
                 Self::Responses | Self::Chat => {
                     let nested = member.raw().starts_with('{') && lists(self.rules().nested, name);
                     let is_url = ["url", "image_url", "file_url", "video_url", "audio_url"];
-                    let holds_url = || member.raw().contains(':') && same_name(name, "file_data");
+                    let holds_url = || same_name(name, "file_data") && member.raw().contains(':');
                     (!inline && !nested && (is_among(name, &is_url) || holds_url()))
                         .then_some(FETCHED)?
                 }

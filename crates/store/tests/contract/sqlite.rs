@@ -46,3 +46,18 @@ async fn a_file_that_is_not_ours_to_use_is_left_alone() {
         assert_eq!(fs::read(path(name)).unwrap(), before);
     }
 }
+
+#[tokio::test]
+async fn a_write_waits_for_another_process_and_holds_up_nothing_else() {
+    let fixture = Fixture::sqlite().await;
+    let user = fixture.user("ann", None).await;
+    let other = Connection::open(fixture.directory.path().join("data/store.db")).unwrap();
+    other.execute_batch("BEGIN IMMEDIATE").unwrap();
+    let model = "gpt".parse().unwrap();
+    let mut write = std::pin::pin!(fixture.store.remember_model(&user, &model));
+    assert!(futures_util::poll!(&mut write).is_pending());
+    assert!(fixture.store.user(&user).await.unwrap().is_some());
+    other.execute_batch("COMMIT").unwrap();
+    write.await.unwrap();
+    assert_eq!(fixture.other.user(&user).await.unwrap().unwrap().last_model, Some(model.clone()));
+}

@@ -13,7 +13,10 @@ use rusqlite::{Connection, TransactionBehavior};
 const MIGRATIONS: [&str; 1] = [include_str!("schema.sql")];
 
 /// "RLLM", which tells our files from other programs'.
-const APPLICATION_ID: i32 = 0x524c_4c4d;
+pub const APPLICATION_ID: i32 = 0x524c_4c4d;
+
+/// How long a write waits for that of another process.
+pub const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Makes the file if it is missing, private, and brings its schema up to date.
 pub fn prepare(path: &Path) -> Result<(), Failure> {
@@ -44,7 +47,7 @@ pub fn prepare(path: &Path) -> Result<(), Failure> {
 pub fn connect(path: &Path) -> Result<Connection, Failure> {
     let attempt = || {
         let connection = Connection::open(path)?;
-        connection.busy_timeout(Duration::from_secs(10))?;
+        connection.busy_timeout(BUSY_TIMEOUT)?;
         connection.set_prepared_statement_cache_capacity(32);
         // The flushing thread checkpoints. A commit only does when writes outrun that thread.
         connection.execute_batch(

@@ -10,10 +10,10 @@ use rusqlite::Connection;
 /// A power cut loses at most this much.
 const SYNC_INTERVAL: Duration = Duration::from_secs(1);
 
-/// The first commit after a checkpoint starts the log anew, and does wait for the disk. So
-/// checkpoints are rare: after this long, or once the log has this many pages.
+/// The first commit after a checkpoint starts the log anew, and others wait while it waits for the
+/// disk. So checkpoints are rare: after this long, or once the log has this many pages.
 const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(30);
-const CHECKPOINT_PAGES: i64 = 8192;
+const CHECKPOINT_PAGES: i64 = 1024;
 
 /// Runs until `owner` is dropped.
 pub fn run<T>(connection: &Connection, owner: &Weak<T>) {
@@ -39,6 +39,11 @@ fn flush(connection: &Connection, last_checkpoint: &mut Instant) -> Result<(), B
     File::open(format!("{path}-wal"))?.sync_data()?;
     if logged >= CHECKPOINT_PAGES || last_checkpoint.elapsed() >= CHECKPOINT_INTERVAL {
         checkpoint("PASSIVE")?;
+        // A write that changes nothing lets this thread make that first commit. It takes one page,
+        // and a log with no more than that belongs to an idle store.
+        if logged > 1 {
+            connection.pragma_update(None, "application_id", super::file::APPLICATION_ID)?;
+        }
         *last_checkpoint = Instant::now();
     }
     Ok(())
