@@ -1,6 +1,7 @@
 //! Selects, scans, packs, reconciles and applies files, on both ends. Everything here blocks, and
 //! nothing knows of a network.
 
+pub mod allocator;
 pub mod chunk;
 #[cfg(target_os = "linux")]
 pub mod content;

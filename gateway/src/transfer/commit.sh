@@ -20,9 +20,7 @@ else
   echo whole
   rm -rf "$GIT_DIR"
   git init --quiet --template= --object-format=sha1 --initial-branch=main
-  git config user.name agent
-  git config user.email agent@invalid
-  git config gc.auto 0
+  printf '[user]\nname = agent\nemail = agent@invalid\n[gc]\nauto = 0\n' >>"$GIT_DIR/config"
   # The commit holds bytes as the developer's checkout has them, already converted.
   mkdir "$GIT_DIR/info"
   echo '* -text -filter -ident !working-tree-encoding' >"$GIT_DIR/info/attributes"

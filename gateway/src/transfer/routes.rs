@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::body::Body;
+use axum::body::{Body, HttpBody};
 use axum::http::StatusCode;
 use axum::routing::{get, post};
 use axum::{Json, Router};
@@ -46,7 +46,8 @@ async fn add_chunk(CopyOf(copy): CopyOf, body: Body) -> Result<StatusCode, ApiEr
     let store = with_store(&copy, |store| Ok(store.clone())).await?;
     let (_receiving, most_bytes) = (store.receiving(), store.most_chunk_bytes());
     let _turn = copy.0.slot.chunks.acquire().await;
-    let (mut pieces, mut chunk) = (body.into_data_stream(), Vec::new());
+    let mut chunk = Vec::with_capacity(most_bytes.min(body.size_hint().lower() as usize));
+    let mut pieces = body.into_data_stream();
     let cut = || Failure::new(FailureKind::Unavailable, "a chunk was cut off");
     while let Some(piece) = tokio::time::timeout(SILENCE, pieces.next()).await.map_err(|_| cut())? {
         chunk.extend_from_slice(&piece.map_err(|_| cut())?);

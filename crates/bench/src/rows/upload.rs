@@ -5,7 +5,7 @@ use anyhow::Result;
 
 use crate::Context;
 use crate::findings::Findings;
-use crate::sync::{Link, Ours, Peer, Race, Stage, chart, table};
+use crate::sync::{Link, Ours, Peer, Race, Stage, chart, shell, table};
 
 pub fn measure(context: &Context) -> Result<Findings> {
     let race = Race {
@@ -16,7 +16,11 @@ pub fn measure(context: &Context) -> Result<Findings> {
             ("second session", |context, tree| Ok(Box::new(Ours::returning(context, tree)?))),
         ],
         peers: &[Peer::Rsync, Peer::Rsync9, Peer::Git, Peer::Unison],
-        before: |contender| contender.tool.start_over(),
+        before: |contender| {
+            contender.tool.start_over()?;
+            // A tree that has waited its turn may have left the page cache.
+            shell(&contender.tool.local(), "tar -c . | cat >/dev/null")
+        },
         timed: |contender, route| contender.tool.upload(route),
     };
     let cases = race.run(context)?;

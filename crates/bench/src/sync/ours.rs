@@ -3,6 +3,7 @@
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use remote_llm_tests::{Project, Server};
@@ -89,8 +90,14 @@ impl Tool for Ours {
         run(&mut self.exec(route.address, &["sh", "-c", command])).map(drop)
     }
 
-    /// git waits for the made-up commit.
+    /// git waits for the made-up commit. The server flushes a copy five seconds after a turn, and
+    /// with it whatever the next tool is writing, which matters if the tree is large.
     fn rest(&mut self) -> Result<()> {
-        run(&mut self.exec(self.server.gateway, &["git", "diff", "--stat"])).map(drop)
+        let started = Instant::now();
+        run(&mut self.exec(self.server.gateway, &["git", "diff", "--stat"]))?;
+        if started.elapsed() > Duration::from_millis(500) {
+            std::thread::sleep(Duration::from_millis(5200));
+        }
+        Ok(())
     }
 }

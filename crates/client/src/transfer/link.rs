@@ -1,7 +1,7 @@
 //! A session's sync routes.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicI32, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
@@ -19,24 +19,34 @@ const SILENCE: Duration = Duration::from_secs(60);
 pub struct Link {
     pub session: SessionId,
     http: Http,
-    level: Arc<AtomicI32>,
+    /// The bytes a second of the quickest chunk so far, which the link carries at least.
+    speed: Arc<AtomicU64>,
 }
 
 impl Link {
     pub fn new(http: Http, session: SessionId) -> Self {
-        Self { session, http, level: Arc::new(chunk::USUAL_LEVEL.into()) }
+        Self { session, http, speed: Arc::default() }
     }
 
-    /// The compression level that suits the link, as the last chunk found it.
+    /// The highest compression level at which two cores still pack faster than the link sends.
     pub fn level(&self) -> i32 {
-        self.level.load(Ordering::Relaxed)
+        match self.speed.load(Ordering::Relaxed) {
+            0 => chunk::USUAL_LEVEL,
+            1..10_000_000 => 9,
+            10_000_000..20_000_000 => 6,
+            20_000_000..40_000_000 => 3,
+            40_000_000..60_000_000 => 1,
+            60_000_000..125_000_000 => -3,
+            // Past a gigabit, sending a byte is cheaper than looking hard for its like.
+            _ => -1000,
+        }
     }
 
     pub async fn send_chunk(&self, chunk: Vec<u8>) -> Result<(), Failure> {
         let (started, bytes) = (Instant::now(), chunk.len());
         self.http.send(self.request(Method::POST, "chunks").body(chunk)).await?;
-        let level = level_for(bytes as f64 / started.elapsed().as_secs_f64());
-        self.level.store(level, Ordering::Relaxed);
+        let speed = bytes as f64 / started.elapsed().as_secs_f64();
+        self.speed.fetch_max(speed as u64, Ordering::Relaxed);
         Ok(())
     }
 
@@ -75,16 +85,5 @@ impl Link {
 
     fn request(&self, method: Method, route: &str) -> RequestBuilder {
         self.http.request(method, &format!("/v1/sessions/{}/sync/{route}", self.session))
-    }
-}
-
-/// The highest level at which one core still packs faster than one connection sends.
-fn level_for(bytes_per_second: f64) -> i32 {
-    match bytes_per_second / 1e6 {
-        ..5.0 => 9,
-        ..10.0 => 6,
-        ..20.0 => 3,
-        ..40.0 => 1,
-        _ => -3,
     }
 }

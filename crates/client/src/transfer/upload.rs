@@ -10,6 +10,7 @@ use remote_llm_protocol::files::{ContentHash, Edit, Entry};
 use remote_llm_protocol::{Failure, random_hex};
 use remote_llm_sync::chunk::{self, Packer};
 use remote_llm_sync::folder::{Folder, Reader};
+use tokio::sync::Semaphore;
 
 use super::blocking;
 use super::early::{EarlySenders, Fresh};
@@ -17,6 +18,8 @@ use super::link::Link;
 
 /// Enough that the link stays full while some are being packed.
 const CHUNKS_AT_ONCE: usize = 4;
+/// Bounds the memory of a run of large files. One that is larger goes alone.
+const BYTES_AT_ONCE: u32 = 24 << 20;
 const QUICK_CHUNK_BYTES: usize = 1 << 20;
 const LEAST_CHUNK_BYTES: usize = 256 << 10;
 
@@ -141,9 +144,11 @@ impl Upload {
             };
             (total as usize / (2 * CHUNKS_AT_ONCE)).clamp(LEAST_CHUNK_BYTES, most)
         };
+        let room = &Semaphore::new(BYTES_AT_ONCE as usize);
         let sending =
             stream::iter(batches(wanted, chunk_bytes, bytes_of)).map(|batch| async move {
                 let (plan, bytes) = (self.0.clone(), batch.iter().map(bytes_of).sum::<u64>());
+                let _room = room.acquire_many(bytes.min(BYTES_AT_ONCE.into()) as u32).await;
                 let (chunk, whole) = blocking(move || plan.pack(&batch)).await;
                 self.0.link.send_chunk(chunk).await?;
                 progress(done.fetch_add(bytes, Ordering::Relaxed) + bytes, total);

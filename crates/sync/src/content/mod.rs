@@ -31,6 +31,8 @@ pub struct ContentStore {
     most_bytes: u64,
     index: Mutex<Index>,
     arrival: Condvar,
+    /// A copy has taken a recent pack.
+    taken: Condvar,
 }
 
 #[derive(Default)]
@@ -57,8 +59,9 @@ struct Pack {
 impl ContentStore {
     /// Uploads are refused once the packs take `most_bytes`.
     pub fn open(directory: &Path, caps: Caps, most_bytes: u64) -> Result<Self, Failure> {
-        let (index, arrival) = Default::default();
-        let store = Self { directory: directory.to_owned(), caps, most_bytes, index, arrival };
+        let (index, arrival, taken) = Default::default();
+        let store =
+            Self { directory: directory.to_owned(), caps, most_bytes, index, arrival, taken };
         store.reload(&mut store.index.lock()).map_err(|error| store_failure(&error))?;
         Ok(store)
     }
@@ -78,7 +81,7 @@ impl ContentStore {
             return Err(Failure::other(message)
                 .hint("delete old sessions (`remote-llm sessions`), or ask your admin for more"));
         }
-        drop(index);
+        self.keep_pace(index);
         let unpacked = Unpacked::new(chunk, self.most_chunk_bytes())
             .map_err(|error| Failure::invalid(format!("a chunk is refused: {error}")))?;
         let hashes: Vec<_> = unpacked.contents().map(|(hash, _)| hash).collect();
@@ -182,12 +185,8 @@ impl ContentStore {
         let mut index = self.index.lock();
         let pack = Pack { file, bytes, contents: hashes.len(), promised: SystemTime::now() };
         let serial = index.insert(pack, hashes);
-        if let Some(unpacked) = unpacked.filter(|_| index.waiting > 0) {
-            let kept: usize = index.recent.iter().map(|(_, unpacked)| unpacked.bytes()).sum();
-            if kept < wait::MOST_RECENT_BYTES {
-                index.recent.push((serial, unpacked));
-            }
-        }
+        let is_wanted = index.waiting > 0 && index.recent_bytes() < wait::MOST_RECENT_BYTES;
+        index.recent.extend(unpacked.filter(|_| is_wanted).map(|unpacked| (serial, unpacked)));
         self.arrival.notify_all();
         Ok(())
     }
@@ -196,7 +195,8 @@ impl ContentStore {
     fn unpack(&self, serial: u64) -> Result<Option<Unpacked>, Failure> {
         let mut index = self.index.lock();
         if let Some(at) = index.recent.iter().position(|(recent, _)| *recent == serial) {
-            return Ok(Some(index.recent.swap_remove(at).1));
+            self.taken.notify_one();
+            return Ok(Some(index.recent.remove(at).1));
         }
         let Some(path) = index.packs.get(&serial).map(|pack| pack.file.clone()) else {
             return Ok(None);

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use parking_lot::MutexGuard;
 use rayon::prelude::*;
 use remote_llm_protocol::Failure;
 use remote_llm_protocol::files::ContentHash;
@@ -13,6 +14,9 @@ use super::{ContentStore, Index};
 use crate::chunk::Unpacked;
 
 pub(super) const MOST_RECENT_BYTES: usize = 48 << 20;
+/// While this much waits for a copy, further chunks are held back, each for at most this long.
+const AMPLE_BYTES: usize = 8 << 20;
+const LONGEST_HOLD: Duration = Duration::from_millis(200);
 /// One pack spans too few directories to keep every core writing.
 const PACKS_AT_ONCE: usize = 8;
 /// How long a copy waits while no chunk is on its way.
@@ -67,17 +71,24 @@ impl ContentStore {
         self.arrival.notify_all();
     }
 
+    /// A pack that arrives far ahead of the writing would have to be read and hashed again.
+    pub(super) fn keep_pace(&self, mut index: MutexGuard<Index>) {
+        let is_ahead = |index: &mut Index| index.recent_bytes() >= AMPLE_BYTES;
+        self.taken.wait_while_for(&mut index, is_ahead, LONGEST_HOLD);
+    }
+
     /// Gives each wanted content to `take` once, in batches. Says whether all of it came.
     pub(crate) fn receive(
         &self,
         mut wanted: HashSet<ContentHash>,
         patience: &Patience,
-        mut take: impl FnMut(Vec<(ContentHash, &[u8])>) -> Result<(), Failure>,
+        mut take: impl FnMut(Vec<(ContentHash, &[u8])>) -> Result<(), Failure> + Send,
     ) -> Result<bool, Failure> {
         let _waiting = Waiting::new(self);
         let index = self.index.lock();
         let (mut serials, mut seen) = (index.holders_of(wanted.iter().copied()), index.next_serial);
         drop(index);
+        let mut ready: Vec<Unpacked> = Vec::new();
         while !wanted.is_empty() {
             // What is in memory goes first, to make room for what comes next.
             let index = self.index.lock();
@@ -88,17 +99,20 @@ impl ContentStore {
             batch.extend(
                 std::iter::from_fn(|| serials.pop_first()).take(PACKS_AT_ONCE - batch.len()),
             );
+            let is_idle = batch.is_empty() && ready.is_empty();
             if patience.ended.load(Ordering::Relaxed)
-                || batch.is_empty() && !self.wait_for_arrival(seen, patience)
+                || is_idle && !self.wait_for_arrival(seen, patience)
             {
                 return Ok(false);
             }
-            let packs = batch.into_par_iter().map(|serial| self.unpack(serial));
-            let Some(packs) = packs.collect::<Result<Option<Vec<_>>, _>>()? else {
-                return Ok(false);
-            };
-            let contents = packs.iter().flat_map(Unpacked::contents);
-            take(contents.filter(|(hash, _)| wanted.remove(hash)).collect())?;
+            let contents = ready.iter().flat_map(Unpacked::contents);
+            let contents = contents.filter(|(hash, _)| wanted.remove(hash)).collect();
+            // Unpacking fills the gaps that a large directory leaves in the writing.
+            let unpack = batch.into_par_iter().map(|serial| self.unpack(serial));
+            let (taken, next) =
+                rayon::join(|| take(contents), || unpack.collect::<Result<Option<_>, _>>());
+            let Some(next) = taken.and(next)? else { return Ok(wanted.is_empty()) };
+            ready = next;
         }
         Ok(true)
     }
@@ -133,6 +147,10 @@ impl ContentStore {
 }
 
 impl Index {
+    pub(super) fn recent_bytes(&self) -> usize {
+        self.recent.iter().map(|(_, unpacked)| unpacked.bytes()).sum()
+    }
+
     fn arrivals_since(&self, seen: &mut u64) -> impl Iterator<Item = u64> {
         let first = std::mem::replace(seen, self.next_serial);
         self.packs.range(first..).map(|(serial, _)| *serial)
@@ -154,6 +172,7 @@ impl Drop for Waiting<'_> {
         index.waiting -= 1;
         if index.waiting == 0 {
             index.recent.clear();
+            self.0.taken.notify_all();
         }
     }
 }

@@ -51,21 +51,26 @@ impl Repository {
     pub fn read(root: &Path, directory: &str, started: SystemTime) -> io::Result<Option<Self>> {
         let here = root.join(directory);
         let ask = ["rev-parse", "--absolute-git-dir", "--git-common-dir", "--show-prefix"];
-        let places = match git::text(&here, &ask) {
+        let head = || {
+            let reference = git::text(&here, &["symbolic-ref", "-q", "HEAD"]);
+            (reference, git::text(&here, &["rev-parse", "-q", "--verify", "HEAD"]))
+        };
+        let ((index, places), (settings, (reference, commit))) = rayon::join(
+            || {
+                rayon::join(
+                    || git::run(&here, &["ls-files", "--stage", "-z"], &[]),
+                    || git::text(&here, &ask),
+                )
+            },
+            || rayon::join(|| Settings::read(&here), head),
+        );
+        let places = match places {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
             places => places?,
         };
         let mut places = places.split('\n');
         let mut place = || places.next().unwrap_or_default();
         let (own, common, prefix) = (here.join(place()), here.join(place()), place().to_owned());
-        let (index, (settings, (reference, commit))) = rayon::join(
-            || git::run(&here, &["ls-files", "--stage", "-z"], &[]),
-            || {
-                let reference = git::text(&here, &["symbolic-ref", "-q", "HEAD"]);
-                let commit = git::text(&here, &["rev-parse", "-q", "--verify", "HEAD"]);
-                (Settings::read(&here), (reference, commit))
-            },
-        );
         let (index, settings, reference, commit) = (index?, settings?, reference?, commit?);
         if !prefix.is_empty() && (index.is_empty() || !directory.is_empty()) {
             return Ok(None);
