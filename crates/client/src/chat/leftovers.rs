@@ -27,8 +27,8 @@ impl Leftovers {
             }
             match self.one(&session, &chat, true).await {
                 Ok(collected) => events.extend(collected),
-                Err(mut failure) => {
-                    failure.message.insert_str(0, "cannot fetch the changes of an earlier turn: ");
+                Err(failure) => {
+                    let failure = failure.context("cannot fetch the changes of an earlier turn");
                     events.push(ChatEvent::Warning(failure));
                 }
             }

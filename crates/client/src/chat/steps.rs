@@ -270,8 +270,8 @@ async fn upload_with_progress(
     Done::Uploaded(persistence.run(|| upload.run(progress)).await)
 }
 
-fn not_fetched(mut failure: Failure) -> Failure {
-    failure.message.insert_str(0, "the turn's changes have not come back: ");
+fn not_fetched(failure: Failure) -> Failure {
+    let mut failure = failure.context("the turn's changes have not come back");
     failure
         .hint
         .get_or_insert_with(|| "the server keeps them, and the next run fetches them".into());
