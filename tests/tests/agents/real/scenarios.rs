@@ -76,7 +76,8 @@ pub async fn a_pin_survives_the_model_command_and_a_spent_limit_ends_the_turn(se
     let metrics = setting.server.get("", "/metrics").await.1;
     let counts = metrics.as_str().unwrap().lines().filter(|line| line.contains("limit_spent"));
     let refusals = counts.map(|line| line.rsplit(' ').next().unwrap().parse::<u32>().unwrap());
-    assert_eq!(refusals.sum::<u32>(), 1);
+    let refusals: u32 = refusals.sum();
+    assert!(matches!(refusals, 1 | 2), "{refusals}: only a title's call may be refused beside it");
     assert!(ended.stderr.contains("token limit"), "{ended:?}");
     assert_eq!(setting.project.read("kept.txt"), "before the limit\n");
 }
