@@ -26,7 +26,9 @@ else
   echo '* -text -filter -ident !working-tree-encoding' >"$GIT_DIR/info/attributes"
 fi
 
-# Storing objects without compression or deltas is several times faster.
+# Storing objects without compression or deltas is several times faster. The padding spares
+# glibc growing and shrinking the heap for each of them.
+export MALLOC_TOP_PAD_=4194304
 git -c core.compression=0 -c core.fsync=none -c core.bigFileThreshold=1 \
   fast-import --quiet --force --done
 git for-each-ref --format='delete %(refname)' refs/heads | git update-ref --stdin

@@ -1,15 +1,17 @@
 //! A session's sync routes.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
+use parking_lot::Mutex;
 use remote_llm_protocol::files::{ContentHash, CopyFile, Missing, RelativePath};
 use remote_llm_protocol::{Failure, FailureKind, SessionId};
-use remote_llm_sync::chunk;
+
 use reqwest::{Method, RequestBuilder, Response};
 
+use super::speed::Speed;
 use crate::Http;
 
 /// A download that brings nothing for this long has lost its link.
@@ -19,8 +21,7 @@ const SILENCE: Duration = Duration::from_secs(60);
 pub struct Link {
     pub session: SessionId,
     http: Http,
-    /// The bytes a second of the quickest chunk so far, which the link carries at least.
-    speed: Arc<AtomicU64>,
+    speed: Arc<Mutex<Speed>>,
 }
 
 impl Link {
@@ -28,25 +29,14 @@ impl Link {
         Self { session, http, speed: Arc::default() }
     }
 
-    /// The highest compression level at which two cores still pack faster than the link sends.
     pub fn level(&self) -> i32 {
-        match self.speed.load(Ordering::Relaxed) {
-            0 => chunk::USUAL_LEVEL,
-            1..10_000_000 => 9,
-            10_000_000..20_000_000 => 6,
-            20_000_000..40_000_000 => 3,
-            40_000_000..60_000_000 => 1,
-            60_000_000..125_000_000 => -3,
-            // Past a gigabit, sending a byte is cheaper than looking hard for its like.
-            _ => -1000,
-        }
+        self.speed.lock().level()
     }
 
     pub async fn send_chunk(&self, chunk: Vec<u8>) -> Result<(), Failure> {
         let (started, bytes) = (Instant::now(), chunk.len());
         self.http.send(self.request(Method::POST, "chunks").body(chunk)).await?;
-        let speed = bytes as f64 / started.elapsed().as_secs_f64();
-        self.speed.fetch_max(speed as u64, Ordering::Relaxed);
+        self.speed.lock().note(bytes, started.elapsed());
         Ok(())
     }
 

@@ -8,6 +8,7 @@ mod early;
 mod link;
 mod request;
 mod settle;
+mod speed;
 mod state;
 mod upload;
 
