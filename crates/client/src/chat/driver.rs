@@ -9,7 +9,6 @@ use remote_llm_protocol::{ChatId, Failure, SessionId, TurnId, acp};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
-use super::bookmark::Bookmark;
 use super::frames::{self, Incoming};
 use super::link::{Link, LinkEvent};
 use super::steps::Done;
@@ -40,7 +39,6 @@ pub struct Driver {
     pub work: JoinSet<Done>,
     /// The settings are sent until the gateway has stored the chat with them.
     open: OpenChat,
-    bookmark: Bookmark,
     me: Option<Me>,
     /// The requests that the face has seen, each with our answer once there is one.
     permissions: HashMap<String, Option<String>>,
@@ -98,7 +96,6 @@ impl Driver {
             reopening,
             was_opened: false,
             work: JoinSet::new(),
-            bookmark: Bookmark::default(),
             me: None,
             permissions: HashMap::new(),
             option_changes: VecDeque::new(),
@@ -132,7 +129,7 @@ impl Driver {
     pub fn move_to_sibling(&mut self) -> Result<(), Failure> {
         let (session, claim) = self.project.claim_first(self.siblings.iter_mut().flatten())?;
         self.link = Link::new(self.http.clone(), session.clone(), self.options.give_up_after);
-        (self.session, self.claim, self.bookmark) = (session, Some(claim), Bookmark::default());
+        (self.session, self.claim, self.open.after) = (session, Some(claim), None);
         Ok(())
     }
 
@@ -178,7 +175,6 @@ impl Driver {
 
     /// One flight, on the first socket and on every later one.
     fn greet(&mut self) {
-        self.open.after = self.bookmark.resume();
         self.link.send(frames::initialize(&self.hello));
         self.link.send(match self.reopening {
             Some(history) => frames::open_existing(&self.chat, history, &self.open),
@@ -222,13 +218,14 @@ impl Driver {
     }
 
     async fn opened(&mut self, opened: ChatOpened, options: Vec<acp::SessionConfigOption>) {
-        if self.bookmark.opened(opened.last_event) {
+        if opened.last_event == 0 && self.open.after.is_some_and(|after| after > 0) {
             let lost = Failure::other("the server has lost this chat's history");
             self.emit(ChatEvent::Warning(
                 lost.hint("the agent starts afresh; your files are untouched"),
             ))
             .await;
         }
+        self.open.after = Some(opened.last_event);
         self.note_settings(&options);
         if self.reopening.take().is_some() {
             self.stored();
@@ -241,7 +238,7 @@ impl Driver {
     }
 
     fn saw(&mut self, number: Option<u64>) {
-        self.bookmark.saw(number);
+        self.open.after = number.or(self.open.after);
         self.link.made_progress();
     }
 

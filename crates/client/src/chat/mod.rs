@@ -1,7 +1,6 @@
 //! One chat, driven by a task of its own. A face sends it commands through [`Chat`] and shows the
 //! [`ChatEvent`]s that come back. Connecting, reconnecting, sync and write-back happen behind that.
 
-mod bookmark;
 mod deletion;
 mod driver;
 mod event;
