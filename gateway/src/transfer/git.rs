@@ -6,6 +6,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::Duration;
 
 use remote_llm_protocol::Failure;
 use remote_llm_sandbox::{Command, Process, Sandbox};
@@ -22,6 +23,8 @@ const SCRIPT: &str = include_str!("commit.sh");
 const REPOSITORY: &str = ".remote-llm/git";
 /// So that a commit which cannot be made does not burden every turn.
 const MOST_ATTEMPTS: u32 = 3;
+/// A script's pipes close a moment before its sandbox is known to have ended.
+const SANDBOX_ENDING: Duration = Duration::from_millis(250);
 
 /// The last attempt at a commit.
 pub(super) struct Attempt {
@@ -46,7 +49,7 @@ impl SessionCopy {
         // A cancelled turn must not leave the script half started.
         let starting = tokio::spawn(async move {
             if let Err(failure) = copy.start_commit(&sandbox).await {
-                report(&sandbox, &failure);
+                report(&sandbox, &failure).await;
             }
             copy.0.git.lock().await.as_ref().map(|attempt| attempt.over.clone())
         });
@@ -78,8 +81,11 @@ impl SessionCopy {
         tokio::spawn(async move {
             let _over = attempt.over.drop_guard_ref();
             let made = async { import?.finish(&sandbox).await };
-            let failed = made.await.is_err_and(|failure| report(&sandbox, &failure));
-            attempt.failures.fetch_add(failed.into(), Ordering::Relaxed);
+            if let Err(failure) = made.await {
+                attempt
+                    .failures
+                    .fetch_add(report(&sandbox, &failure).await.into(), Ordering::Relaxed);
+            }
         });
         Ok(())
     }
@@ -117,8 +123,8 @@ impl Import {
 }
 
 /// Says whether the failure counts. If the sandbox has ended, the next turn simply starts again.
-fn report(sandbox: &Sandbox, failure: &Failure) -> bool {
-    let counts = sandbox.is_alive();
+async fn report(sandbox: &Sandbox, failure: &Failure) -> bool {
+    let counts = tokio::time::timeout(SANDBOX_ENDING, sandbox.failed()).await.is_err();
     if counts {
         tracing::warn!(error = %failure.message, "cannot make the commit in a copy");
     }

@@ -26,8 +26,10 @@ const ODD_TREES: [(&str, &str); 3] = [
         "echo out > .gitignore; mkdir out; seq 50000 | split -a 4 -l 1 - out/",
     ),
 ];
-const LINES: [&str; 11] = [
+const LINES: [&str; 13] = [
+    "First `exec --no-sync`",
     "First `exec`",
+    "First `git status` in the copy",
     "`exec` that makes 100 files",
     "`diff`",
     "`undo`",
@@ -58,7 +60,7 @@ pub fn measure(context: &Context) -> Result<Findings> {
     Ok(Findings::of(table))
 }
 
-/// The time of each of [`LINES`]. All but the first are medians.
+/// The time of each of [`LINES`]. All but the first three are medians.
 fn column(context: &Context, fill: impl Fn(&Project) -> Result<()>) -> Result<Vec<Duration>> {
     let server = context.runtime.block_on(Server::builder().scripted_agent().start());
     let token = context.runtime.block_on(server.add_user("ann"));
@@ -67,8 +69,12 @@ fn column(context: &Context, fill: impl Fn(&Project) -> Result<()>) -> Result<Ve
     shell(project.root(), "sync")?;
     let client = |arguments: &[&str]| run(project.command(arguments).as_std_mut());
     let call = |arguments: &[&str]| client(arguments).map(drop);
-    let first = time(|| call(&["exec", "--", "true"]))?.wall;
-    call(&["exec", "--", "git", "status"])?;
+    let first = |arguments: &[&str]| time(|| call(arguments)).map(|sample| sample.wall);
+    let firsts = [
+        first(&["--session=empty", "--no-sync", "exec", "--", "true"])?,
+        first(&["exec", "--", "true"])?,
+        first(&["exec", "--", "git", "status"])?,
+    ];
 
     let message = |kind| {
         format!(
@@ -99,7 +105,7 @@ fn column(context: &Context, fill: impl Fn(&Project) -> Result<()>) -> Result<Ve
         ensure!(status == 200, "{body}");
         Ok(())
     };
-    let steps: [&dyn Fn() -> Result<()>; LINES.len() - 1] = [
+    let steps: [&dyn Fn() -> Result<()>; LINES.len() - 3] = [
         &|| call(&["exec", "--", "sh", "-c", "mkdir made && seq 10000 | split -l 100 - made/"]),
         &|| call(&["diff"]),
         &|| call(&["undo", "--force"]),
@@ -118,7 +124,7 @@ fn column(context: &Context, fill: impl Fn(&Project) -> Result<()>) -> Result<Ve
             samples.push(time(step)?.wall);
         }
     }
-    Ok([first].into_iter().chain(samples.into_iter().map(|it| percentile(it, 0.5))).collect())
+    Ok(firsts.into_iter().chain(samples.into_iter().map(|it| percentile(it, 0.5))).collect())
 }
 
 fn one_mcp_call(project: &Project) -> Result<()> {
