@@ -2,7 +2,6 @@
 //! large files would then leave a process several times as large as it ever needed to be.
 
 /// Makes the process give large buffers back to the system when they are freed.
-
 pub fn release_large_buffers() {
     // SAFETY: `mallopt` takes plain numbers, and the allocator's own lock.
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
