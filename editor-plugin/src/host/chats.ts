@@ -63,11 +63,15 @@ export class Chats {
 
   /** Its turn is cancelled, and its changes stay. */
   async delete(id: string): Promise<void> {
-    await this.bridge?.request("session/delete", { sessionId: id });
-    if (this.current?.id === id) this.startNew(this.current.folder);
-    for (const chat of this.background) if (chat.id === id) chat.close();
-    this.background = this.background.filter((chat) => chat.id !== id);
-    this.update();
+    try {
+      await this.bridge?.request("session/delete", { sessionId: id });
+    } finally {
+      // The bridge closes the chat also if the gateway refuses.
+      if (this.current?.id === id) this.startNew(this.current.folder);
+      for (const chat of this.background) if (chat.id === id) chat.close();
+      this.background = this.background.filter((chat) => chat.id !== id);
+      this.update();
+    }
   }
 
   show(chat: Chat | null): void {

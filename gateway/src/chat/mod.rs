@@ -31,6 +31,8 @@ pub struct Chat {
     pub log: EventLog,
     pub questions: questions::Questions,
     pub record: Mutex<ChatRecord>,
+    /// Each socket that has the chat open holds a clone.
+    pub audience: Arc<()>,
     /// The record as it is on disk.
     saved: tokio::sync::Mutex<Option<ChatRecord>>,
     history: Mutex<History>,
@@ -65,6 +67,7 @@ impl Chat {
             record: Mutex::new(saved.clone().unwrap_or_default()),
             saved: tokio::sync::Mutex::new(saved),
             history: Mutex::new(history),
+            audience: Arc::default(),
         })
     }
 

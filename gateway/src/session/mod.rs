@@ -30,6 +30,8 @@ use crate::jobs::Job;
 use crate::transfer::SessionCopy;
 
 const RECORD_FILE: &str = "session.json";
+/// How often a deletion looks whether others have let go of the chat.
+const LETTING_GO: std::time::Duration = std::time::Duration::from_millis(100);
 /// Names the chat whose turn runs, so that a start after a crash finds it without reading logs.
 const RUNNING_FILE: &str = "running";
 
@@ -111,6 +113,18 @@ impl Session {
         Ok(true)
     }
 
+    /// Fails if more than `most` sockets keep the chat open. One may be just about to close.
+    pub async fn await_audience(&self, id: &ChatId, most: usize) -> Result<(), Failure> {
+        for _ in 0..20 {
+            let chat = self.chats.lock().await.get(id).and_then(Weak::upgrade);
+            if chat.is_none_or(|chat| Arc::strong_count(&chat.audience) - 1 <= most) {
+                return Ok(());
+            }
+            tokio::time::sleep(LETTING_GO).await;
+        }
+        Err(open_elsewhere())
+    }
+
     /// Removes a chat once its agent and the turns that are ending have let go of it.
     pub async fn discard_chat(&self, id: &ChatId) -> Result<(), Failure> {
         for attempt in 0..50 {
@@ -120,9 +134,9 @@ impl Session {
             if attempt == 1 {
                 self.queue.rest();
             }
-            tokio::time::sleep(std::time::Duration::from_millis(100)).await;
+            tokio::time::sleep(LETTING_GO).await;
         }
-        Err(Failure::new(FailureKind::Busy, "the chat is open in another client"))
+        Err(open_elsewhere())
     }
 
     /// Writes the record if it has changed.
@@ -187,4 +201,9 @@ pub fn sessions_directory(user_directory: &Path) -> PathBuf {
 
 fn chat_directory(session_directory: &Path, chat: &ChatId) -> PathBuf {
     session_directory.join("chats").join(chat.as_str())
+}
+
+fn open_elsewhere() -> Failure {
+    Failure::new(FailureKind::Busy, "the chat is open in another client")
+        .hint("close it there first")
 }

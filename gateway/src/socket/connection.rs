@@ -175,6 +175,8 @@ impl Connection {
     }
 
     async fn delete(&mut self, chat: &ChatId) -> Result<Value, Failure> {
+        let own = usize::from(matches!(self.chats.get(chat), Some(Ok(_))));
+        self.session.await_audience(chat, own).await?;
         let result = self.close(chat).await;
         self.session.discard_chat(chat).await.map(|()| result)
     }

@@ -38,6 +38,7 @@ pub struct Follower {
     extended: bool,
     own_turns: HashSet<TurnId>,
     in_own_turn: bool,
+    _seat: Arc<()>,
 }
 
 /// Returns when the socket is closed or broken.
@@ -115,7 +116,8 @@ async fn try_write(sink: &mut Sink, outgoing: &mut mpsc::Receiver<Outgoing>) -> 
 
 impl Follower {
     pub fn new(chat: Arc<Chat>, position: Position, extended: bool) -> Self {
-        Self { chat, position, extended, own_turns: HashSet::new(), in_own_turn: false }
+        let _seat = chat.audience.clone();
+        Self { chat, position, extended, own_turns: HashSet::new(), in_own_turn: false, _seat }
     }
 
     async fn feed_until(&mut self, sink: &mut Sink, end: Position) -> anyhow::Result<()> {

@@ -131,6 +131,20 @@ async fn a_chat_is_resumed_by_the_start_of_its_id_and_deleted() {
 }
 
 #[tokio::test]
+async fn a_chat_that_is_open_elsewhere_is_not_deleted_and_keeps_its_turn() {
+    let (server, project) = start().await;
+    let running = project.spawn(&["-m", "scripted", "-p", "say working\nwait-for go\nsay done"]);
+    running.wait_for("working").await;
+    let chats: Value = project.run(&["chats", "--json"]).await.success().stdout.parse().unwrap();
+
+    let refused = project.run(&["chats", "delete", chats[0]["id"].as_str().unwrap()]).await;
+
+    assert!(refused.exits(1).stderr.contains("open in another client"));
+    std::fs::write(server.copies()[0].join("go"), "").unwrap();
+    assert!(running.finish().await.success().stdout.contains("done"));
+}
+
+#[tokio::test]
 async fn an_ignored_file_is_fetched_by_name() {
     let (_server, project) = start().await;
     project.write(".gitignore", "out/\n");
