@@ -75,6 +75,11 @@ impl Broker {
         self.0.outbound.client(&*self.0.store.settings().await?)
     }
 
+    /// Whether commands can reach a name that the admin has not listed.
+    pub async fn can_look_up(&self) -> Result<bool, Failure> {
+        Ok(self.0.outbound.can_look_up(&*self.0.store.settings().await?))
+    }
+
     /// Tests the outbound proxy in force, if there is one, and gives its URL without the password.
     pub async fn check_proxy(&self) -> Result<Option<String>, Failure> {
         let settings = self.0.store.settings().await?;

@@ -18,10 +18,15 @@ pub(super) struct Wanted<'a> {
 }
 
 impl Wanted<'_> {
-    /// Refuses a private address that is spelled out, which no consent could open.
-    pub fn check_spelling(&self) -> Result<(), Failure> {
-        let private = address_of(self.host).is_some_and(|address| !is_public(address));
-        if private && !self.is_vouched_for(self.host) { Err(self.inside()) } else { Ok(()) }
+    /// Refuses what no consent could open, so that nobody is asked about it: a private address that
+    /// is spelled out, and a name that cannot be looked up.
+    pub fn check(&self, outbound: &Outbound, settings: &Settings) -> Result<(), Failure> {
+        match address_of(self.host) {
+            _ if self.is_vouched_for(self.host) => Ok(()),
+            Some(address) if !is_public(address) => Err(self.inside()),
+            None if outbound.resolver(settings).is_none() => Err(self.no_resolver()),
+            _ => Ok(()),
+        }
     }
 
     /// What to connect to under `settings`, in order of preference. Only for a host that is
@@ -43,14 +48,7 @@ impl Wanted<'_> {
             }
             Some(Resolver::Proxy) if is_local_name(name) => return Err(self.inside()),
             Some(Resolver::Proxy) => return Ok(vec![self.host.clone()]),
-            None => {
-                let message =
-                    format!("the server cannot look up {name} through its outbound proxy");
-                return Err(Failure::other(message).hint(format!(
-                    "the admin can list {name} among the allowed hosts, or the operator can set \
-                     OUTBOUND_DNS"
-                )));
-            }
+            None => return Err(self.no_resolver()),
         };
         let unresolved =
             |error: tower::BoxError| Failure::because(format!("cannot resolve {name}"), &*error);
@@ -73,6 +71,12 @@ impl Wanted<'_> {
     /// Anybody may get a name below some domains, so a wildcard does not vouch for its addresses.
     fn is_vouched_for(&self, host: &Host) -> bool {
         self.listed.iter().any(|it| it.matches(host, self.port) && !it.is_wildcard())
+    }
+
+    fn no_resolver(&self) -> Failure {
+        let host = self.host;
+        Failure::other(format!("the server cannot look up {host} through its outbound proxy")).hint(
+format!("the admin can list {host} among the allowed hosts, or the operator can set OUTBOUND_DNS"))
     }
 
     fn inside(&self) -> Failure {

@@ -83,6 +83,10 @@ impl Outbound {
         }
     }
 
+    pub fn can_look_up(&self, settings: &Settings) -> bool {
+        self.resolver(settings).is_some()
+    }
+
     pub(super) async fn connect(
         &self,
         settings: &Settings,

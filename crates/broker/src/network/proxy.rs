@@ -68,7 +68,7 @@ fn target(method: &Method, uri: &Uri) -> Option<(Host, u16)> {
 async fn connect(gate: &Gate, host: &Host, port: u16) -> Result<Box<dyn Stream>, Failure> {
     let broker = &gate.0.broker;
     let settings = broker.store.settings().await?;
-    Wanted { host, port, listed: listed(gate, &settings) }.check_spelling()?;
+    Wanted { host, port, listed: listed(gate, &settings) }.check(&broker.outbound, &settings)?;
     permit(gate, &settings, host, port).await?;
     // The outbound proxy may have changed while the user thought about the question. From here on
     // it must not, or a name that was meant for the proxy would be reached unchecked.

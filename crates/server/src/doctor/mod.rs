@@ -59,7 +59,14 @@ async fn examine(settings: &Settings, scratch: &Path, report: &mut Report) -> Op
     let sandbox = try_sandbox(&launcher, layout.clone(), report).await;
     let fix = "correct OUTBOUND_PROXY, or the proxy on the admin's Network page";
     if let Some(proxy) = report.require("proxy", fix, broker.check_proxy().await) {
-        report.ok("proxy", proxy.map_or("none is set".into(), |url| format!("{url} works")));
+        let caveat = match broker.can_look_up().await {
+            Ok(false) => {
+                "; without OUTBOUND_DNS, commands reach only the names that the admin lists"
+            }
+            _ => "",
+        };
+        report
+            .ok("proxy", proxy.map_or("none is set".into(), |url| format!("{url} works{caveat}")));
     }
     try_credentials(&providers, &broker, report).await;
     for agent in agents.list() {
