@@ -18,6 +18,8 @@ const MAX_ENTRIES: usize = 1000;
 const MAX_RESULTS: usize = 200;
 /// These are searched side by side, while the next ones are being found.
 const FILES_AT_ONCE: usize = 256;
+/// Each holds a file, and counts towards the session's limit on processes.
+const MOST_THREADS: usize = 4;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct List {
@@ -62,6 +64,10 @@ impl Search {
             Some(pattern) => matching_lines(&path, pattern),
             None => vec![path.display().to_string()],
         };
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let threads = rayon::ThreadPoolBuilder::new().num_threads(cores.min(MOST_THREADS)).build();
+        let threads =
+            threads.map_err(|error| Failure::because("cannot start to search", &error))?;
         let mut files = self.files()?;
         let mut next_batch = || Vec::from_iter(files.by_ref().take(FILES_AT_ONCE));
         let mut next = next_batch();
@@ -69,7 +75,7 @@ impl Search {
             let batch = Some(std::mem::take(&mut next)).filter(|batch| !batch.is_empty())?;
             let search = || Vec::from_par_iter(batch.into_par_iter().flat_map_iter(results_in));
             let results;
-            (next, results) = rayon::join(&mut next_batch, search);
+            (next, results) = threads.join(&mut next_batch, search);
             Some(results)
         });
         let mut text = String::new();
