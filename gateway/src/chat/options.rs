@@ -93,8 +93,11 @@ impl ChatRecord {
     pub fn take_wishes(&mut self, menu: &Menu, wishes: &OpenChat) -> Result<(), Failure> {
         // A pin may have come after the chat's model was chosen. Then it applies without a word.
         if let Some(model) = wishes.model.as_ref().filter(|it| self.model.as_ref() != Some(it)) {
-            menu.check(model)?;
-            self.model = Some(model.clone());
+            match menu.check(model) {
+                Ok(()) => self.model = Some(model.clone()),
+                Err(_) if wishes.only_if_lost => {}
+                Err(refusal) => return Err(refusal),
+            }
         }
         self.mode = wishes.mode.unwrap_or(self.mode);
         wishes.effort.as_ref().map_or(Ok(()), |effort| self.set_effort(effort))

@@ -101,6 +101,7 @@ pub async fn run(
     }
     if is_new_choice
         && end.failure.is_none()
+        && end.stop_reason != acp::StopReason::Cancelled
         && let Err(failure) = gateway.store.remember_model(&session.user, &terms.model).await
     {
         tracing::warn!(%failure, "could not remember a user's choice of model");

@@ -74,6 +74,24 @@ async fn a_lost_turn_runs_again_in_its_own_mode() {
 }
 
 #[tokio::test]
+async fn a_lost_turn_runs_again_under_a_pin_that_came_meanwhile() {
+    let mut world = World::start().await;
+    let client = world.play(&["say working", "wait-for go"]);
+    client.wait_for("working").await;
+    let (_, users) = world.server.admin_call("GET", "/admin/v1/users", ().into()).await;
+    let user = format!("/admin/v1/users/{}", users["items"][0]["id"].as_str().unwrap());
+    let pin = serde_json::json!({"pinnedModel": "gpt"});
+    assert_eq!(world.server.admin_call("PATCH", &user, pin).await.0, 200);
+    world.server.provider.push(remote_llm_tests::Reply::new().text("From the pinned model."));
+
+    world.server.kill().await;
+    eventually("the removal", async || fs::remove_dir_all(world.server.workspaces()).ok()).await;
+    world.server.restart().await;
+
+    assert!(client.finish().await.success().stdout.contains("From the pinned model."));
+}
+
+#[tokio::test]
 async fn a_copy_from_an_old_backup_undoes_nothing_and_its_new_edits_arrive() {
     let mut world = World::start().await;
     let backup = world.server.directory().join("backup");

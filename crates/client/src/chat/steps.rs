@@ -10,6 +10,11 @@ use super::{ChatEvent, Finished, frames};
 use crate::persistence::{MAX_SYNC_ROUNDS, Persistence, never_in_step};
 use crate::transfer::{Prepared, Settled, Upload};
 
+/// A frame is silent until it is whole. By this many cuts, the link has had its greatest patience
+/// with one that is larger than any sync request.
+const MOST_CUTS: u32 = 6;
+const LARGE_FRAME_BYTES: usize = 1 << 20;
+
 /// What a piece of background work has come to.
 pub enum Done {
     Scanned(Result<Option<Box<Prepared>>, Failure>),
@@ -144,6 +149,23 @@ impl Driver {
         let was_sent = self.turns.own.as_mut().filter(|own| own.sent);
         let upload = was_sent.and_then(Own::stop_upload);
         self.send_turn(upload);
+    }
+
+    /// Gives up on a prompt that the link is too slow to carry.
+    pub async fn count_cut(&mut self) {
+        let Some(Own { frame: Some(frame), sent: true, cuts: Some(cuts), .. }) =
+            &mut self.turns.own
+        else {
+            return;
+        };
+        *cuts += u32::from(frame.len() > LARGE_FRAME_BYTES);
+        if *cuts == MOST_CUTS {
+            let failure = Failure::other("the link keeps breaking before the prompt has arrived")
+                .hint(
+                    "put large input or images in a file of the project, whose upload can resume",
+                );
+            self.give_up(Some(failure)).await;
+        }
     }
 
     fn send_turn(&mut self, upload: Option<Upload>) {

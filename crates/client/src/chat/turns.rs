@@ -37,6 +37,8 @@ pub struct Own {
     /// Why we cancelled it ourselves.
     pub failure: Option<Failure>,
     pub rounds: u32,
+    /// How often the link was lost with that frame on its way. `None` once it has arrived.
+    pub cuts: Option<u32>,
 }
 
 impl Turns {
@@ -54,8 +56,9 @@ impl Turns {
     }
 
     pub fn started(&mut self, turn: &TurnId) {
-        if self.own.as_ref().is_none_or(|own| own.id != *turn) {
-            self.watched = Some(turn.clone());
+        match self.own.as_mut().filter(|own| own.id == *turn) {
+            Some(own) => own.cuts = None,
+            None => self.watched = Some(turn.clone()),
         }
     }
 
@@ -71,7 +74,9 @@ impl Turns {
             let failure = Failure::new(FailureKind::Interrupted, "the turn was interrupted");
             self.over.push_back(Finished::never_ran(turn, Some(failure)));
         }
-        if let Some(turn) = running.filter(|_| !waiting) {
+        if let Some(turn) =
+            running.filter(|turn| !waiting || self.own.as_ref().is_some_and(|own| own.id == **turn))
+        {
             self.started(turn);
         }
     }
@@ -80,7 +85,7 @@ impl Turns {
 impl Own {
     pub fn new(id: TurnId, prompt: Prompt) -> Self {
         let (frame, sent, upload, cancelled, failure, rounds) = Default::default();
-        Self { id, prompt, frame, sent, upload, cancelled, failure, rounds }
+        Self { id, prompt, frame, sent, upload, cancelled, failure, rounds, cuts: Some(0) }
     }
 
     pub fn stop_upload(&mut self) -> Option<Upload> {
