@@ -14,7 +14,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::blocking;
 use super::link::Link;
 
-const MOST_KEPT_BYTES: usize = 32 << 20;
+const MOST_KEPT_BYTES: usize = 20 << 20;
 const BATCH_BYTES: usize = 1 << 20;
 const SENDERS: usize = 2;
 
@@ -30,6 +30,8 @@ struct Kept {
     order: VecDeque<ContentHash>,
     /// As they would lie in a chunk, which also bounds the number of tiny files.
     bytes: usize,
+    /// Of the batches that are on their way, which are in memory too.
+    leaving_bytes: usize,
     /// Taken by an early sender.
     claimed: HashSet<ContentHash>,
     stopped: bool,
@@ -44,7 +46,7 @@ impl Fresh {
         let room = Packer::room_for(content.len() as u64);
         let mut kept = self.kept.lock();
         let known = kept.contents.contains_key(&hash) || kept.claimed.contains(&hash);
-        if !known && kept.bytes + room <= MOST_KEPT_BYTES {
+        if !known && kept.bytes + kept.leaving_bytes + room <= MOST_KEPT_BYTES {
             kept.bytes += room;
             kept.contents.insert(hash, Arc::new(content));
             kept.order.push_back(hash);
@@ -74,18 +76,22 @@ impl Fresh {
     async fn send(self: Arc<Self>, link: Link) -> Result<(), Failure> {
         while let Some(batch) = self.next_batch().await {
             let held = link.held(&batch.iter().map(|(hash, _)| *hash).collect::<Vec<_>>()).await?;
-            let held = |at: usize| held.get(at) == Some(&true);
-            let (mut packer, mut sent) = (Packer::default(), 0);
-            for (_, (_, content)) in batch.iter().enumerate().filter(|(at, _)| !held(*at)) {
-                packer.add(content);
-                sent += 1;
+            let sizes = || batch.iter().map(|(_, content)| content.len() as u64);
+            let (files, bytes) = (batch.len(), sizes().map(Packer::room_for).sum::<usize>());
+            let (mut packer, mut sent) = (Packer::for_sizes(sizes()), 0);
+            for (at, (_, content)) in batch.into_iter().enumerate() {
+                if held.get(at) != Some(&true) {
+                    packer.add(&content);
+                    sent += 1;
+                }
             }
             if sent > 0 {
                 let level = link.level();
                 link.send_chunk(blocking(move || packer.finish(level)).await).await?;
             }
+            self.kept.lock().leaving_bytes -= bytes;
             // The gateway has seen this project, and its manifest is a cheaper way to ask.
-            if sent * 2 < batch.len() {
+            if sent * 2 < files {
                 break;
             }
         }
@@ -106,7 +112,9 @@ impl Fresh {
                         && let Some(hash) = kept.order.pop_front()
                         && let Some(content) = kept.contents.remove(&hash)
                     {
-                        kept.bytes -= Packer::room_for(content.len() as u64);
+                        let room = Packer::room_for(content.len() as u64);
+                        kept.bytes -= room;
+                        kept.leaving_bytes += room;
                         kept.claimed.insert(hash);
                         batch.push((hash, content));
                     }

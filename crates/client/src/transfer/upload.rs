@@ -19,7 +19,7 @@ use super::link::Link;
 /// Enough that the link stays full while some are being packed.
 const CHUNKS_AT_ONCE: usize = 4;
 /// Bounds the memory of a run of large files. One that is larger goes alone.
-const BYTES_AT_ONCE: u32 = 24 << 20;
+const BYTES_AT_ONCE: u32 = 18 << 20;
 const QUICK_CHUNK_BYTES: usize = 1 << 20;
 const LEAST_CHUNK_BYTES: usize = 256 << 10;
 
