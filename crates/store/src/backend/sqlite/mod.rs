@@ -12,12 +12,15 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use remote_llm_protocol::{Failure, FailureKind};
-use rusqlite::{Connection, ErrorCode, TransactionBehavior};
+use rusqlite::{Connection, ErrorCode};
 
 use super::{Backend, LogQuery, Outcome, Step, Table, Tally};
 
 /// A reservation has this many, and a model call waits for it.
 const MOST_BRIEF_WRITES: usize = 3;
+
+const READ: &str = "BEGIN";
+const WRITE: &str = "BEGIN IMMEDIATE";
 
 pub struct Sqlite {
     writer: Shared,
@@ -45,28 +48,26 @@ impl Sqlite {
 #[async_trait]
 impl Backend for Sqlite {
     async fn get(&self, table: Table, key: String) -> Result<Option<String>, Failure> {
-        transact_briefly(&self.lookups, TransactionBehavior::Deferred, move |connection| {
+        transact_briefly(&self.lookups, READ, move |connection| {
             statements::get(connection, table, &key)
         })
         .await
     }
 
     async fn list(&self, table: Table, prefix: String) -> Result<Vec<(String, String)>, Failure> {
-        transact(&self.reports, TransactionBehavior::Deferred, move |connection| {
+        transact(&self.reports, READ, move |connection| {
             statements::list(connection, table, &prefix)
         })
         .await
     }
 
     async fn entries(&self, query: LogQuery) -> Result<Vec<(u64, String)>, Failure> {
-        transact(&self.reports, TransactionBehavior::Deferred, move |connection| {
-            statements::entries(connection, &query)
-        })
-        .await
+        transact(&self.reports, READ, move |connection| statements::entries(connection, &query))
+            .await
     }
 
     async fn totals(&self, points: Vec<(String, i64)>) -> Result<Vec<Tally>, Failure> {
-        transact(&self.reports, TransactionBehavior::Deferred, move |connection| {
+        transact(&self.reports, READ, move |connection| {
             let total = |(series, second): &(String, i64)| {
                 statements::total_before(connection, series, *second)
             };
@@ -79,8 +80,8 @@ impl Backend for Sqlite {
         let is_brief = step.writes.len() <= MOST_BRIEF_WRITES;
         let commit = move |connection: &Connection| statements::commit(connection, &step);
         match is_brief {
-            true => transact_briefly(&self.writer, TransactionBehavior::Immediate, commit).await,
-            false => transact(&self.writer, TransactionBehavior::Immediate, commit).await,
+            true => transact_briefly(&self.writer, WRITE, commit).await,
+            false => transact(&self.writer, WRITE, commit).await,
         }
     }
 
@@ -93,40 +94,53 @@ impl Backend for Sqlite {
 /// one only if it would have to wait for a lock.
 async fn transact_briefly<T: Send + 'static>(
     connection: &Shared,
-    behavior: TransactionBehavior,
+    begin: &'static str,
     work: impl Fn(&Connection) -> rusqlite::Result<T> + Send + 'static,
 ) -> Result<T, Failure> {
-    let at_once = connection.try_lock().map(|mut connection| {
+    let at_once = connection.try_lock().map(|connection| {
         connection.busy_timeout(Duration::ZERO)?;
-        let result = in_transaction(&mut connection, behavior, &work);
+        let result = in_transaction(&connection, begin, &work);
         connection.busy_timeout(file::BUSY_TIMEOUT).and(result)
     });
     let is_busy =
         |error: &rusqlite::Error| error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy);
     match at_once.filter(|result| !result.as_ref().is_err_and(is_busy)) {
         Some(result) => result.map_err(unavailable),
-        None => transact(connection, behavior, work).await,
+        None => transact(connection, begin, work).await,
     }
 }
 
 async fn transact<T: Send + 'static>(
     connection: &Shared,
-    behavior: TransactionBehavior,
+    begin: &'static str,
     work: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
 ) -> Result<T, Failure> {
     let connection = connection.clone();
-    blocking(move || in_transaction(&mut connection.lock(), behavior, work).map_err(unavailable))
-        .await
+    blocking(move || in_transaction(&connection.lock(), begin, work).map_err(unavailable)).await
 }
 
+/// rusqlite's own transactions parse their statements each time, which a reservation would feel.
 fn in_transaction<T>(
-    connection: &mut Connection,
-    behavior: TransactionBehavior,
+    connection: &Connection,
+    begin: &str,
     work: impl FnOnce(&Connection) -> rusqlite::Result<T>,
 ) -> rusqlite::Result<T> {
-    let transaction = connection.transaction_with_behavior(behavior)?;
-    let result = work(&transaction)?;
-    transaction.commit().map(|()| result)
+    let run = |statement| connection.prepare_cached(statement)?.execute([]);
+    run(begin)?;
+    let _undo = RollBack(connection);
+    let result = work(connection)?;
+    run("COMMIT").map(|_| result)
+}
+
+/// Ends a transaction that an error or a panic has left open.
+struct RollBack<'a>(&'a Connection);
+
+impl Drop for RollBack<'_> {
+    fn drop(&mut self) {
+        if !self.0.is_autocommit() {
+            self.0.execute_batch("ROLLBACK").ok();
+        }
+    }
 }
 
 fn unavailable(error: rusqlite::Error) -> Failure {
