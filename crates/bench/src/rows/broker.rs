@@ -25,6 +25,9 @@ const REQUEST_BYTES: usize = 100_000;
 const WARM_UP: usize = 50;
 /// Lets one target finish its work after a response before the next is timed.
 const PAUSE: Duration = Duration::from_millis(2);
+/// How many calls a route gets before it is the next one's turn. A lone call finds that the others
+/// have taken the processor's caches.
+const TRAFFIC: [(&str, usize); 2] = [("steady", 50), ("lone calls", 1)];
 /// At p50 and p99.
 const MOST_ADDED: [Duration; 2] = [Duration::from_micros(450), Duration::from_micros(900)];
 const TOKENS_PER_CALL: u64 = 25_050;
@@ -35,6 +38,8 @@ const EVENTS: &str = concat!(
     r#"{"input_tokens":25000,"output_tokens":50}}}"#,
     "\n\n",
 );
+
+type Call = Box<dyn FnMut() -> Result<Duration>>;
 
 pub fn measure(context: &Context) -> Result<Findings> {
     let (provider, directory) = (start_provider()?, tempfile::tempdir()?);
@@ -52,45 +57,55 @@ pub fn measure(context: &Context) -> Result<Findings> {
         ("remote-llm, SQLite", gates[0].address, &gates[0].key),
         ("remote-llm, Redis", gates[1].address, &gates[1].key),
     ] {
-        routes.push((name, connect(address)?, request(key), Vec::new()));
+        let (mut stream, request) = (connect(address)?, request(key));
+        routes.push((name, Box::new(move || first_byte(&mut stream, &request)) as Call));
     }
-    let (mut to_redis, mut pings) = (connect(redis.address)?, Vec::new());
+    let mut to_redis = connect(redis.address)?;
+    routes.push(("a ping to Redis", Box::new(move || ping(&mut to_redis))));
+
     let calls = WARM_UP + 1000 * usize::from(context.options.runs);
-    for _ in 0..calls {
-        for (_, stream, request, samples) in &mut routes {
-            std::thread::sleep(PAUSE);
-            samples.push(first_byte(stream, request)?);
+    let header = ["Traffic", "Route", "p50", "p99", "Added p50", "Added p99"];
+    let mut findings = Findings::of(Table::new(header));
+    for (traffic, in_a_row) in TRAFFIC {
+        let mut samples = vec![Vec::new(); routes.len()];
+        for _ in 0..calls / in_a_row {
+            for ((_, call), samples) in routes.iter_mut().zip(&mut samples) {
+                for _ in 0..in_a_row {
+                    std::thread::sleep(PAUSE);
+                    samples.push(call()?);
+                }
+            }
         }
-        std::thread::sleep(PAUSE);
-        pings.push(ping(&mut to_redis)?);
+        let figures = |samples: &Vec<Duration>| {
+            [0.5, 0.99].map(|fraction| percentile(samples[WARM_UP..].iter().copied(), fraction))
+        };
+        let figures: Vec<_> = samples.iter().map(figures).collect();
+        let added =
+            |route: usize| [0, 1].map(|at| figures[route][at].saturating_sub(figures[0][at]));
+        for (route, (name, _)) in routes.iter().enumerate() {
+            let added =
+                if (1..=3).contains(&route) { added(route).map(show) } else { Default::default() };
+            let names = [traffic, name].map(str::to_owned);
+            findings.table.push([names, figures[route].map(show), added].concat());
+        }
+        for (what, target, added, allowance) in [
+            ("Broker", "adds under 450 µs at p50 and 900 µs at p99", added(2), [Duration::ZERO; 2]),
+            ("Broker with Redis", "the same, and a ping to Redis", added(3), figures[4]),
+        ] {
+            let met = (0..2).all(|at| added[at] < MOST_ADDED[at] + allowance[at]);
+            findings.judge(
+                format!("{what}, {traffic}"),
+                target,
+                added.map(show).join(" and "),
+                met,
+            );
+        }
     }
     for Gate { server, token, .. } in &gates {
         context.runtime.block_on(eventually("the ledger to have every call", async || {
             let used = &server.get(token, "/v1/me").await.1["tokensUsed"];
-            (*used == calls as u64 * TOKENS_PER_CALL).then_some(())
+            (*used == (TRAFFIC.len() * calls) as u64 * TOKENS_PER_CALL).then_some(())
         }));
-    }
-
-    let figures = |samples: &[Duration]| {
-        [0.5, 0.99].map(|fraction| percentile(samples[WARM_UP..].iter().copied(), fraction))
-    };
-    let (direct, pings, mut added) = (figures(&routes[0].3), figures(&pings), Vec::new());
-    let mut findings = Findings::of(Table::new(["Route", "p50", "p99", "Added p50", "Added p99"]));
-    for (name, _, _, samples) in &routes {
-        let own = figures(samples);
-        let more = [0, 1].map(|index| own[index].saturating_sub(direct[index]));
-        findings
-            .table
-            .push([name.to_string()].into_iter().chain(own.into_iter().chain(more).map(show)));
-        added.push(more);
-    }
-    findings.table.push(["A ping to Redis", &show(pings[0]), &show(pings[1]), "", ""]);
-    for (what, target, added, allowance) in [
-        ("Broker", "adds under 450 µs at p50 and 900 µs at p99", added[2], [Duration::ZERO; 2]),
-        ("Broker with Redis", "the same, and one round trip to Redis", added[3], pings),
-    ] {
-        let met = (0..2).all(|index| added[index] < MOST_ADDED[index] + allowance[index]);
-        findings.judge(what, target, added.map(show).join(" and "), met);
     }
     Ok(findings)
 }
