@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use remote_llm_tests::{AcpClient, Link, Relay, Reply, eventually};
+use remote_llm_tests::{AcpClient, Link, Relay, Reply, Running, eventually};
 use serde_json::json;
 
 use crate::{World, chunks, last_event, start_turn};
@@ -142,4 +142,30 @@ async fn a_commands_output_is_whole_after_a_cut() {
     let lines = client.finish().await.success().stdout;
     assert!(world.relay.traffic().connections > 1);
     assert!(lines.lines().map(|line| line.parse::<u32>().unwrap()).eq(1..=300_000));
+}
+
+#[tokio::test]
+async fn a_large_prompt_that_never_gets_through_is_given_up() {
+    let mut world = World::start().await;
+    let slow = Link { bits_per_second: 1_000_000, ..Link::LOOPBACK };
+    let relay = Relay::shaped(world.server.gateway, slow).await;
+    world.project.through(&relay);
+    let file = world.project.home().join("input");
+    std::fs::write(&file, vec![0; 4 << 20]).unwrap();
+    let command = world.project.command(&["exec", "--stdin", "touch", "ran"]);
+    let client = Running::start(command, std::fs::File::open(&file).unwrap().into());
+
+    let cutting = async {
+        loop {
+            let before = relay.traffic().up;
+            eventually("the prompt", async || (relay.traffic().up > before + 20_000).then_some(()))
+                .await;
+            relay.cut();
+        }
+    };
+    let output =
+        tokio::select! { output = client.finish() => output, () = cutting => unreachable!() };
+
+    assert!(output.exits(125).stderr.contains("before the prompt has arrived"));
+    assert!(!world.project.exists("ran"));
 }

@@ -142,37 +142,37 @@ impl Driver {
             self.advance();
             self.link.set_in_turn(self.turns.is_busy());
             tokio::select! {
-                            command = commands.recv() => match command {
-                                None | Some(Command::Close) => return Ok(()),
-                                Some(Command::Prompt(turn, prompt)) => self.turns.enqueue(turn, prompt),
-                                Some(Command::Cancel) => self.cancel().await,
-                                Some(Command::Answer(request, option)) => self.answer(&request, option.as_ref()),
-                                Some(Command::SetOption(id, value)) => {
-                                    self.option_changes.push_back((id, value));
-                                    if self.option_changes.len() == 1 {
-                                        self.send_option_change();
-                                    }
-                                }
-                            },
-                            event = self.link.next() => match event? {
-                                LinkEvent::Connected => self.greet(),
-                                LinkEvent::Frame(text) => self.receive(frames::read(&text)?).await?,
-                                LinkEvent::Lost(reason) => {
-            self.emit(ChatEvent::Offline { reason }).await;
-            self.count_cut().await;
-            }
-                            },
-                            Some((done, total)) = async {
-                                let downloads = downloads.as_mut()?;
-                                downloads.changed().await.ok()?;
-                                Some(*downloads.borrow())
-                            } => drop(self.events.try_send(ChatEvent::Download { done, total })),
-                            Some(done) = self.work.join_next() => match done {
-                                Ok(done) => self.work_done(done).await,
-                                Err(error) if error.is_cancelled() => {}
-                                Err(error) => return Err(Failure::because("sync stopped", &error)),
-                            },
+                command = commands.recv() => match command {
+                    None | Some(Command::Close) => return Ok(()),
+                    Some(Command::Prompt(turn, prompt)) => self.turns.enqueue(turn, prompt),
+                    Some(Command::Cancel) => self.cancel().await,
+                    Some(Command::Answer(request, option)) => self.answer(&request, option.as_ref()),
+                    Some(Command::SetOption(id, value)) => {
+                        self.option_changes.push_back((id, value));
+                        if self.option_changes.len() == 1 {
+                            self.send_option_change();
                         }
+                    }
+                },
+                event = self.link.next() => match event? {
+                    LinkEvent::Connected => self.greet(),
+                    LinkEvent::Frame(text) => self.receive(frames::read(&text)?).await?,
+                    LinkEvent::Lost(reason) => {
+                        self.emit(ChatEvent::Offline { reason }).await;
+                        self.count_cut().await;
+                    }
+                },
+                Some((done, total)) = async {
+                    let downloads = downloads.as_mut()?;
+                    downloads.changed().await.ok()?;
+                    Some(*downloads.borrow())
+                } => drop(self.events.try_send(ChatEvent::Download { done, total })),
+                Some(done) = self.work.join_next() => match done {
+                    Ok(done) => self.work_done(done).await,
+                    Err(error) if error.is_cancelled() => {}
+                    Err(error) => return Err(Failure::because("sync stopped", &error)),
+                },
+            }
         }
     }
 

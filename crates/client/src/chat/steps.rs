@@ -161,9 +161,7 @@ impl Driver {
         *cuts += u32::from(frame.len() > LARGE_FRAME_BYTES);
         if *cuts == MOST_CUTS {
             let failure = Failure::other("the link keeps breaking before the prompt has arrived")
-                .hint(
-                    "put large input or images in a file of the project, whose upload can resume",
-                );
+                .hint("put large input or images in the project, whose upload can resume");
             self.give_up(Some(failure)).await;
         }
     }
