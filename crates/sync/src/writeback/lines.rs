@@ -1,4 +1,4 @@
-//! Differences and merges by line. Bytes are never decoded, so any encoding and line ending stays.
+//! Differences by line. Bytes are never decoded, so any encoding and line ending stays.
 
 use std::ops::Range;
 
@@ -7,9 +7,6 @@ use serde::{Deserialize, Serialize};
 
 /// Unchanged lines shown on each side of a hunk. Changes whose context would touch are one hunk.
 const CONTEXT_LINES: usize = 3;
-
-/// The merge takes time quadratic in the lines that a side changed. Past this, it is not tried.
-const MAX_MERGED_LINES: usize = 20_000;
 
 /// A hunk as it is shown, with its context.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -41,18 +38,6 @@ pub fn text_hunks(before: &[u8], after: &[u8]) -> Vec<HunkText> {
     show(before, after, &compare(before, after).hunks)
 }
 
-/// Merges two edits of a text that is not on disk. The error has both between conflict markers.
-pub fn merge_texts(base: &str, mine: &str, theirs: &str) -> Result<String, String> {
-    let text = |bytes: Vec<u8>| String::from_utf8(bytes).expect("whole lines of text are text");
-    match merge(base.as_bytes(), mine.as_bytes(), theirs.as_bytes()) {
-        Merge::Clean(merged) => Ok(text(merged)),
-        Merge::Overlapping(marked) => Err(text(marked)),
-        Merge::TooLarge => {
-            Err(format!("<<<<<<< ours\n{mine}\n=======\n{theirs}\n>>>>>>> theirs\n"))
-        }
-    }
-}
-
 /// Lines of one version that become lines of the other.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Span {
@@ -65,13 +50,6 @@ pub(super) struct Comparison {
     pub hunks: Vec<Span>,
     pub added: usize,
     pub removed: usize,
-}
-
-pub(super) enum Merge {
-    Clean(Vec<u8>),
-    /// Both sides, between conflict markers.
-    Overlapping(Vec<u8>),
-    TooLarge,
 }
 
 pub(super) fn compare(before: &[u8], after: &[u8]) -> Comparison {
@@ -113,21 +91,6 @@ pub(super) fn show(before: &[u8], after: &[u8], hunks: &[Span]) -> Vec<HunkText>
     hunks.iter().map(|hunk| show_hunk(&before, &after, hunk)).collect()
 }
 
-pub(super) fn merge(base: &[u8], local: &[u8], wanted: &[u8]) -> Merge {
-    let too_large = |side| {
-        let Comparison { added, removed, .. } = compare(base, side);
-        added + removed > MAX_MERGED_LINES
-    };
-    if too_large(local) || too_large(wanted) {
-        return Merge::TooLarge;
-    }
-    diffy::MergeOptions::new()
-        .set_conflict_style(diffy::ConflictStyle::Merge)
-        .set_incomplete_hunk_style(diffy::IncompleteHunkStyle::Git)
-        .merge_bytes(base, local, wanted)
-        .map_or_else(Merge::Overlapping, Merge::Clean)
-}
-
 fn show_hunk(before: &[&[u8]], after: &[&[u8]], hunk: &Span) -> HunkText {
     let leading = hunk.before.start.min(CONTEXT_LINES);
     let trailing = (before.len() - hunk.before.end).min(CONTEXT_LINES);
@@ -150,7 +113,6 @@ fn show_hunk(before: &[&[u8]], after: &[&[u8]], hunk: &Span) -> HunkText {
     HunkText { before: widen(&hunk.before), after: widen(&hunk.after), lines }
 }
 
-/// diffy's own comparison has no bound on its time, which one large generated file would feel.
 fn changes(before: &[u8], after: &[u8]) -> Vec<Span> {
     let input = InternedInput::new(before, after);
     let mut diff = Diff::compute(Algorithm::Myers, &input);

@@ -10,6 +10,7 @@ mod disk;
 mod guards;
 mod history;
 mod lines;
+mod merge;
 mod notes;
 mod plan;
 mod reason;
@@ -31,7 +32,8 @@ use remote_llm_protocol::Failure;
 
 pub use content::{Content, Kind};
 pub use decide::{Decision, Selection};
-pub use lines::{DiffLine, HunkText, Side, merge_texts, text_hunks};
+pub use lines::{DiffLine, HunkText, Side, text_hunks};
+pub use merge::merge_texts;
 pub use notes::Notes;
 pub use reason::Reason;
 pub use receive::{Incoming, Received};

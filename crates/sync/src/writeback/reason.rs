@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 pub enum Reason {
     /// Both sides changed the same lines.
     Overlap,
-    /// Both sides changed something binary, a link, or too many lines.
+    /// Both sides changed something binary, or a link.
     Unmergeable,
     /// It is to be deleted, but the user edited it.
     EditedHere,

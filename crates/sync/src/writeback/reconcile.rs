@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use super::content::{Content, Kind, bytes_of};
-use super::lines::{self, Merge};
+use super::merge::{Merge, Pick};
 use super::reason::Reason;
 
 /// What to do where both sides changed the same thing.
@@ -113,12 +113,9 @@ fn combine(
     if !(local.is_text() && wanted.is_text() && base.is_none_or(Content::is_text)) {
         return Err(Reason::Unmergeable);
     }
-    match lines::merge(bytes_of(base), &local.bytes, &wanted.bytes) {
-        Merge::Clean(bytes) => Ok(Content { kind, bytes }),
-        Merge::Overlapping(bytes) if resolution == Resolution::Markers => {
-            Ok(Content { kind, bytes })
-        }
-        Merge::Overlapping(_) => Err(Reason::Overlap),
-        Merge::TooLarge => Err(Reason::Unmergeable),
+    let merge = Merge::of(bytes_of(base), &local.bytes, &wanted.bytes);
+    if merge.has_conflicts() && resolution != Resolution::Markers {
+        return Err(Reason::Overlap);
     }
+    Ok(Content { kind, bytes: merge.text(Pick::Markers) })
 }

@@ -5,7 +5,8 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 
 use super::random::seeded;
-use crate::writeback::lines::{Merge, compare, merge, show, with_hunks};
+use crate::writeback::lines::{compare, show, with_hunks};
+use crate::writeback::merge::{Merge, Pick};
 use crate::writeback::{HunkText, Side};
 
 /// A line's number, and how many lines are removed and added there.
@@ -42,8 +43,8 @@ proptest! {
         });
         let mut git = Command::new("git");
         let git = git.args(["merge-file", "-p", "ours", "base", "theirs"]).current_dir(&directory).output().unwrap();
-        match merge(&base, &ours, &theirs) {
-            Merge::Clean(merged) => assert!(git.status.success() && merged == git.stdout),
+        match Merge::of(&base, &ours, &theirs) {
+            merge if !merge.has_conflicts() => assert!(git.status.success() && merge.text(Pick::Markers) == git.stdout),
             _ => assert!(matches!(git.status.code(), Some(1..=127))),
         }
     }
@@ -65,13 +66,12 @@ proptest! {
 }
 
 #[test]
-fn a_rewrite_of_a_huge_file_is_not_merged() {
+fn a_huge_file_merges_like_any_other() {
     let text = |name| (0..30_000).map(|line| format!("{name} {line}\n")).collect::<String>();
     let (base, rewritten) = (text("old"), text("new"));
     let (first, last) = (format!("first\n{base}"), format!("{base}last\n"));
-    assert!(matches!(merge(base.as_bytes(), first.as_bytes(), last.as_bytes()), Merge::Clean(_)));
-    assert!(matches!(
-        merge(base.as_bytes(), first.as_bytes(), rewritten.as_bytes()),
-        Merge::TooLarge
-    ));
+    let conflicts = |other: &String| {
+        Merge::of(base.as_bytes(), first.as_bytes(), other.as_bytes()).has_conflicts()
+    };
+    assert!(!conflicts(&last) && conflicts(&rewritten));
 }

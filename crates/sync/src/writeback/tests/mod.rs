@@ -7,6 +7,7 @@ mod disks;
 mod guarding;
 mod killing;
 mod merging;
+mod merging_code;
 mod project;
 mod random;
 mod reconciling;
