@@ -2,6 +2,7 @@
 //! user's content store. The work itself blocks, and is in `remote_llm_sync`.
 
 mod git;
+mod reclaim;
 mod routes;
 mod session_copy;
 
@@ -49,6 +50,9 @@ struct Shared {
 struct StoreSlot {
     store: Mutex<Weak<ContentStore>>,
     chunks: Semaphore,
+    syncs: reclaim::Syncs,
+    /// Held while content is collected.
+    collecting: Mutex<()>,
 }
 
 impl Transfer {
@@ -85,8 +89,9 @@ impl Transfer {
         let (content, settings) = (user_directory.join("content"), self.0.settings);
         blocking(move || {
             let (store, mut live) = (slot.load(&content, settings)?, HashSet::new());
+            let _alone = slot.collecting.lock();
             for copy in copies {
-                copy.0.peek(|copy| copy.live_content(&mut live))?;
+                copy.0.add_live_content(&mut live)?;
             }
             store.collect(&live, cutoff)
         })
@@ -100,7 +105,8 @@ impl Transfer {
 
 impl StoreSlot {
     fn new() -> Self {
-        Self { store: Mutex::default(), chunks: Semaphore::new(CHUNKS_AT_ONCE) }
+        let (store, syncs, collecting) = Default::default();
+        Self { store, chunks: Semaphore::new(CHUNKS_AT_ONCE), syncs, collecting }
     }
 
     fn load(

@@ -43,6 +43,7 @@ pub fn routes() -> Router<Gateway> {
 }
 
 async fn add_chunk(CopyOf(copy): CopyOf, body: Body) -> Result<StatusCode, ApiError> {
+    copy.note_sync();
     let store = with_store(&copy, |store| Ok(store.clone())).await?;
     let (_receiving, most_bytes) = (store.receiving(), store.most_chunk_bytes());
     let _turn = copy.0.slot.chunks.acquire().await;
@@ -57,15 +58,22 @@ async fn add_chunk(CopyOf(copy): CopyOf, body: Body) -> Result<StatusCode, ApiEr
         }
     }
     copy.0.transfer.count_bytes("up", chunk.len());
-    blocking(move || store.add_upload(&chunk)).await?;
+    let shared = copy.0.clone();
+    let add = move || {
+        let again = |_| shared.make_room(chunk.len()).and_then(|()| store.add_upload(&chunk));
+        store.add_upload(&chunk).or_else(again)
+    };
+    blocking(add).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
 async fn missing(CopyOf(copy): CopyOf, JsonBody(pages): Hashes) -> Result<Json<Missing>, ApiError> {
+    copy.note_sync();
     Ok(Json(with_store(&copy, move |store| store.missing(&pages)).await?))
 }
 
 async fn held(CopyOf(copy): CopyOf, JsonBody(hashes): Hashes) -> Result<Json<Vec<bool>>, ApiError> {
+    copy.note_sync();
     Ok(Json(with_store(&copy, move |store| Ok(store.holds(hashes))).await?))
 }
 

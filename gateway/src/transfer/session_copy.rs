@@ -1,5 +1,6 @@
 //! One session's copy, for async callers.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -26,9 +27,9 @@ pub(super) struct Shared {
     pub directory: PathBuf,
     pub git: tokio::sync::Mutex<Option<Arc<super::git::Attempt>>>,
     pub slot: Arc<StoreSlot>,
-    content_directory: PathBuf,
+    pub content_directory: PathBuf,
     store: Mutex<Option<Arc<ContentStore>>>,
-    copy: Mutex<Option<ProjectCopy>>,
+    pub copy: Mutex<Option<ProjectCopy>>,
     flush: Mutex<Option<AbortOnDropHandle<()>>>,
 }
 
@@ -37,15 +38,20 @@ impl SessionCopy {
     /// and repeated.
     pub async fn prepare(&self, request: &SyncRequest) -> Result<Result<(), SyncRefusal>, Failure> {
         let _timer = self.0.transfer.0.seconds.with_label_values(&["prepare"]).start_timer();
+        self.note_sync();
         let patience = match &request.manifest {
             Manifest::Paged { upload, .. } => Patience::new(Some(*upload)),
             Manifest::Inline { chunk, .. } => {
-                self.0.transfer.count_bytes("up", chunk.as_ref().map_or(0, |chunk| chunk.0.len()));
+                if let Some(chunk) = chunk {
+                    self.0.transfer.count_bytes("up", chunk.0.len());
+                    self.make_room(chunk.0.len()).await;
+                }
                 Patience::new(None)
             }
         };
         let (_waiting, request) = (EndWait(&self.0, patience.clone()), request.clone());
-        let prepared = self.with(move |copy| copy.prepare(&request, &patience)).await;
+        let shared = self.0.clone();
+        let prepared = self.with(move |copy| shared.prepare(copy, &request, &patience)).await;
         self.flush_later();
         prepared
     }
@@ -55,6 +61,10 @@ impl SessionCopy {
         let _timer = self.0.transfer.0.seconds.with_label_values(&["capture"]).start_timer();
         let turn = turn.cloned();
         let summary = self.with(move |copy| copy.capture(turn.as_ref())).await;
+        if matches!(summary, Ok(Some(_))) {
+            // An edit is stored even past the limit.
+            self.make_room(0).await;
+        }
         self.flush_later();
         summary
     }
@@ -98,6 +108,7 @@ impl SessionCopy {
         let release = move || {
             *shared.copy.lock() = None;
             *shared.store.lock() = None;
+            shared.slot.syncs.finish(&shared.directory);
             Ok(())
         };
         blocking(release).await.ok();
@@ -116,6 +127,21 @@ impl SessionCopy {
             }
         })
         .await
+    }
+
+    /// Keeps what is uploaded or promised from now on, until this session has synced.
+    pub(super) fn note_sync(&self) {
+        self.0.slot.syncs.note(&self.0.directory);
+    }
+
+    async fn make_room(&self, bytes: usize) {
+        if self.0.store.lock().as_ref().is_some_and(|store| store.has_room(bytes)) {
+            return;
+        }
+        let shared = self.0.clone();
+        if let Err(failure) = blocking(move || shared.make_room(bytes)).await {
+            tracing::warn!(error = %failure.message, "cannot free dead content");
+        }
     }
 
     fn flush_later(&self) {
@@ -169,12 +195,42 @@ impl Shared {
         &self,
         look: impl FnOnce(&ProjectCopy) -> Result<T, Failure>,
     ) -> Result<T, Failure> {
-        match &*self.copy.lock() {
+        self.peek_at(self.copy.lock().as_ref(), look)
+    }
+
+    /// The same, for a caller who holds the lock.
+    pub fn peek_at<T>(
+        &self,
+        loaded: Option<&ProjectCopy>,
+        look: impl FnOnce(&ProjectCopy) -> Result<T, Failure>,
+    ) -> Result<T, Failure> {
+        match loaded {
             Some(copy) => look(copy),
             None => look(
                 &self.open(self.slot.load(&self.content_directory, self.transfer.0.settings)?)?,
             ),
         }
+    }
+
+    fn prepare(
+        &self,
+        copy: &mut ProjectCopy,
+        request: &SyncRequest,
+        patience: &Patience,
+    ) -> Result<Result<(), SyncRefusal>, Failure> {
+        let mut waiting = None;
+        if matches!(request.manifest, Manifest::Paged { .. }) {
+            let mut needed = HashSet::new();
+            copy.confirm(&request.confirmed)?;
+            copy.live_content(&mut needed)?;
+            waiting = Some(self.slot.syncs.wait(&self.directory, needed));
+        }
+        let prepared = copy.prepare(request, patience);
+        drop(waiting);
+        if matches!(prepared, Ok(Ok(()))) {
+            self.slot.syncs.finish(&self.directory);
+        }
+        prepared
     }
 
     fn open(&self, store: Arc<ContentStore>) -> Result<ProjectCopy, Failure> {

@@ -19,6 +19,25 @@ impl ContentStore {
     /// Rewrites or removes the packs that are mostly dead. One that has arrived or was promised to
     /// a client since `cutoff` is left alone, as a copy may be about to need it.
     pub fn collect(&self, live: &HashSet<ContentHash>, cutoff: SystemTime) -> Result<(), Failure> {
+        self.rewrite(live, cutoff, |living, contents| living * 2 <= contents)
+    }
+
+    /// The same for every pack with any dead content, for a store that is full.
+    pub fn collect_all(
+        &self,
+        live: &HashSet<ContentHash>,
+        cutoff: SystemTime,
+    ) -> Result<(), Failure> {
+        self.rewrite(live, cutoff, |living, contents| living < contents.max(1))
+    }
+
+    /// `is_wasteful` gets how many of a pack's contents live, and how many it has.
+    fn rewrite(
+        &self,
+        live: &HashSet<ContentHash>,
+        cutoff: SystemTime,
+        is_wasteful: fn(usize, usize) -> bool,
+    ) -> Result<(), Failure> {
         let index = self.index.lock();
         let mut living: HashMap<u64, HashSet<ContentHash>> = HashMap::new();
         for (hash, serial) in index.holders.iter().filter(|(hash, _)| live.contains(hash)) {
@@ -27,7 +46,7 @@ impl ContentStore {
         let old = || index.packs.iter().filter(|(_, pack)| pack.promised < cutoff);
         let small = old().filter(|(_, pack)| pack.bytes < SMALL_PACK_BYTES).count();
         let doomed = old().filter(|(serial, pack)| {
-            living.get(serial).map_or(0, HashSet::len) * 2 <= pack.contents
+            is_wasteful(living.get(serial).map_or(0, HashSet::len), pack.contents)
                 || small >= MANY_SMALL_PACKS && pack.bytes < SMALL_PACK_BYTES
         });
         let doomed: Vec<u64> = doomed.map(|(serial, _)| *serial).collect();

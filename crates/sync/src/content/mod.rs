@@ -70,18 +70,22 @@ impl ContentStore {
         chunk::most_bytes(self.caps.together().file_bytes)
     }
 
+    /// Whether an upload of this size would be kept.
+    pub fn has_room(&self, bytes: usize) -> bool {
+        let index = self.index.lock();
+        let used: u64 = index.packs.values().map(|pack| pack.bytes).sum();
+        used + bytes as u64 <= self.most_bytes && index.holders.len() as u64 <= self.most_files()
+    }
+
     /// Keeps a chunk from a client.
     pub fn add_upload(&self, chunk: &[u8]) -> Result<(), Failure> {
-        let index = self.index.lock();
-        let (bytes, files) =
-            (self.most_bytes, self.caps.together().files.saturating_mul(MOST_TREES));
-        let used: u64 = index.packs.values().map(|pack| pack.bytes).sum();
-        if used + chunk.len() as u64 > bytes || index.holders.len() as u64 > files {
+        if !self.has_room(chunk.len()) {
+            let (bytes, files) = (self.most_bytes, self.most_files());
             let message = format!("your uploads have reached {bytes} bytes or {files} files");
             return Err(Failure::other(message)
                 .hint("delete old sessions (`remote-llm sessions`), or ask your admin for more"));
         }
-        self.keep_pace(index);
+        self.keep_pace(self.index.lock());
         let unpacked = Unpacked::new(chunk, self.most_chunk_bytes())
             .map_err(|error| Failure::invalid(format!("a chunk is refused: {error}")))?;
         let hashes: Vec<_> = unpacked.contents().map(|(hash, _)| hash).collect();
@@ -189,6 +193,10 @@ impl ContentStore {
         index.recent.extend(unpacked.filter(|_| is_wanted).map(|unpacked| (serial, unpacked)));
         self.arrival.notify_all();
         Ok(())
+    }
+
+    fn most_files(&self) -> u64 {
+        self.caps.together().files.saturating_mul(MOST_TREES)
     }
 
     /// Gives `None` if the pack is lost.

@@ -1,0 +1,112 @@
+//! Makes room in a full content store at once, while other sessions may be syncing.
+//!
+//! Content is safe if a copy names it, or if it came or was promised since the oldest unfinished
+//! sync began.
+
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use parking_lot::Mutex;
+use remote_llm_protocol::files::ContentHash;
+use remote_llm_protocol::{Failure, SessionId};
+
+use super::session_copy::Shared;
+use crate::disk;
+
+/// A sync that has asked nothing for this long was given up.
+const SILENCE: Duration = Duration::from_secs(120);
+const LOCK_PATIENCE: Duration = Duration::from_millis(50);
+
+/// One user's unfinished syncs, by session directory.
+#[derive(Default)]
+pub struct Syncs(Mutex<HashMap<PathBuf, Progress>>);
+
+struct Progress {
+    began: SystemTime,
+    heard: SystemTime,
+    /// What the copy needed before it was locked to wait for an upload. That upload may in turn
+    /// wait for room, so the lock cannot be waited for.
+    needed: Option<HashSet<ContentHash>>,
+}
+
+/// While it lives, a copy is locked and waits for content.
+pub struct Waiting<'a>(&'a Syncs, &'a Path);
+
+impl Syncs {
+    pub fn note(&self, session: &Path) {
+        self.update(session, |_| {});
+    }
+
+    pub fn wait<'a>(&'a self, session: &'a Path, needed: HashSet<ContentHash>) -> Waiting<'a> {
+        self.update(session, |progress| progress.needed = Some(needed));
+        Waiting(self, session)
+    }
+
+    pub fn finish(&self, session: &Path) {
+        self.0.lock().remove(session);
+    }
+
+    fn update(&self, session: &Path, change: impl FnOnce(&mut Progress)) {
+        let (mut syncs, now) = (self.0.lock(), SystemTime::now());
+        syncs.retain(|_, progress| progress.is_alive());
+        let fresh = Progress { began: now, heard: now, needed: None };
+        let progress = syncs.entry(session.to_owned()).or_insert(fresh);
+        progress.heard = now;
+        change(progress);
+    }
+
+    fn cutoff(&self) -> SystemTime {
+        let (syncs, now) = (self.0.lock(), SystemTime::now());
+        syncs.values().filter(|it| it.is_alive()).map(|it| it.began).fold(now, Ord::min)
+    }
+}
+
+impl Progress {
+    fn is_alive(&self) -> bool {
+        self.needed.is_some() || self.heard.elapsed().unwrap_or_default() < SILENCE
+    }
+}
+
+impl Drop for Waiting<'_> {
+    fn drop(&mut self) {
+        self.0.update(self.1, |progress| progress.needed = None);
+    }
+}
+
+impl Shared {
+    /// Frees all dead content, unless `bytes` more fit as it is. This blocks, and the caller must
+    /// hold no copy's lock.
+    pub fn make_room(&self, bytes: usize) -> Result<(), Failure> {
+        let store = self.store()?;
+        if store.has_room(bytes) {
+            return Ok(());
+        }
+        let _alone = self.slot.collecting.lock();
+        if store.has_room(bytes) {
+            return Ok(());
+        }
+        let (cutoff, mut live) = (self.slot.syncs.cutoff(), HashSet::new());
+        let user_directory = self.content_directory.with_file_name("");
+        let sessions = disk::entries::<SessionId>(&self.directory.with_file_name(""))
+            .map_err(|error| disk::failure("list the sessions", &error))?;
+        for (_, directory) in sessions {
+            self.transfer.copy(&user_directory, &directory).0.add_live_content(&mut live)?;
+        }
+        store.collect_all(&live, cutoff)
+    }
+
+    /// This blocks.
+    pub fn add_live_content(&self, live: &mut HashSet<ContentHash>) -> Result<(), Failure> {
+        loop {
+            if let Some(copy) = self.copy.try_lock_for(LOCK_PATIENCE) {
+                return self.peek_at(copy.as_ref(), |copy| copy.live_content(live));
+            }
+            let syncs = self.slot.syncs.0.lock();
+            if let Some(needed) = syncs.get(&self.directory).and_then(|it| it.needed.as_ref()) {
+                live.extend(needed);
+                return Ok(());
+            }
+        }
+    }
+}
