@@ -4,6 +4,7 @@
 pub mod openapi;
 pub mod tokens;
 pub mod usage;
+pub mod visit;
 pub mod web;
 
 mod account;

@@ -13,6 +13,8 @@ use remote_llm_store::{Identity, Store};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
+use crate::visit::Visit;
+
 const DEFAULT_PAGE_LENGTH: usize = 100;
 const MAX_PAGE_LENGTH: usize = 1000;
 
@@ -128,6 +130,7 @@ where
             Failure::new(FailureKind::Unauthorized, message)
                 .hint("ask your admin for a new token, then run `remote-llm login`")
         })?;
+        parts.extensions.get::<Visit>().map_or(Ok(()), |visit| visit.identify(&identity.user))?;
         Ok(Self(identity))
     }
 }

@@ -1,5 +1,7 @@
 //! Serves a router on one address, with TLS if there is a certificate.
 
+mod strangers;
+
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,17 +10,22 @@ use axum::Router;
 use axum::extract::{ConnectInfo, Request};
 use hyper::body::Incoming;
 use hyper_util::rt::{TokioIo, TokioTimer};
+use remote_llm_api::visit::Visitors;
 use remote_llm_protocol::Failure;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpStream};
 use tokio_rustls::TlsAcceptor;
+use tokio_util::sync::CancellationToken;
 use tower::ServiceExt;
 
+use self::strangers::{Stranger, Strangers};
 use crate::settings::TlsFiles;
 
-const HANDSHAKE_LIMIT: Duration = Duration::from_secs(30);
+const MAX_HEADER_BYTES: usize = 32 << 10;
+/// For the TLS handshake and the first header together.
+const FIRST_REQUEST_LIMIT: Duration = Duration::from_secs(10);
 /// Longer than the idle time of clients' and proxies' pools, so that they close first.
 const IDLE_LIMIT: Duration = Duration::from_secs(120);
 
@@ -49,20 +56,26 @@ impl Listener {
 
     pub async fn serve(mut self, router: Router) {
         tracing::info!(service = %self.service, address = %self.address, "listening");
+        let (mut strangers, visitors) = (Strangers::default(), Visitors::default());
         loop {
             let (stream, peer) = axum::serve::Listener::accept(&mut self.socket).await;
             let _ = stream.set_nodelay(true);
-            let router = router.clone();
-            match self.tls.clone() {
-                None => tokio::spawn(converse(stream, peer, router)),
-                Some(tls) => tokio::spawn(async move {
-                    if let Ok(Ok(stream)) =
-                        tokio::time::timeout(HANDSHAKE_LIMIT, tls.accept(stream)).await
-                    {
-                        converse(stream, peer, router).await;
-                    }
-                }),
+            let (router, visitors, tls) = (router.clone(), visitors.clone(), self.tls.clone());
+            let stranger = strangers.admit().await;
+            let (turned_out, spoke) = (stranger.turned_out.clone(), CancellationToken::new());
+            let connection = Connection { peer, router, visitors, stranger, spoke: spoke.clone() };
+            let silent = async move {
+                if tokio::time::timeout(FIRST_REQUEST_LIMIT, spoke.cancelled()).await.is_ok() {
+                    std::future::pending::<()>().await;
+                }
             };
+            tokio::spawn(async move {
+                tokio::select! {
+                    () = connection.serve(stream, tls) => {}
+                    () = turned_out.cancelled() => {}
+                    () = silent => {}
+                }
+            });
         }
     }
 }
@@ -97,20 +110,44 @@ pub async fn trust_proxy(mut request: Request) -> Request {
     request
 }
 
-async fn converse(
-    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+struct Connection {
     peer: SocketAddr,
     router: Router,
-) {
-    let service = hyper::service::service_fn(move |mut request: Request<Incoming>| {
-        request.extensions_mut().insert(ConnectInfo(peer));
-        router.clone().oneshot(request)
-    });
-    let connection = hyper::server::conn::http1::Builder::new()
-        .timer(TokioTimer::new())
-        .header_read_timeout(IDLE_LIMIT)
-        .serve_connection(TokioIo::new(stream), service);
-    if let Err(error) = connection.with_upgrades().await {
-        tracing::debug!(%error, "a connection broke");
+    visitors: Visitors,
+    stranger: Stranger,
+    /// Set by the first whole header.
+    spoke: CancellationToken,
+}
+
+impl Connection {
+    async fn serve(self, stream: TcpStream, tls: Option<TlsAcceptor>) {
+        let Some(tls) = tls else { return self.converse(stream).await };
+        if let Ok(stream) = tls.accept(stream).await {
+            self.converse(stream).await;
+        }
+    }
+
+    async fn converse(self, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) {
+        let Self { peer, router, visitors, stranger, spoke } = self;
+        let on_token = Arc::new(move || stranger.leave());
+        let service = hyper::service::service_fn(move |mut request: Request<Incoming>| {
+            spoke.cancel();
+            let visit = visitors.visit(on_token.clone());
+            request.extensions_mut().insert(ConnectInfo(peer));
+            request.extensions_mut().insert(visit.clone());
+            let response = router.clone().oneshot(request);
+            async move {
+                let _visit = visit;
+                response.await
+            }
+        });
+        let connection = hyper::server::conn::http1::Builder::new()
+            .timer(TokioTimer::new())
+            .header_read_timeout(IDLE_LIMIT)
+            .max_header_size(MAX_HEADER_BYTES)
+            .serve_connection(TokioIo::new(stream), service);
+        if let Err(error) = connection.with_upgrades().await {
+            tracing::debug!(%error, "a connection broke");
+        }
     }
 }
