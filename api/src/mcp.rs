@@ -8,19 +8,19 @@ use axum::Router;
 use axum::body::Body;
 use axum::extract::{Request, State};
 use axum::http::header::{AUTHORIZATION, CONTENT_TYPE};
-use axum::http::{HeaderValue, Method};
+use axum::http::{HeaderValue, Method, StatusCode};
 use axum::response::Response;
 use axum::routing::post;
 use remote_llm_delegation::{Delegator, Gateway, McpServer};
 use remote_llm_protocol::http::Problem;
-use remote_llm_protocol::{Failure, FailureKind, MAX_FRAME_BYTES};
+use remote_llm_protocol::{Failure, FailureKind, MAX_FRAME_BYTES, density};
 use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use serde_json::Value;
 use tower::ServiceExt;
 
 use crate::Api;
-use crate::web::Authenticated;
+use crate::web::{ApiError, Authenticated};
 
 const MAX_REQUEST_BYTES: usize = 1 << 20;
 
@@ -30,7 +30,17 @@ pub fn routes() -> Router<Api> {
 
 /// Each request stands alone with its own token, so there is no MCP session to lose in a restart
 /// or to outlive a token.
-async fn serve(State(api): State<Api>, _: Authenticated, request: Request) -> Response {
+async fn serve(
+    State(api): State<Api>,
+    _: Authenticated,
+    request: Request,
+) -> Result<Response, ApiError> {
+    let (parts, body) = request.into_parts();
+    let body = axum::body::to_bytes(body, MAX_REQUEST_BYTES).await.map_err(|_| {
+        ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, "the request is cut off, or longer than 1 MiB")
+    })?;
+    density::check(&body)?;
+    let request = Request::from_parts(parts, Body::from(body));
     let token = request.headers()[AUTHORIZATION].clone();
     let delegator = Delegator::new(Arc::new(AsCaller { gateway: api.gateway, token }), None);
     let server = McpServer::new(delegator, Default::default());
@@ -38,11 +48,10 @@ async fn serve(State(api): State<Api>, _: Authenticated, request: Request) -> Re
     let config = StreamableHttpServerConfig::default()
         .disable_allowed_hosts()
         .with_legacy_session_mode(false)
-        .with_json_response(true)
-        .with_max_request_body_bytes(MAX_REQUEST_BYTES);
+        .with_json_response(true);
     let sessions = Arc::new(NeverSessionManager::default());
     let service = StreamableHttpService::new(move || Ok(server.clone()), sessions, config);
-    service.handle(request).await.map(Body::new)
+    Ok(service.handle(request).await.map(Body::new))
 }
 
 struct AsCaller {

@@ -1,3 +1,5 @@
+pub(crate) mod dense_frames;
+
 use std::sync::Arc;
 
 use remote_llm_protocol::{Failure, MAX_FRAME_BYTES};
@@ -98,6 +100,7 @@ impl LinkSender {
         if text.len() > MAX_FRAME_BYTES {
             return Err(too_long());
         }
+        let Some(text) = dense_frames::thin(text) else { return Ok(()) };
         let bytes = text.len().clamp(64, QUEUED_BYTES) as u32;
         let room = self.room.clone().acquire_many_owned(bytes).await.map_err(|_| stopped())?;
         self.outgoing.send(Queued::Frame { text, _room: room }).map_err(|_| stopped())

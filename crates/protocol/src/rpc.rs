@@ -2,11 +2,14 @@
 
 use std::borrow::Cow;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use crate::{Failure, FailureKind};
+use crate::{Failure, FailureKind, density};
+
+/// An id is kept for as long as its request is open.
+const MAX_ID_BYTES: usize = 1024;
 
 /// One message, borrowed from its text.
 #[derive(Debug)]
@@ -17,10 +20,12 @@ pub enum Frame<'a> {
 }
 
 impl<'a> Frame<'a> {
+    /// Costs little more than the text, whatever that holds.
     pub fn parse(text: &'a str) -> Result<Self, RpcError> {
         #[derive(Deserialize)]
         struct Envelope<'a> {
-            id: Option<Value>,
+            #[serde(borrow)]
+            id: Option<&'a RawValue>,
             #[serde(borrow)]
             method: Option<Method<'a>>,
             #[serde(borrow)]
@@ -32,11 +37,16 @@ impl<'a> Frame<'a> {
         #[derive(Deserialize)]
         struct Method<'a>(#[serde(borrow)] Cow<'a, str>);
 
-        let envelope: Envelope = serde_json::from_str(text).map_err(|error| {
-            RpcError::new(PARSE_ERROR, format!("not a JSON-RPC frame: {error}"))
-        })?;
+        let malformed =
+            |error| RpcError::new(PARSE_ERROR, format!("not a JSON-RPC frame: {error}"));
+        let envelope: Envelope = serde_json::from_str(text).map_err(malformed)?;
+        let id = envelope.id.map(RawValue::get);
+        if id.is_some_and(|id| id.len() > MAX_ID_BYTES) {
+            return Err(RpcError::new(INVALID_REQUEST, "the frame's id is longer than 1 KiB"));
+        }
+        let id: Option<Value> = id.map(serde_json::from_str).transpose().map_err(malformed)?;
         let params = envelope.params.unwrap_or(RawValue::NULL);
-        match (envelope.id, envelope.method) {
+        match (id, envelope.method) {
             (Some(id), Some(Method(method))) => Ok(Self::Request { id, method, params }),
             (None, Some(Method(method))) => Ok(Self::Notification { method, params }),
             (id, None) if id.is_some() || envelope.error.is_some() => Ok(Self::Response {
@@ -54,7 +64,7 @@ impl<'a> Frame<'a> {
 pub struct RpcError {
     pub code: i64,
     pub message: String,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "unless_dense")]
     pub data: Option<Box<Value>>,
 }
 
@@ -130,6 +140,11 @@ pub fn decode<'a, T: Deserialize<'a>>(raw: &'a RawValue) -> Result<T, Failure> {
         .map_err(|error| Failure::invalid(format!("a frame has the wrong shape: {error}")))
 }
 
+fn unless_dense<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Box<Value>>, D::Error> {
+    let raw = Option::<Box<RawValue>>::deserialize(input)?;
+    Ok(raw.filter(|raw| density::check(raw.get()).is_ok()).and_then(|raw| decode(&raw).ok()))
+}
+
 fn json(value: &(impl Serialize + ?Sized)) -> String {
     serde_json::to_string(value).expect("wire types have string keys")
 }
@@ -155,6 +170,15 @@ mod tests {
         ));
         assert_eq!(Frame::parse("{}").unwrap_err().code, INVALID_REQUEST);
         assert_eq!(Frame::parse("42").unwrap_err().code, PARSE_ERROR);
+    }
+
+    #[test]
+    fn neither_an_id_nor_an_errors_data_can_be_a_large_tree() {
+        let tree = vec![0; 100_000];
+        assert_eq!(Frame::parse(&request(&tree, "a", &())).unwrap_err().code, INVALID_REQUEST);
+        let text = json!({"id": 1, "error": {"code": 1, "message": "no", "data": tree}});
+        assert!(matches!(Frame::parse(&text.to_string()),
+            Ok(Frame::Response { result: Err(error), .. }) if error.data.is_none()));
     }
 
     #[test]

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use remote_llm_protocol::extension::{self, Confirm, Hello, Welcome};
 use remote_llm_protocol::rpc::{self, Frame, RpcError};
-use remote_llm_protocol::{ChatId, Failure, FailureKind, PROJECT_ROOT, acp};
+use remote_llm_protocol::{ChatId, Failure, FailureKind, PROJECT_ROOT, acp, density};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
@@ -58,7 +58,12 @@ impl Connection {
     }
 
     pub async fn handle(&mut self, text: &str) {
-        let (id, error) = match Frame::parse(text) {
+        let frame = match (Frame::parse(text), density::check(text)) {
+            (Ok(Frame::Request { id, .. }), Err(failure)) => Err((id, failure.into())),
+            (_, Err(failure)) => Err((Value::Null, failure.into())),
+            (frame, Ok(())) => frame.map_err(|error| (Value::Null, error)),
+        };
+        let (id, error) = match frame {
             Ok(Frame::Request { id, method, params }) => {
                 match self.call(&id, &method, params).await {
                     Ok(()) => return,
@@ -72,7 +77,7 @@ impl Connection {
                 return;
             }
             Ok(Frame::Response { id, result }) => return self.answer(&id, result.ok()),
-            Err(error) => (Value::Null, error),
+            Err(refusal) => refusal,
         };
         self.send(Outgoing::Frame(rpc::error_response(&id, &error))).await;
     }

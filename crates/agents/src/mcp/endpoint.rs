@@ -19,6 +19,7 @@ use tokio::task::JoinSet;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::McpTools;
+use crate::link::dense_frames::checked_lines;
 
 /// The first argument that makes the server's program the shim. The second is the port.
 pub const SHIM_ARGUMENT: &str = "--internal-mcp-shim";
@@ -83,6 +84,8 @@ async fn accept(listener: TcpListener, tools: McpTools) {
         if connections.len() < MAX_CONNECTIONS {
             _ = socket.set_nodelay(true);
             let relay = Relay(tools.clone());
+            let (input, output) = socket.into_split();
+            let socket = (checked_lines(input), output);
             connections.spawn(async move { relay.serve(socket).await.ok()?.waiting().await.ok() });
         }
     }

@@ -21,6 +21,7 @@ use tokio::sync::Mutex;
 use super::config::{ServerSpec, Stdio, Transport};
 use super::outbound::Outbound;
 use crate::builtin::{Clipped, clip};
+use crate::link::dense_frames::checked_lines;
 use crate::locate::Program;
 
 /// A first start may have to download the server.
@@ -138,8 +139,8 @@ impl Server {
         command.variables.extend(stdio.variables.clone());
         let mut process = sandbox.spawn(command).await?;
         let errors = tokio::spawn(keep_end(process.stderr.take()));
-        let pipes = process.stdout.take().zip(process.stdin.take()).expect("nothing took them");
-        match greet(pipes).await {
+        let pipes = process.stdout.take().map(checked_lines).zip(process.stdin.take());
+        match greet(pipes.expect("nothing took them")).await {
             Ok(client) => Ok(Connection { client, _program: Some((sandbox, process, serving)) }),
             Err(failure) => {
                 sandbox.stop().await;
