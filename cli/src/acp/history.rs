@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
+use remote_llm_protocol::extension::Base64;
 use remote_llm_protocol::files::RelativePath;
 use remote_llm_protocol::{Failure, rpc};
 use remote_llm_sync::writeback::{Decision, Resolution, Selection, WriteBack, merge_texts};
@@ -31,6 +32,8 @@ struct Word {
     resolution: Resolution,
     #[serde(default)]
     force: bool,
+    #[serde(default)]
+    preview: bool,
 }
 
 #[derive(Deserialize)]
@@ -46,16 +49,29 @@ pub fn turns(setup: &Setup, params: &RawValue) -> Result<Value, Failure> {
     let (write_back, root) = open(setup, params)?;
     let reports = write_back.turns()?.into_iter().map(|turn| write_back.report(turn));
     let reports: Vec<_> = reports.collect::<Result<_, _>>()?;
-    Ok(json!({ "root": root.to_string_lossy(), "turns": reports }))
+    let (root, file) = (root.to_string_lossy(), write_back.history_file().to_string_lossy());
+    Ok(json!({ "root": root, "historyFile": file, "turns": reports }))
 }
 
 pub fn diff(setup: &Setup, params: &RawValue) -> Result<Value, Failure> {
     let (selection, (write_back, _)) = (selection(params)?, open(setup, params)?);
-    changes::json(&write_back.report(selection.turn)?, write_back.diff(&selection, |_| true)?)
+    let diffs: Vec<_> = write_back.diff(&selection, |_| true)?.collect::<Result<_, _>>()?;
+    let mut turn =
+        changes::json(&write_back.report(selection.turn)?, diffs.iter().cloned().map(Ok))?;
+    // Only the editor knows the encoding of a text that is not UTF-8.
+    for (place, diff) in diffs.into_iter().enumerate() {
+        for (name, content) in [("before", diff.before), ("after", diff.after)] {
+            let side = &mut turn["files"][place][name];
+            if let Some(content) = content.filter(|it| it.is_text() && side["text"].is_null()) {
+                side["base64"] = json!(Base64(content.bytes));
+            }
+        }
+    }
+    Ok(turn)
 }
 
 pub fn decide(setup: &Setup, params: &RawValue) -> Result<Value, Failure> {
-    let Word { decision, resolution, force } = rpc::decode(params)?;
+    let Word { decision, resolution, force, preview } = rpc::decode(params)?;
     let decision = match (decision, resolution) {
         (Verb::Accept, _) => Decision::Accept(resolution),
         (Verb::Redo, _) => Decision::Redo(resolution),
@@ -67,7 +83,11 @@ pub fn decide(setup: &Setup, params: &RawValue) -> Result<Value, Failure> {
             Decision::Undo { consent: force, markers: resolution == Resolution::Markers }
         }
     };
-    Ok(json!(open(setup, params)?.0.decide(&selection(params)?, decision)?))
+    let (selection, (mut write_back, _)) = (selection(params)?, open(setup, params)?);
+    Ok(json!(match preview {
+        true => write_back.preview(&selection, decision)?,
+        false => write_back.decide(&selection, decision)?,
+    }))
 }
 
 pub fn merge(params: &RawValue) -> Result<Value, Failure> {

@@ -1,13 +1,15 @@
 //! What the editor asks of an open chat. `id` is that of the request to answer.
 
-use remote_llm_protocol::extension::META_KEY;
-use remote_llm_protocol::{Failure, acp};
+use remote_llm_protocol::extension::{META_KEY, from_meta};
+use remote_llm_protocol::{Failure, TurnId, acp};
+use serde::Deserialize;
 use serde_json::Value;
 
 pub enum Order {
     Prompt {
         id: Value,
         blocks: Value,
+        terms: Terms,
     },
     Cancel,
     Answer {
@@ -26,10 +28,18 @@ pub enum Order {
     },
 }
 
+/// Our fields on a prompt.
+#[derive(Default, Deserialize)]
+pub struct Terms {
+    pub turn: Option<TurnId>,
+    pub review: Option<bool>,
+}
+
 impl Order {
     pub fn prompt(id: Value, mut params: Value) -> Result<Self, Failure> {
         let blocks = params.get_mut("prompt").ok_or_else(|| lacks("prompt"))?.take();
-        Ok(Self::Prompt { id, blocks })
+        let terms = from_meta(params["_meta"].as_object())?.unwrap_or_default();
+        Ok(Self::Prompt { id, blocks, terms })
     }
 
     pub fn set_mode(id: Value, params: Value) -> Result<Self, Failure> {

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
 use super::chats::Chats;
-use super::order::Order;
+use super::order::{Order, Terms};
 use super::paths::Paths;
 use super::remarks::{self, Remarks};
 use crate::changes;
@@ -110,8 +110,8 @@ impl Relay {
 
     async fn obey(&mut self, order: Order) {
         match order {
-            Order::Prompt { id, blocks } => {
-                if let Err(failure) = self.prompt(&id, blocks).await {
+            Order::Prompt { id, blocks, terms } => {
+                if let Err(failure) = self.prompt(&id, blocks, terms).await {
                     self.chats.editor.reply(&id, Err(failure)).await;
                 }
             }
@@ -132,7 +132,7 @@ impl Relay {
         }
     }
 
-    async fn prompt(&mut self, id: &Value, mut blocks: Value) -> Result<(), Failure> {
+    async fn prompt(&mut self, id: &Value, mut blocks: Value, terms: Terms) -> Result<(), Failure> {
         let typed = blocks[0]["text"].as_str().filter(|_| self.remarks.is_some());
         if let Some(line) = typed.filter(|line| remarks::is_command(line)) {
             let (context, line) = (self.context.clone(), line.to_owned());
@@ -145,7 +145,15 @@ impl Relay {
         let blocks = serde_json::from_value(blocks).map_err(|error| {
             Failure::invalid(format!("the prompt has the wrong shape: {error}"))
         })?;
-        self.prompts.insert(self.chat.prompt(Prompt::Content(blocks)), id.clone());
+        let turn = terms.turn.unwrap_or_else(TurnId::random);
+        if self.prompts.contains_key(&turn) {
+            return Err(Failure::invalid(format!("a prompt for the turn {turn} is under way")));
+        }
+        if let Some(review) = terms.review {
+            self.chat.set_review(review);
+        }
+        self.chat.prompt_as(turn.clone(), Prompt::Content(blocks));
+        self.prompts.insert(turn, id.clone());
         Ok(())
     }
 

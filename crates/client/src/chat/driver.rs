@@ -145,6 +145,7 @@ impl Driver {
                 command = commands.recv() => match command {
                     None | Some(Command::Close) => return Ok(()),
                     Some(Command::Prompt(turn, prompt)) => self.turns.enqueue(turn, prompt),
+                    Some(Command::SetReview(review)) => self.options.review = review,
                     Some(Command::Cancel) => self.cancel().await,
                     Some(Command::Answer(request, option)) => self.answer(&request, option.as_ref()),
                     Some(Command::SetOption(id, value)) => {

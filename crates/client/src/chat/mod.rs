@@ -84,8 +84,18 @@ impl Chat {
     /// unless the whole chat fails.
     pub fn prompt(&self, prompt: Prompt) -> TurnId {
         let turn = TurnId::random();
-        self.send(Command::Prompt(turn.clone(), prompt));
+        self.prompt_as(turn.clone(), prompt);
         turn
+    }
+
+    /// The same with the caller's id. Of all prompts to a chat with one id, only the first runs.
+    pub fn prompt_as(&self, turn: TurnId, prompt: Prompt) {
+        self.send(Command::Prompt(turn, prompt));
+    }
+
+    /// Changes [`ChatOptions::review`], also for a turn that runs.
+    pub fn set_review(&self, review: bool) {
+        self.send(Command::SetReview(review));
     }
 
     /// Cancels the turn that runs, whoever started it. What it has changed still comes back.
@@ -138,5 +148,6 @@ enum Command {
     Cancel,
     Answer(String, Option<acp::PermissionOptionId>),
     SetOption(String, String),
+    SetReview(bool),
     Close,
 }

@@ -6,7 +6,9 @@ use remote_llm_protocol::Failure;
 use remote_llm_protocol::files::RelativePath;
 
 use super::guards::Circumstances;
-use super::record::{Intent, Status};
+use super::plan::Listings;
+use super::reconcile::Verdict;
+use super::record::{Intent, Status, Turn};
 use super::{Report, Resolution, WriteBack};
 
 /// A part of one turn.
@@ -65,6 +67,26 @@ impl Decision {
 impl WriteBack {
     /// Reports the files that the decision bears on. One with a reason did not follow it.
     pub fn decide(&mut self, selection: &Selection, decision: Decision) -> Result<Report, Failure> {
+        let Draft { mut turn, concerned, intents } = self.draft(selection, decision)?;
+        self.apply(&mut turn, intents, decision.resolution())?;
+        Ok(report(&turn, &concerned))
+    }
+
+    /// Changes nothing. The files that would not follow the decision have their reasons.
+    pub fn preview(&self, selection: &Selection, decision: Decision) -> Result<Report, Failure> {
+        let Draft { mut turn, concerned, intents } = self.draft(selection, decision)?;
+        let mut listings = Listings::new();
+        for Intent { file, statuses, .. } in intents {
+            let file = &mut turn.files[file];
+            let plan = self.plan(file, &statuses, decision.resolution(), &mut listings)?;
+            if let Verdict::Wait(reason) = plan.verdict {
+                file.reason = Some(reason);
+            }
+        }
+        Ok(report(&turn, &concerned))
+    }
+
+    fn draft(&self, selection: &Selection, decision: Decision) -> Result<Draft, Failure> {
         if decision.resolution() == Resolution::Theirs && !selection.hunks.is_empty() {
             return Err(Failure::invalid(
                 "the agent's version is taken for a whole file, not a hunk",
@@ -118,7 +140,18 @@ impl WriteBack {
             _ if intents.is_empty() => {}
             _ => (turn.undone, turn.branch) = (false, self.branch()),
         }
-        self.apply(&mut turn, intents, decision.resolution())?;
-        Ok(Report::of_files(&turn, concerned.iter().map(|file| &turn.files[*file])))
+        Ok(Draft { turn, concerned, intents })
     }
+}
+
+/// A decision before any file is touched or the turn is saved.
+struct Draft {
+    turn: Turn,
+    /// Places in the turn's files.
+    concerned: Vec<usize>,
+    intents: Vec<Intent>,
+}
+
+fn report(turn: &Turn, files: &[usize]) -> Report {
+    Report::of_files(turn, files.iter().map(|file| &turn.files[*file]))
 }

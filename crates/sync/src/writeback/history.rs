@@ -30,7 +30,7 @@ const SCHEMA: &str = "
 
 pub(super) struct History {
     connection: Connection,
-    path: PathBuf,
+    pub path: PathBuf,
     /// Kept since this was opened, maybe for a turn that is still to come.
     fresh: HashSet<ContentHash>,
 }

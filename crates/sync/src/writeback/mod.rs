@@ -66,6 +66,11 @@ impl WriteBack {
         guards::branch(&self.root)
     }
 
+    /// Its modification time changes whenever a turn is received or decided.
+    pub fn history_file(&self) -> &Path {
+        &self.history.path
+    }
+
     /// Keeps file contents for a later [`WriteBack::receive`].
     pub fn add_contents(
         &mut self,

@@ -33,6 +33,8 @@ pub struct FileReport {
     pub added: usize,
     pub removed: usize,
     pub status: Status,
+    /// How many of its hunks are on disk. A file that waits may have some.
+    pub applied_hunks: usize,
     /// The local file had edits of its own when the change was applied.
     pub merged: bool,
     /// Why the last attempt to apply or undo it left the file as it is.
@@ -102,6 +104,7 @@ impl FileReport {
             added: file.added,
             removed: file.removed,
             status: file.status(),
+            applied_hunks: file.statuses.iter().filter(|it| **it == Status::Applied).count(),
             merged: file.merged,
             reason: file.reason.clone(),
             reason_text: file.reason.as_ref().map(Reason::to_string),
