@@ -12,6 +12,9 @@ use crate::models::Menu;
 /// Leaves the effort to the agent.
 const DEFAULT_EFFORT: &str = "default";
 
+/// What every model with an effort takes. Any other level is one model's own.
+const COMMON_EFFORTS: [&str; 3] = ["low", "medium", "high"];
+
 impl ChatRecord {
     pub fn modes(&self) -> Value {
         let describe =
@@ -41,7 +44,7 @@ impl ChatRecord {
         let effort = self.effort.as_deref().unwrap_or(DEFAULT_EFFORT);
         let mut efforts = values_in(agent_options, "thought_level");
         if efforts.is_empty() {
-            efforts = ["low", "medium", "high"].map(str::to_owned).into();
+            efforts = COMMON_EFFORTS.map(str::to_owned).into();
         }
         for always in [effort, DEFAULT_EFFORT] {
             if !efforts.iter().any(|effort| effort == always) {
@@ -75,7 +78,7 @@ impl ChatRecord {
             "model" => {
                 let model = text.parse()?;
                 menu.check(&model)?;
-                self.model = Some(model);
+                self.set_model(menu, model);
             }
             _ => {
                 let takes = |option: &Value| {
@@ -94,13 +97,20 @@ impl ChatRecord {
         // A pin may have come after the chat's model was chosen. Then it applies without a word.
         if let Some(model) = wishes.model.as_ref().filter(|it| self.model.as_ref() != Some(it)) {
             match menu.check(model) {
-                Ok(()) => self.model = Some(model.clone()),
+                Ok(()) => self.set_model(menu, model.clone()),
                 Err(_) if wishes.only_if_lost => {}
                 Err(refusal) => return Err(refusal),
             }
         }
         self.mode = wishes.mode.unwrap_or(self.mode);
         wishes.effort.as_ref().map_or(Ok(()), |effort| self.set_effort(effort))
+    }
+
+    fn set_model(&mut self, menu: &Menu, model: Model) {
+        if self.model.take().or_else(|| menu.choose(None)).as_ref() != Some(&model) {
+            self.effort.take_if(|effort| !COMMON_EFFORTS.contains(&effort.as_str()));
+        }
+        self.model = Some(model);
     }
 
     pub fn set_effort(&mut self, effort: &str) -> Result<(), Failure> {
