@@ -43,6 +43,7 @@ enum Verb {
     Reject,
     Undo,
     Redo,
+    Reopen,
 }
 
 pub fn turns(setup: &Setup, params: &RawValue) -> Result<Value, Failure> {
@@ -72,7 +73,15 @@ pub fn diff(setup: &Setup, params: &RawValue) -> Result<Value, Failure> {
 
 pub fn decide(setup: &Setup, params: &RawValue) -> Result<Value, Failure> {
     let Word { decision, resolution, force, preview } = rpc::decode(params)?;
+    let (selection, (mut write_back, _)) = (selection(params)?, open(setup, params)?);
     let decision = match (decision, resolution) {
+        (Verb::Reopen, _) if preview || !selection.hunks.is_empty() => {
+            return Err(Failure::invalid("reopen is for whole files, and has no preview"));
+        }
+        (Verb::Reopen, _) => return Ok(json!(write_back.reopen(&selection)?)),
+        (Verb::Redo | Verb::Undo, Resolution::Mine) => {
+            return Err(Failure::invalid("mine goes only with accept"));
+        }
         (Verb::Accept, _) => Decision::Accept(resolution),
         (Verb::Redo, _) => Decision::Redo(resolution),
         (Verb::Reject, _) => Decision::Reject,
@@ -83,7 +92,6 @@ pub fn decide(setup: &Setup, params: &RawValue) -> Result<Value, Failure> {
             Decision::Undo { consent: force, markers: resolution == Resolution::Markers }
         }
     };
-    let (selection, (mut write_back, _)) = (selection(params)?, open(setup, params)?);
     Ok(json!(match preview {
         true => write_back.preview(&selection, decision)?,
         false => write_back.decide(&selection, decision)?,

@@ -29,10 +29,10 @@ pub struct ApplyArguments {
     target: Target,
     #[command(flatten)]
     hunks: Hunks,
-    /// In a conflict, keep your version
+    /// Where lines conflict, keep yours
     #[arg(long, group = "choice")]
     mine: bool,
-    /// In a conflict, take the agent's version; undo brings yours back
+    /// Where lines conflict, take the agent's
     #[arg(long, group = "choice")]
     theirs: bool,
     /// In a conflict, write both versions between markers
@@ -41,6 +41,9 @@ pub struct ApplyArguments {
     /// Drop the changes in place of applying them
     #[arg(long, group = "choice")]
     reject: bool,
+    /// Take back how a conflict was settled, to choose again
+    #[arg(long, group = "choice", conflicts_with_all = ["redo", "numbers"])]
+    reopen: bool,
     /// Apply again what was undone or rejected
     #[arg(long, conflicts_with_all = ["mine", "reject"])]
     redo: bool,
@@ -111,22 +114,25 @@ pub fn diff(context: &Context, arguments: DiffArguments) -> Result<Outcome, Fail
 }
 
 pub fn apply(context: &Context, arguments: ApplyArguments) -> Result<Outcome, Failure> {
-    let ApplyArguments { target, hunks, mine, theirs, markers, reject, redo, review } = arguments;
+    let ApplyArguments { target, hunks, mine, theirs, markers, reject, reopen, redo, review } =
+        arguments;
     if review {
         return Err(Failure::invalid("a review needs a terminal")
             .hint("`diff` shows the changes, and `apply PATH` accepts one"));
     }
-    let resolution = match (theirs, markers) {
-        (true, _) => Resolution::Theirs,
-        (_, true) => Resolution::Markers,
+    if reopen {
+        return reopen_conflicts(context, &target);
+    }
+    let resolution = match (mine, theirs, markers) {
+        (true, ..) => Resolution::Mine,
+        (_, true, _) => Resolution::Theirs,
+        (.., true) => Resolution::Markers,
         _ => Resolution::Report,
     };
     let mut write_back = context.open()?;
     let (decision, selections) = if redo {
-        (
-            Decision::Redo(resolution),
-            Vec::from_iter(latest_declined(&write_back, context, &target)?),
-        )
+        let latest = latest(&write_back, context, &target, is_declined, "to redo")?;
+        (Decision::Redo(resolution), Vec::from_iter(latest))
     } else {
         let waits = |file: &FileReport| file.status == Status::Waiting;
         let turns = write_back.waiting_turns()?;
@@ -136,7 +142,7 @@ pub fn apply(context: &Context, arguments: ApplyArguments) -> Result<Outcome, Fa
         if (mine || theirs || markers) && target.paths.is_empty() {
             selections = conflicts(&write_back, selections)?;
         }
-        (if mine || reject { Decision::Reject } else { Decision::Accept(resolution) }, selections)
+        (if reject { Decision::Reject } else { Decision::Accept(resolution) }, selections)
     };
     let reports = decide(&mut write_back, selections, &hunks, decision)?;
     let waits = write_back.waiting_files()? > 0 || reports.iter().any(falls_short);
@@ -164,19 +170,37 @@ pub fn undo(context: &Context, arguments: UndoArguments) -> Result<Outcome, Fail
     Ok(Outcome { texts, nothing: "Nothing to undo.", waits: reports.iter().any(falls_short) })
 }
 
-fn latest_declined(
+fn reopen_conflicts(context: &Context, target: &Target) -> Result<Outcome, Failure> {
+    let mut write_back = context.open()?;
+    let settled = |file: &FileReport| file.resolution.is_some();
+    let latest = latest(&write_back, context, target, settled, "with a settled conflict")?;
+    let reports = Vec::from_iter(latest.map(|it| write_back.reopen(&it)).transpose()?);
+    let waits = write_back.waiting_files()? > 0 || reports.iter().any(falls_short);
+    let texts = describe(context, &reports, Occasion::Reopened);
+    Ok(Outcome { texts, nothing: "No conflict has been settled.", waits })
+}
+
+fn is_declined(file: &FileReport) -> bool {
+    let is_declined = match file.status {
+        Status::Undone | Status::Rejected => true,
+        Status::Partial => file.resolution != Some(Resolution::Mine),
+        Status::Waiting | Status::Applied => false,
+    };
+    is_declined && !matches!(file.reason, Some(Reason::Forbidden(_)))
+}
+
+/// The last turn with a file for which `concerns` holds.
+fn latest(
     write_back: &WriteBack,
     context: &Context,
     target: &Target,
+    concerns: fn(&FileReport) -> bool,
+    what: &str,
 ) -> Result<Option<Selection>, Failure> {
-    let declined = |file: &FileReport| {
-        matches!(file.status, Status::Undone | Status::Rejected | Status::Partial)
-            && !matches!(file.reason, Some(Reason::Forbidden(_)))
-    };
     let selections =
-        target.select(write_back, &context.root, write_back.turns()?, declined, "to redo")?;
+        target.select(write_back, &context.root, write_back.turns()?, concerns, what)?;
     for selection in selections.into_iter().rev() {
-        if write_back.report(selection.turn)?.files.iter().any(declined) {
+        if write_back.report(selection.turn)?.files.iter().any(concerns) {
             return Ok(Some(selection));
         }
     }

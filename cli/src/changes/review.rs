@@ -133,7 +133,10 @@ fn ask_about(diff: &FileDiff, more_follow: bool) -> Result<Answer, Failure> {
     let (question, mut choices) = match conflict {
         Some(_) => (
             "Which version?",
-            vec![('m', "mine", REJECT), ('t', "theirs", accept(Resolution::Theirs))],
+            vec![
+                ('m', "mine", accept(Resolution::Mine)),
+                ('t', "theirs", accept(Resolution::Theirs)),
+            ],
         ),
         None => ("Apply?", vec![('y', "yes", ACCEPT), ('n', "no", REJECT)]),
     };

@@ -1,7 +1,7 @@
 //! A turn's files, one a line, with where each stands and what to do next.
 
 use console::{Alignment, measure_text_width, pad_str, style};
-use remote_llm_sync::writeback::{ChangeKind, FileReport, Reason, Report, Status};
+use remote_llm_sync::writeback::{ChangeKind, FileReport, Reason, Report, Resolution, Status};
 
 use crate::text::one_line;
 use crate::view::figures;
@@ -18,6 +18,7 @@ pub enum Occasion {
     Decided,
     Redone,
     Undone,
+    Reopened,
 }
 
 /// For the end of a turn.
@@ -103,6 +104,7 @@ pub fn standing(file: &FileReport, occasion: Occasion) -> String {
     }
     let words = match file.status {
         Status::Waiting => "partly waits",
+        Status::Partial if file.resolution == Some(Resolution::Mine) => "applied around your lines",
         Status::Partial => "partly applied",
         Status::Rejected => "rejected",
         Status::Undone => "undone",
@@ -134,6 +136,9 @@ fn hints(report: &Report, occasion: Occasion) -> impl Iterator<Item = String> {
             format!("`{command} --force` reverts those too"),
             format!("edit by hand, or have both versions written with `{command} --markers`"),
         ),
+        Occasion::Reopened if report.files.iter().any(|file| file.resolution.is_some()) => {
+            (String::new(), "those lines have changed since, so edit them by hand".to_owned())
+        }
         Occasion::Redone => {
             (String::new(), format!("choose with `{command} --theirs` or `--markers`"))
         }

@@ -71,6 +71,26 @@ async fn a_reload_in_the_middle_of_a_turn_loses_nothing_and_a_conflict_is_settle
 }
 
 #[tokio::test]
+async fn a_prompt_that_names_its_turn_runs_once_and_can_ask_for_a_review() {
+    let (_server, project) = desk().await;
+    let mut editor = Editor::extended(&project).await;
+    let chat = editor.new_chat(project.root(), "scripted").await;
+    let prompt = |ours: Value| {
+        let blocks = json!([{ "type": "text", "text": "run echo more >>a.txt" }]);
+        json!({ "sessionId": chat, "prompt": blocks, "_meta": { "remote-llm": ours } })
+    };
+    for _ in 0..2 {
+        editor.request("session/prompt", prompt(json!({ "turn": "one" }))).await.unwrap();
+    }
+    editor.request("session/prompt", prompt(json!({ "review": true }))).await.unwrap();
+
+    assert_eq!(project.read("a.txt"), "first\nmore\n");
+    let turns = editor.request("_remote-llm/turns", json!({ "cwd": project.root() })).await.unwrap();
+    assert_eq!(turns["turns"][0]["turn"], "one");
+    assert_eq!(turns["turns"][1]["files"][0]["reason"]["kind"], "review");
+}
+
+#[tokio::test]
 async fn each_root_has_its_own_project_and_no_folder_has_none() {
     let (_server, project) = desk().await;
     let other = Project::offline();

@@ -47,6 +47,22 @@ async fn a_word_on_conflicts_leaves_held_changes_held() {
 }
 
 #[tokio::test]
+async fn a_conflict_is_settled_by_line_and_can_be_reopened() {
+    let desk = Desk::with(&[("a", &numbered(&[]))]).await;
+    let mine = numbered(&[(1, "mine"), (10, "mine")]);
+    let script = "sed -i -e 1s/.*/theirs/ -e 20s/.*/theirs/ a";
+    desk.turn(script, |project| project.write("a", &mine)).await.exits(3);
+    for side in ["theirs", "mine"] {
+        desk.run(&format!("apply --{side}")).await.success();
+        assert_eq!(desk.project.read("a"), numbered(&[(1, side), (10, "mine"), (20, "theirs")]));
+        desk.run("apply --reopen").await.exits(3);
+        assert_eq!(desk.project.read("a"), mine);
+    }
+    desk.run("apply --mine").await.success();
+    assert!(desk.agent_hears(&["kept only some"]).await);
+}
+
+#[tokio::test]
 async fn changes_wait_after_a_switch_of_branch() {
     let desk = Desk::with(&[("a", "1\n")]).await;
     let output =

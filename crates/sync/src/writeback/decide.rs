@@ -9,7 +9,7 @@ use super::guards::Circumstances;
 use super::plan::Listings;
 use super::reconcile::Verdict;
 use super::record::{Intent, Status, Turn};
-use super::{Report, Resolution, WriteBack};
+use super::{Reason, Report, Resolution, WriteBack};
 
 /// A part of one turn.
 #[derive(Clone, Debug)]
@@ -33,7 +33,8 @@ impl Selection {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Decision {
-    /// Applies what waits. This is the word that a held change waits for.
+    /// Applies what waits. This is the word that a held change waits for. With
+    /// [`Resolution::Mine`], hunks and files that are not in conflict are dropped.
     Accept(Resolution),
     /// Drops what waits, and so keeps the local version.
     Reject,
@@ -68,7 +69,7 @@ impl WriteBack {
     /// Reports the files that the decision bears on. One with a reason did not follow it.
     pub fn decide(&mut self, selection: &Selection, decision: Decision) -> Result<Report, Failure> {
         let Draft { mut turn, concerned, intents } = self.draft(selection, decision)?;
-        self.apply(&mut turn, intents, decision.resolution())?;
+        self.apply_settling(&mut turn, intents, decision.resolution())?;
         Ok(report(&turn, &concerned))
     }
 
@@ -89,7 +90,7 @@ impl WriteBack {
     fn draft(&self, selection: &Selection, decision: Decision) -> Result<Draft, Failure> {
         if decision.resolution() == Resolution::Theirs && !selection.hunks.is_empty() {
             return Err(Failure::invalid(
-                "the agent's version is taken for a whole file, not a hunk",
+                "the agent's side is taken for all conflicts of a file, not for a hunk",
             )
             .hint("with markers you can choose line by line"));
         }
@@ -104,6 +105,11 @@ impl WriteBack {
                 return Err(Failure::invalid(format!("{} has no hunk {}", file.path, hunk + 1))
                     .hint("`remote-llm diff` numbers the hunks"));
             }
+            // What is held must not be applied by a word that sounds like a no.
+            let is_conflict = file.reason.as_ref().is_some_and(Reason::is_conflict);
+            let is_no = decision == Decision::Accept(Resolution::Mine)
+                && !(is_conflict && selection.hunks.is_empty());
+            let decision = if is_no { Decision::Reject } else { decision };
             let chosen = |hunk| selection.hunks.is_empty() || selection.hunks.contains(&hunk);
             let next = |(hunk, status): (usize, &Status)| {
                 if chosen(hunk) { decision.next(*status) } else { *status }

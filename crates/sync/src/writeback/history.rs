@@ -184,12 +184,7 @@ impl History {
         let mut needed = self.fresh.clone();
         for number in self.numbers(Which::All)? {
             let files = self.turn(number)?.files.into_iter();
-            needed.extend(
-                files
-                    .flat_map(|file| [file.before, file.after])
-                    .flatten()
-                    .map(|version| version.hash),
-            );
+            needed.extend(files.flat_map(|file| file.versions()).map(|version| version.hash));
         }
         let needed: HashSet<&[u8; 32]> = needed.iter().map(ContentHash::as_bytes).collect();
         for hash in self.rows("SELECT hash FROM contents", [], |row| row.get::<_, [u8; 32]>(0))? {

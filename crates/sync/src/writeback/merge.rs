@@ -22,9 +22,7 @@ pub fn merge_texts(base: &str, mine: &str, theirs: &str) -> Result<String, Strin
 pub(super) enum Pick {
     /// Both sides, between conflict markers.
     Markers,
-    #[cfg_attr(not(test), expect(dead_code))]
     Local,
-    #[cfg_attr(not(test), expect(dead_code))]
     Wanted,
 }
 

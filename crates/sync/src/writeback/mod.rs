@@ -21,6 +21,7 @@ mod recover;
 mod report;
 mod retention;
 mod settle;
+mod settlement;
 mod swap;
 #[cfg(test)]
 mod tests;

@@ -149,6 +149,7 @@ impl WriteBack {
                 statuses: Vec::new(),
                 reason: lost.then(|| Reason::Forbidden("the server has lost its content".into())),
                 told: Status::Applied,
+                settlement: None,
             };
             file.divide(
                 old.as_ref(),

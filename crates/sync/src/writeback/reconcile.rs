@@ -1,19 +1,21 @@
 //! Decides what becomes of one local path. Applying and undoing both come down to this.
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::content::{Content, Kind, bytes_of};
 use super::merge::{Merge, Pick};
 use super::reason::Reason;
 
 /// What to do where both sides changed the same thing.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Resolution {
     /// Leave the local file and report the conflict.
     #[default]
     Report,
-    /// Replace the local file. Undo brings it back.
+    /// Keep the local lines, or the local file if it cannot be merged by line.
+    Mine,
+    /// Replace those lines, or that file.
     Theirs,
     /// Write both sides between conflict markers, if they are text.
     Markers,
@@ -68,6 +70,7 @@ pub(super) fn reconcile(sides: &Sides<'_>, resolution: Resolution) -> Verdict {
         return match wanted {
             None => Verdict::Keep,
             Some(_) if matches!(local, Local::Obstructed) => Verdict::Wait(Reason::Obstructed),
+            Some(_) if base.is_some() && resolution == Resolution::Mine => Verdict::Keep,
             Some(_) if base.is_some() && resolution != Resolution::Theirs => {
                 Verdict::Wait(Reason::DeletedHere)
             }
@@ -81,6 +84,7 @@ pub(super) fn reconcile(sides: &Sides<'_>, resolution: Resolution) -> Verdict {
     };
     let outcome = match outcome {
         Err(_) if resolution == Resolution::Theirs => Ok(wanted.cloned()),
+        Err(_) if resolution == Resolution::Mine => return Verdict::Keep,
         outcome => outcome,
     };
     match (outcome, barrier) {
@@ -114,8 +118,11 @@ fn combine(
         return Err(Reason::Unmergeable);
     }
     let merge = Merge::of(bytes_of(base), &local.bytes, &wanted.bytes);
-    if merge.has_conflicts() && resolution != Resolution::Markers {
-        return Err(Reason::Overlap);
-    }
-    Ok(Content { kind, bytes: merge.text(Pick::Markers) })
+    let pick = match resolution {
+        Resolution::Report if merge.has_conflicts() => return Err(Reason::Overlap),
+        Resolution::Report | Resolution::Markers => Pick::Markers,
+        Resolution::Mine => Pick::Local,
+        Resolution::Theirs => Pick::Wanted,
+    };
+    Ok(Content { kind, bytes: merge.text(pick) })
 }

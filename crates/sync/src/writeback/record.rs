@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 use super::content::{Content, Version, bytes_of};
 use super::lines::{self, Comparison, Span};
 use super::reason::Reason;
+use super::reconcile::Resolution;
+use super::settlement::Settlement;
 
 /// Where a hunk or a file stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -43,7 +45,7 @@ pub(super) struct Turn {
     pub journal: Option<Journal>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct FileRecord {
     pub path: RelativePath,
     /// The agent's versions at first. Once the change is merged, the local ones around the merge.
@@ -64,6 +66,8 @@ pub(super) struct FileRecord {
     pub reason: Option<Reason>,
     /// What the agent believes.
     pub told: Status,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub settlement: Option<Settlement>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -101,6 +105,7 @@ impl FileRecord {
         let any = |status| self.statuses.contains(&status);
         match (any(Status::Waiting), any(Status::Applied), any(Status::Undone)) {
             (true, ..) => Status::Waiting,
+            (_, true, _) if self.resolution() == Some(Resolution::Mine) => Status::Partial,
             _ if all_applied(&self.statuses) => Status::Applied,
             (_, true, _) => Status::Partial,
             (.., true) => Status::Undone,

@@ -4,6 +4,7 @@ use remote_llm_protocol::Failure;
 
 use super::history::Which;
 use super::record::{Journal, Status, Turn};
+use super::settle::departs_from_record;
 use super::swap::Swap;
 use super::{Resolution, WriteBack};
 
@@ -37,7 +38,7 @@ impl WriteBack {
                     continue;
                 }
                 // The step may have been made and then edited, so what it found must stay on record.
-                if self.departs_from_record(file, &intent.statuses, step)? {
+                if departs_from_record(file, &intent.statuses, step) {
                     self.rebase(file, step, Status::Waiting)?;
                     intent.statuses = vec![Status::Applied; file.hunks.len()];
                 }

@@ -9,7 +9,7 @@ use super::content::{Content, bytes_of};
 use super::history::Which;
 use super::lines::{self, HunkText};
 use super::record::{FileRecord, Status, Turn, by_line};
-use super::{Reason, Selection, WriteBack};
+use super::{Reason, Resolution, Selection, WriteBack};
 
 /// Where a turn's files stand.
 #[derive(Clone, Debug, Serialize)]
@@ -37,6 +37,8 @@ pub struct FileReport {
     pub applied_hunks: usize,
     /// The local file had edits of its own when the change was applied.
     pub merged: bool,
+    /// How its last conflict was settled, which [`WriteBack::reopen`] takes back.
+    pub resolution: Option<Resolution>,
     /// Why the last attempt to apply or undo it left the file as it is.
     pub reason: Option<Reason>,
     /// The same in words, for a reader of the JSON.
@@ -106,6 +108,7 @@ impl FileReport {
             status: file.status(),
             applied_hunks: file.statuses.iter().filter(|it| **it == Status::Applied).count(),
             merged: file.merged,
+            resolution: file.resolution(),
             reason: file.reason.clone(),
             reason_text: file.reason.as_ref().map(Reason::to_string),
         }

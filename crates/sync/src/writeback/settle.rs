@@ -2,9 +2,9 @@
 
 use remote_llm_protocol::Failure;
 
-use super::WriteBack;
-use super::content::{Content, Version};
+use super::content::Version;
 use super::record::{FileRecord, Status, Step, all_applied};
+use super::{Resolution, WriteBack};
 
 impl WriteBack {
     /// Records a step as made.
@@ -15,37 +15,20 @@ impl WriteBack {
         step: Step,
     ) -> Result<(), Failure> {
         file.reason = None;
-        if self.departs_from_record(file, &statuses, step)? {
-            return self.rebase(file, step, Status::Applied);
-        }
-        file.statuses = statuses;
-        Ok(())
-    }
-
-    /// Whether a step that completes a change merges or overrules a local edit.
-    pub(super) fn departs_from_record(
-        &self,
-        file: &FileRecord,
-        statuses: &[Status],
-        step: Step,
-    ) -> Result<bool, Failure> {
-        let hash = |version: Option<Version>| version.map(|version| version.hash);
-        let writes = step.found != step.target;
-        let mut pairs = file.statuses.iter().zip(statuses);
-        let reverts = pairs.any(|(old, new)| *old == Status::Applied && old != new);
-        if reverts || statuses.contains(&Status::Waiting) {
-            Ok(false)
-        } else if all_applied(statuses) && !file.statuses.contains(&Status::Applied) {
-            Ok(!writes || hash(step.found) != hash(file.before))
+        if file.pending_resolution() == Some(Resolution::Mine) && step.found == step.target {
+            let waiting = file.statuses.iter_mut().filter(|status| **status == Status::Waiting);
+            waiting.for_each(|status| *status = Status::Rejected);
+        } else if departs_from_record(file, &statuses, step) {
+            self.rebase(file, step, Status::Applied)?;
         } else {
-            // A rebase forgets the hunks decided earlier. Only an overruled edit is worth that.
-            let with = |statuses: &[Status]| {
-                let content = self.content_with(file, statuses)?;
-                Ok::<_, Failure>(content.as_ref().map(Content::version))
-            };
-            let edited = hash(step.found) != hash(with(&file.statuses)?);
-            Ok(writes && edited && step.target == with(statuses)?)
+            file.statuses = statuses;
         }
+        // A settlement that wrote nothing says nothing of a file that has been written since.
+        file.settlement.take_if(|it| it.step.is_some_and(|step| step.found == step.target));
+        if let Some(settlement) = &mut file.settlement {
+            settlement.step.get_or_insert(step);
+        }
+        Ok(())
     }
 
     /// Makes the step the file's change, so that undo gives back exactly what was there.
@@ -60,5 +43,21 @@ impl WriteBack {
             (self.history.content(step.found)?, self.history.content(step.target)?);
         file.divide(before.as_ref(), after.as_ref(), status);
         Ok(())
+    }
+}
+
+/// Whether a step that completes a change merges or overrules a local edit.
+pub(super) fn departs_from_record(file: &FileRecord, statuses: &[Status], step: Step) -> bool {
+    let hash = |version: Option<Version>| version.map(|version| version.hash);
+    let writes = step.found != step.target;
+    let mut pairs = file.statuses.iter().zip(statuses);
+    let reverts = pairs.any(|(old, new)| *old == Status::Applied && old != new);
+    if reverts || statuses.contains(&Status::Waiting) {
+        false
+    } else if all_applied(statuses) && !file.statuses.contains(&Status::Applied) {
+        !writes || hash(step.found) != hash(file.before)
+    } else {
+        // A rebase forgets the hunks decided earlier. Only overruled lines are worth that.
+        writes && matches!(file.pending_resolution(), Some(Resolution::Mine | Resolution::Theirs))
     }
 }

@@ -138,7 +138,15 @@ impl WriteBack {
                 Verdict::Become(target) => vec![target],
                 // It may stay as it is, or be written once a deletion or a choice clears the way.
                 Verdict::Wait(_) => {
-                    vec![plan.local.content().cloned(), self.content_with(file, &intent.statuses)?]
+                    let whole = self.content_with(file, &intent.statuses)?;
+                    let mut targets = vec![plan.local.content().cloned(), whole];
+                    for side in [Resolution::Mine, Resolution::Theirs] {
+                        let plan = self.plan(file, &intent.statuses, side, &mut listings)?;
+                        if let Verdict::Become(target) = plan.verdict {
+                            targets.push(target);
+                        }
+                    }
+                    targets
                 }
                 Verdict::Keep => continue,
             };

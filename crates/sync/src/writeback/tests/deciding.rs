@@ -14,6 +14,10 @@ fn decide(project: &Project, path: &str, hunks: &[usize], decision: Decision) ->
     project.open().decide(&selection, decision).unwrap()
 }
 
+fn reopen(project: &Project) -> Report {
+    project.open().reopen(&Selection::whole(1)).unwrap()
+}
+
 fn conflicted() -> Project {
     let mut project = Project::with(&[("a", "base\n")]);
     project.write("a", "mine\n");
@@ -124,34 +128,100 @@ fn one_hunk_is_reverted() {
 }
 
 #[test]
-fn theirs_is_for_a_whole_file_so_that_undo_has_the_users_version() {
+fn a_side_wins_only_the_lines_in_conflict_and_each_choice_can_be_taken_back() {
     let mut project = Project::with(&[("a", &numbered(&[]))]);
     let mine = numbered(&[(1, "mine"), (15, "also mine")]);
     project.write("a", &mine);
     project.turn(&[("a", &numbered(&[(1, "one"), (30, "two")]))]);
-    let selection = Selection { hunks: vec![0], ..Selection::whole(1) };
-    assert!(project.open().decide(&selection, Decision::Accept(Resolution::Theirs)).is_err());
-    project.holds(&[("a", &mine)]);
-    decide(&project, "a", &[1], ACCEPT);
+    for (resolution, status, first) in [
+        (Resolution::Mine, "a Partial", "mine"),
+        (Resolution::Markers, "a Applied", "<<<<<<< ours\nmine\n=======\none\n>>>>>>> theirs"),
+        (Resolution::Theirs, "a Applied", "one"),
+    ] {
+        let report = project.decide(1, Decision::Accept(resolution));
+        assert_eq!(outcome(&report), [status]);
+        assert_eq!(report.files[0].resolution, Some(resolution));
+        project.holds(&[("a", &numbered(&[(1, first), (15, "also mine"), (30, "two")]))]);
+        assert_eq!(outcome(&reopen(&project)), ["a Waiting Overlap"]);
+        project.holds(&[("a", &mine)]);
+    }
+}
+
+#[test]
+fn keeping_a_whole_file_or_its_absence_can_be_taken_back() {
+    let mut project = Project::with(&[("binary", "\0a"), ("edited", "1"), ("gone", "1")]);
+    let mine = [("binary", "\0mine"), ("edited", "mine")];
+    mine.iter().chain(&[("gone", GONE)]).for_each(|(path, text)| project.write(path, text));
+    let conflicts = outcome(&project.turn(&[("binary", "\0b"), ("edited", GONE), ("gone", "2")]));
+    let kept = project.decide(1, Decision::Accept(Resolution::Mine));
+    assert_eq!(outcome(&kept), ["binary Rejected", "edited Rejected", "gone Rejected"]);
+    project.holds(&mine);
+    assert_eq!(outcome(&reopen(&project)), conflicts);
     project.decide(1, Decision::Accept(Resolution::Theirs));
-    project.holds(&[("a", &numbered(&[(1, "one"), (30, "two")]))]);
-    project.undo(1);
-    assert!(project.tree()["a"].starts_with("mine\n") && project.tree()["a"].contains("also mine"));
+    project.holds(&[("binary", "\0b"), ("gone", "2")]);
+    assert_eq!(outcome(&reopen(&project)), conflicts);
+    project.holds(&mine);
+}
+
+#[test]
+fn mine_applies_nothing_that_is_only_held() {
+    let mut project = Project::with(&[("a", "1")]);
+    project.hold = true;
+    project.turn(&[("a", "2")]);
+    assert_eq!(outcome(&project.decide(1, Decision::Accept(Resolution::Mine))), ["a Rejected"]);
+    project.holds(&[("a", "1")]);
+}
+
+#[test]
+fn taking_a_choice_back_spares_later_edits_and_outlasts_a_sweep() {
+    let mut project = Project::with(&[("a", &numbered(&[]))]);
+    project.turn(&[("old", "1")]);
+    project.write("a", &numbered(&[(1, "mine")]));
+    project.turn(&[("a", &numbered(&[(1, "one"), (30, "two")]))]);
+    project.decide(2, Decision::Accept(Resolution::Mine));
+    let write_back = project.open();
+    write_back.history.remove(&[1]).and_then(|()| write_back.history.commit()).unwrap();
+    drop(write_back);
+    let reopen = || outcome(&project.open().reopen(&Selection::whole(2)).unwrap());
+
+    project.write("a", &numbered(&[(1, "mine"), (30, "later")]));
+    assert_eq!(reopen(), ["a Partial Overlap"]);
+    project.write("a", &numbered(&[(1, "mine"), (15, "later"), (30, "two")]));
+    assert_eq!(reopen(), ["a Waiting Overlap"]);
+    project.decide(2, Decision::Accept(Resolution::Theirs));
+    project.holds(&[("a", &numbered(&[(1, "one"), (15, "later"), (30, "two")])), ("old", "1")]);
+}
+
+#[test]
+fn a_preview_changes_nothing_and_the_markers_of_an_undo_can_be_taken_back() {
+    let mut project = Project::with(&[("a", "base\n")]);
+    project.turn(&[("a", "theirs\n"), ("b", "new")]);
+    project.write("a", "mine\n");
+    let preview = project.open().preview(&Selection::whole(1), UNDO).unwrap();
+    assert_eq!(outcome(&preview), ["a Applied Overlap", "b Applied"]);
+    assert_eq!(outcome(&project.open().report(1).unwrap()), ["a Applied", "b Applied"]);
+    project.holds(&[("a", "mine\n"), ("b", "new")]);
+
+    project.decide(1, Decision::Undo { consent: false, markers: true });
+    assert_eq!(outcome(&reopen(&project)), ["a Applied"]);
+    project.holds(&[("a", "mine\n")]);
 }
 
 #[test]
 fn undo_has_the_users_version_also_if_a_hunk_was_rejected_before_theirs() {
-    for (decision, taken) in [
-        (Decision::Accept(Resolution::Theirs), &[(30, "two")][..]),
-        (Decision::Redo(Resolution::Theirs), &[(1, "one"), (30, "two")][..]),
+    for (decision, first) in [
+        (Decision::Accept(Resolution::Theirs), "mine"),
+        (Decision::Redo(Resolution::Theirs), "one"),
     ] {
         let mut project = Project::with(&[("a", &numbered(&[]))]);
         let mine = numbered(&[(1, "mine"), (15, "also mine"), (30, "mine too")]);
         project.write("a", &mine);
         project.turn(&[("a", &numbered(&[(1, "one"), (30, "two")]))]);
+        let hunk = Selection { hunks: vec![0], ..Selection::whole(1) };
+        assert!(project.open().decide(&hunk, decision).is_err());
         decide(&project, "a", &[0], Decision::Reject);
         project.decide(1, decision);
-        project.holds(&[("a", &numbered(taken))]);
+        project.holds(&[("a", &numbered(&[(1, first), (15, "also mine"), (30, "two")]))]);
         project.undo(1);
         project.holds(&[("a", &mine)]);
     }

@@ -148,7 +148,7 @@ fn theirs_wins_only_conflicts() {
         true,
         None,
         &[
-            ("the same line", ABC, "A\nb\nc\n", "x\nb\nC\n", "A\nb\nc\n"),
+            ("the same line", ABC, "A\nb\nc\n", "x\nb\nC\n", "A\nb\nC\n"),
             ("what merges still merges", ABC, "A\nb\nc\n", "a\nb\nC\n", "A\nb\nC\n"),
             ("a deletion", "a", "-", "b", "-"),
             ("deleted here", "a", "b", "-", "b"),
