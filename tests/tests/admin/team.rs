@@ -86,8 +86,14 @@ fn calls(store: &Store, users: &[UserId]) -> Vec<LedgerRow> {
         for (index, user) in users.iter().enumerate() {
             let size = pace * u64::from(USERS[index].2) * random.u64(20..100) / 600;
             let (input, cache_read, cache_write, output) = (size, size * 9, size / 2, size / 5);
-            let usage =
-                Usage { input, cache_read, cache_write, output, estimated: random.u8(..) == 0 };
+            let usage = Usage {
+                input,
+                cache_read,
+                cache_write,
+                output,
+                estimated: random.u8(..) == 0,
+                ..Usage::default()
+            };
             let model = MODELS[[0, 0, 0, 0, 1, 1, 1, 2, 2, 3][random.usize(..10)]].1.to_owned();
             rows.push(LedgerRow {
                 at,

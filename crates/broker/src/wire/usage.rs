@@ -235,7 +235,7 @@ impl Figures {
             cache_read: self.cache_read_input_tokens.unwrap_or(earlier.cache_read),
             cache_write: self.cache_creation_input_tokens.unwrap_or(earlier.cache_write),
             output: self.output_tokens.unwrap_or(earlier.output),
-            estimated: false,
+            ..earlier
         };
         // A compaction by the provider shows only among the iterations.
         let mut iterations = Usage::default();
@@ -262,7 +262,7 @@ impl Figures {
             cache_write,
             // xAI counts reasoning in the total, but not in the completion.
             output: output.max(self.total_tokens.unwrap_or(0).saturating_sub(input)),
-            estimated: false,
+            ..Usage::default()
         }
     }
 }

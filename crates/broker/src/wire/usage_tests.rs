@@ -5,7 +5,7 @@ use super::{Ending, Tally, Wire};
 const REQUEST: Usage = usage([5000, 0, 0, 0], true);
 
 const fn usage([input, cache_read, cache_write, output]: [u64; 4], estimated: bool) -> Usage {
-    Usage { input, cache_read, cache_write, output, estimated }
+    Usage { input, cache_read, cache_write, output, estimated, cache_write_hour: 0, searches: 0 }
 }
 
 fn metered(figures: [u64; 4]) -> Ending {
