@@ -30,16 +30,23 @@ const SILENCE_TIMEOUT: Duration = Duration::from_secs(600);
 pub async fn test_proxy(proxy: &ProxyUrl, target: &Url) -> Result<Duration, Failure> {
     let client = build_client(Some(proxy))?;
     let what = format!("cannot reach {} through {proxy}", target.host_str().unwrap_or_default());
+    // Anything else passes through a tunnel, in which only the target can answer.
+    let is_relayed = target.scheme() == "http" && proxy.expose().scheme().starts_with("http");
     let started = Instant::now();
     let failure = match client.head(target.clone()).timeout(CONNECT_TIMEOUT).send().await {
-        // Over plain http these are the proxy's own refusals.
-        Ok(response) if matches!(response.status().as_u16(), 407 | 502..=504) => {
-            Failure::other(format!("{what}: {}", response.status()))
+        Ok(response) if is_relayed && !is_from_a_provider(response.status()) => {
+            Failure::other(format!("{what}: the answer was {}", response.status()))
         }
         Ok(_) => return Ok(started.elapsed()),
         Err(error) => Failure::because(what, &error.without_url()),
     };
-    Err(failure.hint("check the proxy's address, user name and password"))
+    Err(failure
+        .hint("check the proxy's address, user name and password, and that it allows the host"))
+}
+
+/// What providers answer to a request without a key. A proxy refuses with other statuses.
+fn is_from_a_provider(status: http::StatusCode) -> bool {
+    status.is_success() || matches!(status.as_u16(), 401 | 404 | 405)
 }
 
 pub(crate) struct Outbound {
