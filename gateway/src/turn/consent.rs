@@ -6,7 +6,7 @@ use futures_util::{FutureExt, StreamExt};
 use remote_llm_protocol::acp::{self, PermissionOptionKind as OptionKind};
 use remote_llm_protocol::extension::Event;
 use remote_llm_protocol::{Failure, Mode, random_hex, rpc};
-use remote_llm_store::{Actor, AuditEntry, AuditKind, Store, UserId};
+use remote_llm_store::{Actor, AuditEntry, AuditKind, Store};
 use serde::Deserialize;
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
@@ -14,17 +14,22 @@ use tokio::sync::oneshot;
 
 use crate::chat::Chat;
 use crate::chat::questions::Question;
+use crate::session::Session;
 
 const MAX_OPEN_QUESTIONS: usize = 64;
+/// In one turn. No person paces these, so a loop of requests could fill the audit log.
+const MAX_LOGGED_DENIALS: usize = 100;
 const NOBODY_TO_ASK: &str = "Nobody can be asked here, so what needs consent is denied. Chat in a \
     terminal, or use --mode auto.";
 
 pub struct Consent<'a> {
     chat: &'a Chat,
     store: &'a Store,
-    user: &'a UserId,
+    session: &'a Session,
     mode: Mode,
     unattended: bool,
+    /// How many requests were denied without asking.
+    denials: usize,
     /// Why a request is denied, until the user has been told or the turn is ending.
     explanation: Option<&'static str>,
     open: FuturesUnordered<BoxFuture<'static, Answer>>,
@@ -51,12 +56,13 @@ impl<'a> Consent<'a> {
     pub fn new(
         chat: &'a Chat,
         store: &'a Store,
-        user: &'a UserId,
+        session: &'a Session,
         mode: Mode,
         unattended: bool,
     ) -> Self {
         let explanation = Some(NOBODY_TO_ASK);
-        Self { chat, store, user, mode, unattended, explanation, open: FuturesUnordered::new() }
+        let open = FuturesUnordered::new();
+        Self { chat, store, session, mode, unattended, denials: 0, explanation, open }
     }
 
     pub fn ask_for_agent(&mut self, id: Value, params: &RawValue) -> Result<(), Failure> {
@@ -96,6 +102,7 @@ impl<'a> Consent<'a> {
         answer: oneshot::Sender<Option<bool>>,
     ) {
         if self.unattended {
+            self.audit_denial(&subject);
             let _ = answer.send(None);
             return;
         }
@@ -136,7 +143,7 @@ impl<'a> Consent<'a> {
                 Some(false) => "denied",
                 None => "unanswered",
             };
-            self.audit(subject, outcome);
+            self.audit(&subject, outcome);
         }
         Some(match asker {
             Asker::Server(answer) => {
@@ -160,6 +167,9 @@ impl<'a> Consent<'a> {
         options: Vec<acp::PermissionOption>,
         allow: bool,
     ) {
+        if !allow {
+            self.audit_denial(&subject);
+        }
         let once = |option: &acp::PermissionOption| {
             matches!(option.kind, OptionKind::AllowOnce | OptionKind::RejectOnce)
         };
@@ -188,8 +198,22 @@ impl<'a> Consent<'a> {
         self.open.push(wait.boxed());
     }
 
-    fn audit(&self, subject: String, outcome: &str) {
-        let (store, who) = (self.store.clone(), Actor::User(self.user.clone()));
+    fn audit_denial(&mut self, subject: &str) {
+        self.denials += 1;
+        match self.denials {
+            ..MAX_LOGGED_DENIALS => self.audit(subject, "denied"),
+            MAX_LOGGED_DENIALS => {
+                self.audit(subject, "denied; this turn's later denials are not listed")
+            }
+            _ => {}
+        }
+    }
+
+    fn audit(&self, subject: &str, outcome: &str) {
+        let (store, who) = (self.store.clone(), Actor::User(self.session.user.clone()));
+        let label = self.session.record.lock().label.clone();
+        let subject =
+            format!("{subject} in {}", label.unwrap_or_else(|| self.session.id.to_string()));
         let entry =
             AuditEntry { who, kind: AuditKind::Permission, subject, outcome: outcome.into() };
         tokio::spawn(async move { store.audit_change(entry).await });

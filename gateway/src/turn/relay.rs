@@ -56,7 +56,7 @@ impl<'a> Relay<'a> {
             limits: gateway.limits,
             meter,
             sandbox,
-            consent: Consent::new(&turn.chat, &gateway.store, &session.user, mode, unattended),
+            consent: Consent::new(&turn.chat, &gateway.store, session, mode, unattended),
             deadline: Instant::now() + gateway.limits.turn_time,
             output_bytes: 0,
             command_output: String::new(),
