@@ -14,10 +14,45 @@ for (const button of document.querySelectorAll("[data-copy]")) {
   });
 }
 
-// A reload must not repeat the POST that made a token, or show a notice again.
+// The second half of a double click would land on whatever the first half has put there.
+addEventListener(
+  "click",
+  (event) => {
+    if (event.detail > 1 && event.target.closest("button, .button")) event.preventDefault();
+  },
+  true,
+);
+
+// A page is one form, so Enter has to be told which of its parts it is in.
+addEventListener("keydown", (event) => {
+  if (event.key !== "Enter" || event.isComposing || !event.target.matches("input")) return;
+  const button = event.target.closest(".inline, .card")?.querySelector("button[name=action]");
+  if (!button) return;
+  event.preventDefault();
+  button.click();
+});
+
+// After a dialog's last button, Tab would move on to the browser's own controls.
+addEventListener("keydown", (event) => {
+  const buttons = [...document.querySelectorAll("dialog[open] button")];
+  if (event.key !== "Tab" || buttons.length === 0) return;
+  event.preventDefault();
+  const next = buttons.indexOf(document.activeElement) + (event.shiftKey ? -1 : 1);
+  buttons.at(next % buttons.length).focus();
+});
+
+if (!("command" in HTMLButtonElement.prototype)) {
+  for (const button of document.querySelectorAll("[commandfor]")) {
+    const dialog = document.getElementById(button.getAttribute("commandfor"));
+    button.addEventListener("click", () => (dialog.open ? dialog.close() : dialog.showModal()));
+  }
+}
+
+// A reload must not send a form again, or bring back a notice or a draft.
 const address = new URL(
   document.querySelector("[data-address]")?.dataset.address ?? location.href,
   location.href,
 );
 address.searchParams.delete("done");
+address.searchParams.delete("draft");
 history.replaceState(null, "", address);

@@ -27,7 +27,7 @@ pub struct AdminSettings {
 /// Wrong tokens are throttled by the `ConnectInfo<SocketAddr>` of each request.
 pub fn router(store: Store, settings: AdminSettings) -> Router {
     let admin = Admin { store, settings: Arc::new(settings), throttle: Arc::default() };
-    web::with_problem_fallbacks(json::routes(&admin).merge(pages::routes()))
+    web::with_problem_fallbacks(json::routes(&admin).merge(pages::routes(&admin)))
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
         .layer(middleware::from_fn(pages::finish))
         .with_state(admin)

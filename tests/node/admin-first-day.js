@@ -20,7 +20,7 @@ await inBrowser(async (page) => {
   await pause("created", login);
 
   await page.reload();
-  await shows(main, /5k of 2M.*last used.*Now 5k – 1.2k 3k 0 800 1/);
+  await shows(main, /5k of 2M.*last used.*Now 5,000 – 1,200 3,000 0 800 1/);
   assert(!(await page.content()).includes(login.split(" ").at(-1)), "the token is shown once");
   await page.getByLabel("Token limit").fill("4,000");
   await press(page, "Save");
@@ -31,9 +31,12 @@ await inBrowser(async (page) => {
   await pause("rotated", await page.locator("#token").innerText());
 
   await press(page, "Overview");
-  await shows(main, /Tokens by user.*web-team 5k 100%.*Near a limit web-team.*Spent.*gpt Ready/);
+  await shows(
+    main,
+    /5,000 in 1 call,.*Tokens by user.*web-team 5,000 100%.*Near a limit web-team.*Spent.*gpt Ready/,
+  );
   await press(page, "Audit log");
-  await shows(main, /Rotate tokens web-team.*limit: 4000.*Create user.*Sign in/);
+  await shows(main, /Rotate tokens web-team.*limit: 2000000 → 4000.*Create user.*Sign in/);
   await press(page, "Sign out");
   await page.goto("/users");
   await shows(main, /Admin token/);

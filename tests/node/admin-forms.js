@@ -1,28 +1,19 @@
 // Each form with wrong input and then with right input. The argument is a working proxy's URL.
 
 import assert from "node:assert/strict";
-import { checkAccess, inBrowser, press, pressAndConfirm, shows, signIn } from "./admin.js";
+import {
+  checkAccess,
+  holds,
+  inBrowser,
+  press,
+  pressAndConfirm,
+  refused,
+  shows,
+  signIn,
+  type,
+} from "./admin.js";
 
 const NAMES = ['"><script>throw 1</script>', "=1+1", "Ünï 名"];
-
-async function type(page, values) {
-  for (const [label, value] of Object.entries(values)) {
-    await page.getByLabel(label, { exact: true }).fill(value);
-  }
-}
-
-async function holds(page, values) {
-  for (const [label, value] of Object.entries(values)) {
-    assert.equal(await page.getByLabel(label, { exact: true }).inputValue(), value);
-  }
-}
-
-async function refused(page, values, button, error) {
-  await type(page, values);
-  await press(page, button);
-  await shows(page.getByRole("alert").first(), error);
-  await holds(page, values);
-}
 
 async function users(page) {
   for (const name of NAMES) {

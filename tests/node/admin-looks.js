@@ -1,8 +1,8 @@
-// Checks and pictures each page in each look. The arguments are a user's id and a directory.
+// Checks and pictures each page in each look. The argument is a user's id.
 
-import { checkAccess, inBrowser, signIn } from "./admin.js";
+import { checkAccess, inBrowser, picture, signIn } from "./admin.js";
 
-const [user, directory] = process.argv.slice(2);
+const [user] = process.argv.slice(2);
 const PAGES = {
   overview: "/",
   users: "/users",
@@ -27,7 +27,7 @@ await inBrowser(async (page) => {
         await page.goto(path);
         const height = await page.evaluate(() => document.documentElement.scrollHeight);
         await page.setViewportSize({ width, height });
-        await page.screenshot({ path: `${directory}/${name}-${colorScheme}-${size}.png` });
+        await picture(page, `${name}-${colorScheme}-${size}`);
         await checkAccess(page);
       }
       console.log(`${colorScheme}-${size}`);

@@ -6,13 +6,16 @@ import axe from "axe-core";
 import { chromium } from "playwright-core";
 
 /** Runs `scenario` on a page. A script error or a breach of the content policy fails it. */
-export async function inBrowser(scenario) {
+export async function inBrowser(scenario, options = {}) {
   const browser = await chromium.launch({
     executablePath: "/usr/bin/chromium",
+    // In another locale Chromium cannot name a download outside ASCII.
+    env: { ...process.env, LC_ALL: "C.UTF-8" },
     args: ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"],
   });
   try {
-    const page = await browser.newPage({ baseURL: process.env.ADMIN_URL });
+    const context = await browser.newContext({ baseURL: process.env.ADMIN_URL, ...options });
+    const page = await context.newPage();
     page.setDefaultTimeout(50_000);
     const faults = [];
     page.on("pageerror", (error) => faults.push(error.message));
@@ -48,6 +51,45 @@ export async function pressAndConfirm(page, name, within = page) {
 
 export async function shows(locator, pattern) {
   assert.match((await locator.innerText()).replace(/\s+/g, " "), pattern);
+}
+
+export async function type(page, values) {
+  for (const [label, value] of Object.entries(values)) {
+    await page.getByLabel(label, { exact: true }).fill(value);
+  }
+}
+
+export async function holds(page, values) {
+  for (const [label, value] of Object.entries(values)) {
+    assert.equal(await page.getByLabel(label, { exact: true }).inputValue(), value);
+  }
+}
+
+export async function refused(page, values, button, error) {
+  await type(page, values);
+  await press(page, button);
+  await shows(page.getByRole("alert").first(), error);
+  await holds(page, values);
+}
+
+/** Calls the JSON API, as another admin would. */
+export async function api(method, path, body) {
+  const response = await fetch(`${process.env.ADMIN_URL}/admin/v1/${path}`, {
+    method,
+    headers: {
+      authorization: `Bearer ${process.env.ADMIN_TOKEN}`,
+      "content-type": "application/json",
+    },
+    body: JSON.stringify(body),
+  });
+  const text = await response.text();
+  assert(response.ok, text);
+  return text && JSON.parse(text);
+}
+
+/** Leaves a picture of the page in `target/tmp/admin`. */
+export async function picture(page, name) {
+  await page.screenshot({ path: `${process.env.PICTURES}/${name}.png`, fullPage: true });
 }
 
 /** Fails on any finding of axe, however slight, and on a page wider than its window. */

@@ -78,7 +78,7 @@ async fn list_periods(
     Ok(Json(usage::history(&admin.store, &id, paging).await?))
 }
 
-/// A user's last 1000 periods, as CSV
+/// All of a user's periods, as CSV
 #[utoipa::path(get, path = "/admin/v1/users/{id}/usage.csv", tag = "usage",
     params(("id" = UserId, Path)),
     responses((status = OK, content_type = "text/csv", body = String)))]

@@ -9,8 +9,7 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use crate::Admin;
-use crate::operations::sessions::SessionSummary;
-use crate::operations::users::OfUser;
+use crate::operations::sessions::{SessionQuery, SessionSummary};
 
 pub fn routes() -> OpenApiRouter<Admin> {
     OpenApiRouter::new()
@@ -19,15 +18,15 @@ pub fn routes() -> OpenApiRouter<Admin> {
         .routes(routes!(delete_session))
 }
 
-/// The sessions: those that run a turn, then the rest, newest first
-#[utoipa::path(get, path = "/admin/v1/sessions", tag = "sessions", params(OfUser, Paging),
+/// The sessions
+#[utoipa::path(get, path = "/admin/v1/sessions", tag = "sessions", params(SessionQuery, Paging),
     responses((status = OK, body = Page<SessionSummary>)))]
 async fn list_sessions(
     State(admin): State<Admin>,
-    QueryParameters(of): QueryParameters<OfUser>,
+    QueryParameters(query): QueryParameters<SessionQuery>,
     paging: Paging,
 ) -> Answer<Page<SessionSummary>> {
-    Ok(Json(paging.page(admin.sessions(of.user.as_ref()).await?)))
+    Ok(Json(paging.page(admin.sessions(&query).await?)))
 }
 
 /// Have the gateway cancel a session's turn and end its processes

@@ -31,7 +31,7 @@ async fn change_settings(
     State(admin): State<Admin>,
     JsonBody(change): JsonBody<SettingsFields>,
 ) -> Answer<SettingsFields> {
-    Ok(Json(admin.change_settings(change).await?.into()))
+    Ok(Json(admin.change_settings(change, None).await?.into()))
 }
 
 /// The outbound proxy, without its password
@@ -45,7 +45,7 @@ async fn get_proxy(State(admin): State<Admin>) -> Answer<Proxy> {
 #[utoipa::path(put, path = "/admin/v1/proxy", tag = "settings", request_body = Proxy,
     responses((status = OK, body = Proxy)))]
 async fn set_proxy(State(admin): State<Admin>, JsonBody(proxy): JsonBody<Proxy>) -> Answer<Proxy> {
-    Ok(Json(admin.set_proxy(proxy).await?))
+    Ok(Json(admin.set_proxy(proxy, None).await?))
 }
 
 /// Try to reach a provider through a proxy, without saving it

@@ -5,24 +5,33 @@ use remote_llm_api::web::{Answer, ApiError, JsonBody, Paging, PathParameters, Qu
 use remote_llm_protocol::http::Page;
 use remote_llm_store::UserId;
 use serde::Deserialize;
-use utoipa::ToSchema;
+use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use crate::Admin;
-use crate::operations::users::{CreatedUser, UserChange, UserInfo, UserQuery};
+use crate::operations::users::{CreatedUser, TopUpChange, UserChange, UserInfo, UserQuery};
 
 pub fn routes() -> OpenApiRouter<Admin> {
     OpenApiRouter::new()
         .routes(routes!(list_users, create_user))
         .routes(routes!(get_user, change_user, delete_user))
-        .routes(routes!(top_up))
+        .routes(routes!(top_up, take_back_top_up))
 }
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 struct TopUp {
     tokens: u64,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct TakeBack {
+    /// Unless given, the whole top-up.
+    #[param(nullable = false)]
+    tokens: Option<u64>,
 }
 
 /// The users
@@ -64,7 +73,7 @@ async fn change_user(
     PathParameters(id): PathParameters<UserId>,
     JsonBody(change): JsonBody<UserChange>,
 ) -> Answer<UserInfo> {
-    Ok(Json(admin.change_user(&id, change).await?))
+    Ok(Json(admin.change_user(&id, change, None).await?))
 }
 
 /// Delete a user with their tokens and sessions; their usage stays in the ledger
@@ -86,5 +95,16 @@ async fn top_up(
     PathParameters(id): PathParameters<UserId>,
     JsonBody(top_up): JsonBody<TopUp>,
 ) -> Answer<UserInfo> {
-    Ok(Json(admin.top_up(&id, top_up.tokens).await?))
+    Ok(Json(admin.top_up(&id, TopUpChange::Add(top_up.tokens)).await?))
+}
+
+/// Take back this period's top-up, or a part of it
+#[utoipa::path(delete, path = "/admin/v1/users/{id}/top-up", tag = "users",
+    params(("id" = UserId, Path), TakeBack), responses((status = OK, body = UserInfo)))]
+async fn take_back_top_up(
+    State(admin): State<Admin>,
+    PathParameters(id): PathParameters<UserId>,
+    QueryParameters(part): QueryParameters<TakeBack>,
+) -> Answer<UserInfo> {
+    Ok(Json(admin.top_up(&id, TopUpChange::TakeBack(part.tokens)).await?))
 }

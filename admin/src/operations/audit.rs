@@ -8,7 +8,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use crate::Admin;
 
-#[derive(Deserialize, IntoParams)]
+#[derive(Default, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub struct AuditQuery {
     #[param(inline, nullable = false)]

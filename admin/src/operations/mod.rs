@@ -3,6 +3,7 @@
 pub mod access;
 pub mod audit;
 pub mod overview;
+pub mod pins;
 pub mod proxy;
 pub mod sessions;
 pub mod settings;
@@ -12,8 +13,8 @@ pub mod users;
 use std::collections::HashMap;
 use std::fmt::Display;
 
-use remote_llm_protocol::Failure;
-use remote_llm_store::{Actor, AuditEntry, AuditKind, UserId};
+use remote_llm_protocol::{Failure, FailureKind};
+use remote_llm_store::{Actor, AuditEntry, AuditKind, MAX_AUDIT_TEXT_BYTES, UserId};
 use serde::{Deserialize, Deserializer};
 
 use crate::Admin;
@@ -24,8 +25,14 @@ impl Admin {
         self.store.audit_change(AuditEntry { who: Actor::Admin, kind, subject, outcome }).await;
     }
 
+    async fn log_changes(&self, kind: AuditKind, subject: &str, changes: Vec<String>) {
+        for outcome in packed(changes) {
+            self.log(kind, subject, outcome).await;
+        }
+    }
+
     /// Of present and deleted users.
-    async fn names(&self) -> Result<HashMap<UserId, String>, Failure> {
+    pub async fn names(&self) -> Result<HashMap<UserId, String>, Failure> {
         let mut names = self.store.former_users().await?;
         names.values_mut().for_each(|name| name.push_str(" (deleted)"));
         names.extend(self.store.users().await?.into_iter().map(|user| (user.id, user.name)));
@@ -46,10 +53,37 @@ fn set<T: Clone>(value: &mut T, change: &Option<T>) {
     }
 }
 
-/// For the audit log: each of the named values that differs, as it is now.
-fn differences(before: Vec<(&str, String)>, after: Vec<(&str, String)>) -> Option<String> {
-    let changed = after.into_iter().filter(|field| !before.contains(field));
-    changed.map(|(name, value)| format!("{name}: {value}")).reduce(|all, one| all + ", " + &one)
+/// A value as the audit log names and words it.
+type Field = (&'static str, String);
+
+/// Each field that differs, from what to what. Both lists have the same names in the same order.
+fn differences(before: Vec<Field>, after: Vec<Field>) -> Vec<String> {
+    let changed = before.into_iter().zip(after).filter(|(before, after)| before != after);
+    changed.map(|((name, before), (_, after))| format!("{name}: {before} → {after}")).collect()
+}
+
+fn listed(fields: Vec<Field>) -> Vec<String> {
+    fields.into_iter().map(|(name, value)| format!("{name}: {value}")).collect()
+}
+
+/// Joins the changes into as few outcomes as the audit log keeps whole.
+fn packed(changes: Vec<String>) -> Vec<String> {
+    let mut outcomes: Vec<String> = Vec::new();
+    for change in changes {
+        match outcomes.last_mut() {
+            Some(last) if last.len() + 2 + change.len() <= MAX_AUDIT_TEXT_BYTES => {
+                *last += &format!(", {change}");
+            }
+            _ => outcomes.push(change),
+        }
+    }
+    outcomes
+}
+
+/// For a change that was worked out from what is no longer stored.
+fn overtaken() -> Failure {
+    Failure::new(FailureKind::Conflict, "someone else saved at the same moment")
+        .hint("check the values and save again")
 }
 
 fn or_none(value: Option<impl Display>) -> String {

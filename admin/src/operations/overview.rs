@@ -13,7 +13,7 @@ use crate::Admin;
 /// A chart names this many users or models, and sums the rest.
 pub const NAMED_LINES: usize = 5;
 
-#[derive(Deserialize, IntoParams)]
+#[derive(Default, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub struct OverviewQuery {
     #[serde(default)]
@@ -55,7 +55,7 @@ pub struct Overview {
 }
 
 /// The tokens of one user or model at each step. A line without a name is all of the others.
-#[derive(Serialize, ToSchema)]
+#[derive(Clone, Serialize, ToSchema)]
 pub struct Line {
     pub name: Option<String>,
     pub user: Option<UserId>,

@@ -1,9 +1,8 @@
 use remote_llm_protocol::Failure;
-use remote_llm_store::{AuditKind, ProxyUrl};
+use remote_llm_store::{AuditKind, ProxyUrl, Settings};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::or_none;
 use crate::Admin;
 
 #[derive(Serialize, Deserialize, ToSchema)]
@@ -27,10 +26,9 @@ impl Admin {
         Ok(Proxy { url: self.store.settings().await?.proxy.as_ref().map(ProxyUrl::to_string) })
     }
 
-    pub async fn set_proxy(&self, typed: Proxy) -> Result<Proxy, Failure> {
+    pub async fn set_proxy(&self, typed: Proxy, base: Option<&Settings>) -> Result<Proxy, Failure> {
         let proxy = self.resolve(typed).await?;
-        self.store.change_settings(|settings| settings.proxy.clone_from(&proxy)).await?;
-        self.log(AuditKind::ChangeSettings, "proxy", or_none(proxy.as_ref())).await;
+        self.save_settings(base, |settings| settings.proxy.clone_from(&proxy)).await?;
         self.proxy().await
     }
 

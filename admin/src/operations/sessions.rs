@@ -3,8 +3,8 @@ use std::cmp::Reverse;
 use jiff::Timestamp;
 use remote_llm_protocol::{Failure, Model, SessionId};
 use remote_llm_store::{AuditKind, Order, UserId};
-use serde::Serialize;
-use utoipa::ToSchema;
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
 
 use crate::Admin;
 
@@ -24,13 +24,32 @@ pub struct SessionSummary {
     pub disk_bytes: u64,
 }
 
+#[derive(Default, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct SessionQuery {
+    /// Only this user's.
+    #[param(nullable = false)]
+    pub user: Option<UserId>,
+    #[serde(default)]
+    #[param(inline)]
+    pub sort: SessionOrder,
+}
+
+/// Those that run a turn and then the newest, or those that take the most disk.
+#[derive(Clone, Copy, Default, PartialEq, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum SessionOrder {
+    #[default]
+    Active,
+    Disk,
+}
+
 impl Admin {
-    /// Those that run a turn, then the rest, each newest first.
-    pub async fn sessions(&self, user: Option<&UserId>) -> Result<Vec<SessionSummary>, Failure> {
+    pub async fn sessions(&self, query: &SessionQuery) -> Result<Vec<SessionSummary>, Failure> {
         let (names, nodes) = (self.names().await?, self.store.nodes().await?);
         let now = self.store.now();
         let silent = |node: &str| nodes.iter().any(|one| one.node == node && !one.is_alive(now));
-        let records = self.store.sessions(user).await?.into_iter();
+        let records = self.store.sessions(query.user.as_ref()).await?.into_iter();
         let mut sessions: Vec<_> = records
             .map(|record| SessionSummary {
                 running: record.info.running.is_some() && !silent(&record.node),
@@ -44,7 +63,10 @@ impl Admin {
                 disk_bytes: record.info.disk_bytes,
             })
             .collect();
-        sessions.sort_by_key(|session| Reverse(session.running));
+        match query.sort {
+            SessionOrder::Active => sessions.sort_by_key(|session| Reverse(session.running)),
+            SessionOrder::Disk => sessions.sort_by_key(|session| Reverse(session.disk_bytes)),
+        }
         Ok(sessions)
     }
 
@@ -63,6 +85,7 @@ impl Admin {
     }
 
     async fn session_subject(&self, user: &UserId, id: &SessionId) -> Result<String, Failure> {
-        Ok(format!("{}: {id}", self.stored_user(user).await?.name))
+        let label = self.store.session(user, id).await?.map(|record| record.info.label);
+        Ok(format!("{}: {} ({id})", self.stored_user(user).await?.name, label.unwrap_or_default()))
     }
 }

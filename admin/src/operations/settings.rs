@@ -1,4 +1,4 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::tz::TimeZone;
 use remote_llm_protocol::Failure;
@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::users::allowance_fields;
-use super::{differences, or_none, present, set};
+use super::{Field, differences, listed, or_none, overtaken, present, set};
 use crate::Admin;
 
 /// In a change, a field that is left out keeps its value, and one that is given is replaced whole.
@@ -37,9 +37,16 @@ pub struct SettingsFields {
 }
 
 impl Admin {
-    pub async fn change_settings(&self, change: SettingsFields) -> Result<Settings, Failure> {
+    /// With a `base`, the change is refused unless the settings are still those.
+    pub async fn change_settings(
+        &self,
+        change: SettingsFields,
+        base: Option<&Settings>,
+    ) -> Result<Settings, Failure> {
         let time_zone = change.time_zone.as_deref().map(time_zone).transpose()?;
-        let before = self.store.settings().await?;
+        let old_pin = self.store.settings().await?.new_users.pinned_model.clone();
+        let new_pin = change.new_users.as_ref().and_then(|new| new.pinned_model.as_ref());
+        self.check_new_pin(old_pin.as_ref(), new_pin).await?;
         let apply = |settings: &mut Settings| {
             set(&mut settings.network_policy, &change.network_policy);
             set(&mut settings.allowed_hosts, &change.allowed_hosts);
@@ -51,11 +58,24 @@ impl Admin {
             set(&mut settings.new_users, &change.new_users);
             set(&mut settings.prices, &change.prices);
         };
-        let after = self.store.change_settings(apply).await?;
-        for ((subject, before), (_, after)) in groups(&before).into_iter().zip(groups(&after)) {
-            if let Some(changed) = differences(before, after) {
-                self.log(AuditKind::ChangeSettings, subject, changed).await;
+        self.save_settings(base, apply).await
+    }
+
+    pub(super) async fn save_settings(
+        &self,
+        base: Option<&Settings>,
+        change: impl Fn(&mut Settings),
+    ) -> Result<Settings, Failure> {
+        let change = |settings: &mut Settings| {
+            if base.is_some_and(|base| base != settings) {
+                return Err(overtaken());
             }
+            change(settings);
+            Ok(())
+        };
+        let (before, after) = self.store.replace_settings(change).await?;
+        for (subject, changes) in changes(&before, &after) {
+            self.log_changes(AuditKind::ChangeSettings, &subject, changes).await;
         }
         Ok(after)
     }
@@ -96,27 +116,57 @@ pub fn policy_name(policy: NetworkPolicy) -> &'static str {
     }
 }
 
-/// The settings as the audit log words them.
-fn groups(settings: &Settings) -> [(&'static str, Vec<(&'static str, String)>); 4] {
-    let list = |items: Vec<String>| or_none((!items.is_empty()).then(|| items.join(" ")));
-    let hosts = settings.allowed_hosts.iter().map(HostPattern::to_string);
-    let prices =
-        settings.prices.iter().map(|(model, price)| format!("{model} {:?}", price.parts()));
-    let network = vec![
+/// For the audit log: each subject, and what changed in it.
+fn changes(before: &Settings, after: &Settings) -> Vec<(String, Vec<String>)> {
+    let differing =
+        |fields: fn(&Settings) -> Vec<Field>| differences(fields(before), fields(after));
+    let hosts = |of: &Settings, beyond: &Settings, verb: &str| {
+        let own = of.allowed_hosts.iter().filter(|host| !beyond.allowed_hosts.contains(host));
+        Vec::from_iter(own.map(|host| format!("{verb} {host}")))
+    };
+    let mut changes = Vec::from(
+        [
+            ("proxy", proxy_changes(before, after)),
+            ("network", differing(network_fields)),
+            ("hosts", [hosts(after, before, "added"), hosts(before, after, "removed")].concat()),
+            ("account", differing(account_fields)),
+            ("new users", differing(|settings| allowance_fields(&settings.new_users))),
+        ]
+        .map(|(subject, changes)| (subject.to_owned(), changes)),
+    );
+    for model in BTreeSet::from_iter(before.prices.keys().chain(after.prices.keys())) {
+        let [old, new] = [before, after].map(|settings| price_fields(settings.prices.get(model)));
+        changes.push((format!("price of {model}"), differences(old, new)));
+    }
+    changes
+}
+
+fn proxy_changes(before: &Settings, after: &Settings) -> Vec<String> {
+    let [old, new] = [before, after].map(|settings| or_none(settings.proxy.as_ref()));
+    match (before.proxy == after.proxy, old == new) {
+        (true, _) => Vec::new(),
+        (false, true) => listed(vec![("new password", new)]),
+        (false, false) => vec![format!("{old} → {new}")],
+    }
+}
+
+fn network_fields(settings: &Settings) -> Vec<Field> {
+    vec![
         ("policy", policy_name(settings.network_policy).to_owned()),
         ("provider tools", if settings.provider_tools { "on" } else { "off" }.to_owned()),
-        ("hosts", list(hosts.collect())),
-    ];
-    let account = vec![
+    ]
+}
+
+fn account_fields(settings: &Settings) -> Vec<Field> {
+    vec![
         ("limit", or_none(settings.account_limit)),
         ("period", settings.account_period.to_string()),
         ("time zone", zone_name(settings).to_owned()),
         ("cache read weight", settings.cache_read_weight.to_string()),
-    ];
-    [
-        ("network", network),
-        ("account", account),
-        ("new users", allowance_fields(&settings.new_users)),
-        ("prices", vec![("per million tokens", list(prices.collect()))]),
     ]
+}
+
+fn price_fields(price: Option<&Price>) -> Vec<Field> {
+    let names = ["input", "cache read", "cache write", "output"].into_iter().enumerate();
+    names.map(|(index, name)| (name, or_none(price.map(|price| price.parts()[index])))).collect()
 }

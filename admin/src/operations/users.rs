@@ -1,13 +1,14 @@
 use std::cmp::Reverse;
 
 use jiff::Timestamp;
+use parking_lot::Mutex;
 use remote_llm_api::tokens::IssuedToken;
-use remote_llm_protocol::{Failure, Model};
+use remote_llm_protocol::{Failure, FailureKind, Model};
 use remote_llm_store::{Allowance, AuditKind, NewUser, Period, Standing, User, UserId};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::{differences, or_none, present, set};
+use super::{Field, differences, listed, or_none, overtaken, present, set};
 use crate::Admin;
 
 #[derive(Serialize, ToSchema)]
@@ -32,8 +33,20 @@ pub struct UserInfo {
     /// The last use of any of the user's tokens.
     #[schema(value_type = Option<String>, format = DateTime)]
     pub last_seen_at: Option<Timestamp>,
+    /// The limit that is spent, and refuses the user's calls. Of two, the one that resets later.
+    #[schema(inline)]
+    pub stopped_by: Option<Limit>,
     #[serde(skip)]
     pub standing: Standing,
+    #[serde(skip)]
+    pub account: Standing,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum Limit {
+    User,
+    Account,
 }
 
 /// A field that is left out keeps its value, or for a new user takes the default. `null` clears it.
@@ -58,6 +71,13 @@ pub struct UserChange {
     pub session_cap: Option<Option<u32>>,
 }
 
+#[derive(Clone, Copy)]
+pub enum TopUpChange {
+    Add(u64),
+    /// That many tokens, or else all.
+    TakeBack(Option<u64>),
+}
+
 #[derive(Serialize, ToSchema)]
 pub struct CreatedUser {
     #[serde(flatten)]
@@ -74,7 +94,7 @@ pub struct OfUser {
     pub user: Option<UserId>,
 }
 
-#[derive(Deserialize, IntoParams)]
+#[derive(Default, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub struct UserQuery {
     /// A part of the name, in any case.
@@ -119,27 +139,36 @@ impl Admin {
             return Err(Failure::invalid("a new user cannot be disabled"));
         }
         let mut allowance = self.store.settings().await?.new_users.clone();
+        let default_pin = allowance.pinned_model.clone();
         fields.apply(&mut allowance);
+        self.check_new_pin(default_pin.as_ref(), allowance.pinned_model.as_ref()).await?;
         let new = NewUser { name: fields.name.unwrap_or_default(), allowance: Some(allowance) };
         let (user, token) = self.store.create_user(new).await?;
-        let terms = differences(Vec::new(), allowance_fields(&user.allowance));
-        self.log(AuditKind::CreateUser, &user.name, terms.unwrap_or_default()).await;
+        let terms = listed(allowance_fields(&user.allowance));
+        self.log_changes(AuditKind::CreateUser, &user.name, terms).await;
         Ok(CreatedUser { user: self.describe_one(user).await?, token: token.expose().to_owned() })
     }
 
-    pub async fn change_user(&self, id: &UserId, change: UserChange) -> Result<UserInfo, Failure> {
-        let before = self.stored_user(id).await?;
+    /// With a `base`, the change is refused unless the user is still like that.
+    pub async fn change_user(
+        &self,
+        id: &UserId,
+        change: UserChange,
+        base: Option<&User>,
+    ) -> Result<UserInfo, Failure> {
+        let old_pin = self.stored_user(id).await?.allowance.pinned_model;
+        self.check_new_pin(old_pin.as_ref(), change.pinned_model.as_ref().and_then(Option::as_ref))
+            .await?;
         let apply = |user: &mut User| {
+            if base.is_some_and(|base| user_fields(base) != user_fields(user)) {
+                return Err(overtaken());
+            }
             set(&mut user.name, &change.name);
             set(&mut user.disabled, &change.disabled);
             change.apply(&mut user.allowance);
             Ok(())
         };
-        let after = self.store.change_user(id, apply).await?;
-        if let Some(changed) = differences(user_fields(&before), user_fields(&after)) {
-            self.log(AuditKind::ChangeUser, &before.name, changed).await;
-        }
-        self.describe_one(after).await
+        self.change_and_log(id, AuditKind::ChangeUser, user_fields, apply).await
     }
 
     pub async fn delete_user(&self, id: &UserId) -> Result<(), Failure> {
@@ -149,10 +178,15 @@ impl Admin {
         Ok(())
     }
 
-    pub async fn top_up(&self, id: &UserId, tokens: u64) -> Result<UserInfo, Failure> {
-        let user = self.store.top_up(id, tokens).await?;
-        self.log(AuditKind::TopUp, &user.name, format!("{tokens} tokens")).await;
-        self.describe_one(user).await
+    pub async fn top_up(&self, id: &UserId, change: TopUpChange) -> Result<UserInfo, Failure> {
+        let (settings, now) = (self.store.settings().await?, self.store.now());
+        let zone = &settings.time_zone;
+        let fields = |user: &User| vec![("top-up", user.top_up_at(now, zone).to_string())];
+        let apply = |user: &mut User| match change {
+            TopUpChange::Add(tokens) => user.add_top_up(tokens, now, zone),
+            TopUpChange::TakeBack(tokens) => user.take_back_top_up(tokens, now, zone),
+        };
+        self.change_and_log(id, AuditKind::TopUp, fields, apply).await
     }
 
     pub async fn rotate_tokens(&self, id: &UserId) -> Result<IssuedToken, Failure> {
@@ -163,11 +197,37 @@ impl Admin {
     }
 
     pub async fn stored_user(&self, id: &UserId) -> Result<User, Failure> {
-        self.store.user(id).await?.ok_or_else(UserId::unknown)
+        if let Some(user) = self.store.user(id).await? {
+            return Ok(user);
+        }
+        Err(self.store.former_users().await?.get(id).map_or_else(UserId::unknown, |name| {
+            Failure::new(FailureKind::NotFound, format!("the user {name} was deleted"))
+                .hint("their usage and audit entries remain")
+        }))
+    }
+
+    /// Makes the change, and logs how it changed the `fields`.
+    async fn change_and_log(
+        &self,
+        id: &UserId,
+        kind: AuditKind,
+        fields: impl Fn(&User) -> Vec<Field>,
+        change: impl Fn(&mut User) -> Result<(), Failure>,
+    ) -> Result<UserInfo, Failure> {
+        let before = Mutex::default();
+        let change = |user: &mut User| {
+            *before.lock() = (user.name.clone(), fields(user));
+            change(user)
+        };
+        let after = self.store.change_user(id, change).await?;
+        let (name, before) = before.into_inner();
+        self.log_changes(kind, &name, differences(before, fields(&after))).await;
+        self.describe_one(after).await
     }
 
     async fn describe(&self, users: Vec<User>) -> Result<Vec<UserInfo>, Failure> {
-        let (_, standings) = self.store.standings(&users, &*self.store.settings().await?).await?;
+        let (account, standings) =
+            self.store.standings(&users, &*self.store.settings().await?).await?;
         let alone = (users.len() == 1).then(|| &users[0].id);
         let uses = self.store.token_uses(alone).await?;
         let described = users.into_iter().zip(standings).map(|(user, standing)| UserInfo {
@@ -175,7 +235,9 @@ impl Admin {
             top_up: user.top_up_in(standing.period),
             tokens_used: standing.used,
             reset_at: standing.period.end,
+            stopped_by: stopped_by(&standing, &account),
             standing,
+            account,
             id: user.id,
             name: user.name,
             disabled: user.disabled,
@@ -202,7 +264,13 @@ impl UserChange {
     }
 }
 
-pub(super) fn allowance_fields(allowance: &Allowance) -> Vec<(&'static str, String)> {
+fn stopped_by(own: &Standing, account: &Standing) -> Option<Limit> {
+    let spent =
+        [(Limit::Account, account), (Limit::User, own)].into_iter().filter(|(_, it)| it.is_spent());
+    spent.max_by_key(|(_, standing)| standing.period.end).map(|(limit, _)| limit)
+}
+
+pub(super) fn allowance_fields(allowance: &Allowance) -> Vec<Field> {
     vec![
         ("limit", or_none(allowance.token_limit)),
         ("period", allowance.reset_every.to_string()),
@@ -211,7 +279,7 @@ pub(super) fn allowance_fields(allowance: &Allowance) -> Vec<(&'static str, Stri
     ]
 }
 
-fn user_fields(user: &User) -> Vec<(&'static str, String)> {
+fn user_fields(user: &User) -> Vec<Field> {
     let state = if user.disabled { "disabled" } else { "enabled" };
     let own = vec![("name", user.name.clone()), ("state", state.to_owned())];
     [own, allowance_fields(&user.allowance)].concat()

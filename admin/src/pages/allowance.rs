@@ -1,23 +1,35 @@
 //! The fields for a limit, a period, a pin and a session cap, which three forms share.
 
-use std::str::FromStr;
-
-use remote_llm_protocol::Failure;
-use remote_llm_store::{Allowance, Period};
+use remote_llm_protocol::http::ModelInfo;
+use remote_llm_protocol::{Failure, Model};
+use remote_llm_store::Allowance;
 
 use super::form::Form;
 use super::{show, typed};
 use crate::Admin;
+use crate::operations::pins::check_agent;
 use crate::operations::users::UserChange;
 
-/// Shows `allowance` in the form, and returns the list of pins, as values and labels.
-pub async fn fill(
-    form: &mut Form,
-    admin: &Admin,
-    allowance: &Allowance,
-) -> Result<Vec<(String, String)>, Failure> {
+pub const FIELDS: [&str; 4] = ["limit", "period", "pin", "cap"];
+
+/// Each field's name, and its text.
+pub fn texts(allowance: &Allowance) -> impl Iterator<Item = (&'static str, String)> {
+    FIELDS.into_iter().zip([
+        show::limit(allowance.token_limit),
+        show::period(&allowance.reset_every),
+        allowance.pinned_model.as_ref().map(ToString::to_string).unwrap_or_default(),
+        allowance.session_cap.map(|cap| cap.to_string()).unwrap_or_default(),
+    ])
+}
+
+pub fn fill(form: &mut Form, allowance: &Allowance) {
+    texts(allowance).for_each(|(name, text)| form.fill(name, text));
+}
+
+/// The list of pins, as values and labels.
+pub async fn pins(admin: &Admin) -> Result<Vec<(String, String)>, Failure> {
     let mut pins = vec![(String::new(), "Any model".to_owned())];
-    for info in admin.live_nodes().await?.into_iter().flat_map(|node| node.agents) {
+    for info in admin.offered_models().await? {
         let model = info.model.to_string();
         if pins.iter().all(|(listed, _)| *listed != model) {
             let label =
@@ -25,27 +37,16 @@ pub async fn fill(
             pins.push((model, label));
         }
     }
-    let pin = allowance.pinned_model.as_ref().map(ToString::to_string).unwrap_or_default();
-    let listed = pins.iter().any(|(listed, _)| *listed == pin);
-    form.fill_choice("pin", pin, listed);
-    form.fill("limit", show::limit(allowance.token_limit));
-    fill_period(form, "period", allowance.reset_every);
-    form.fill("cap", allowance.session_cap.map(|cap| cap.to_string()).unwrap_or_default());
     Ok(pins)
 }
 
-pub fn fill_period(form: &mut Form, name: &str, period: Period) {
-    form.fill_choice(name, period.to_string(), !matches!(period, Period::Seconds(_)));
-}
-
 /// Reads every field before it gives up, so that all errors show at once.
-pub fn read(form: &mut Form) -> Option<Allowance> {
-    let model = |text: &str| text.parse().map_err(|error| Failure::invalid(format!("{error}")));
+pub fn read(form: &mut Form, offered: &[ModelInfo]) -> Option<Allowance> {
     let token_limit = form.read("limit", typed::optional(typed::tokens));
-    let reset_every = form.read("period", Period::from_str);
-    let pinned_model = form.read("pin", typed::optional(model));
+    let reset_every = form.read("period", typed::period);
+    let pinned_model = read_pin(form, offered);
     let session_cap = form.read("cap", typed::optional(typed::session_cap));
-    Some(Allowance {
+    form.is_sound().then_some(Allowance {
         token_limit: token_limit?,
         reset_every: reset_every?,
         pinned_model: pinned_model?,
@@ -54,8 +55,8 @@ pub fn read(form: &mut Form) -> Option<Allowance> {
 }
 
 /// With the field for the name.
-pub fn read_user(form: &mut Form) -> Option<UserChange> {
-    let Allowance { pinned_model, token_limit, reset_every, session_cap } = read(form)?;
+pub fn read_user(form: &mut Form, offered: &[ModelInfo]) -> Option<UserChange> {
+    let Allowance { pinned_model, token_limit, reset_every, session_cap } = read(form, offered)?;
     Some(UserChange {
         name: Some(form.value("name").to_owned()),
         disabled: None,
@@ -64,4 +65,19 @@ pub fn read_user(form: &mut Form) -> Option<UserChange> {
         reset_every: Some(reset_every),
         session_cap: Some(session_cap),
     })
+}
+
+/// Only its provider knows all of an agent's models, so an id that is not offered is a question.
+fn read_pin(form: &mut Form, offered: &[ModelInfo]) -> Option<Option<Model>> {
+    let model = |text: &str| text.parse().map_err(|error| Failure::invalid(format!("{error}")));
+    let pin: Option<Model> = form.read("pin", typed::optional(model))?;
+    if let Some(pin) = pin.as_ref().filter(|_| form.is_typed("pin")) {
+        form.read("pin", |_| check_agent(offered, pin))?;
+        if offered.iter().all(|info| info.model != *pin) {
+            let doubt = Failure::invalid(format!("no gateway lists {pin}"))
+                .hint("if its provider knows that id, send the form again");
+            form.question("pin", &doubt);
+        }
+    }
+    Some(pin)
 }

@@ -1,8 +1,9 @@
+use std::collections::HashMap;
+
 use askama::Template;
 use axum::http::StatusCode;
-use remote_llm_api::web::{Paging, QueryParameters};
 use remote_llm_protocol::http::Page;
-use remote_llm_store::AuditKind;
+use remote_llm_store::{AuditKind, UserId};
 
 use super::visit::Visit;
 use super::{Rendered, assets, render, rows};
@@ -13,18 +14,27 @@ use crate::operations::audit::{AuditLine, AuditQuery};
 struct AuditPage {
     visit: Visit,
     lines: Page<AuditLine>,
+    /// The user whose permission decisions alone are shown.
+    decider: Option<String>,
+    /// They have no page to link to.
+    deleted: HashMap<UserId, String>,
 }
 
-pub async fn list(
-    visit: Visit,
-    QueryParameters(query): QueryParameters<AuditQuery>,
-    paging: Paging,
-) -> Rendered {
+pub async fn list(mut visit: Visit) -> Rendered {
+    let (query, paging): (AuditQuery, _) = (visit.read_query(), visit.read_query());
     let lines = visit.admin.audit_log(&query, rows(paging)).await?;
-    render(StatusCode::OK, &AuditPage { visit, lines })
+    let mut names = visit.admin.names().await?;
+    let decider = query.user.and_then(|user| names.remove(&user));
+    let deleted = visit.admin.store.former_users().await?;
+    render(StatusCode::OK, &AuditPage { visit, lines, decider, deleted })
 }
 
 impl AuditPage {
+    fn link(&self, line: &AuditLine) -> Option<String> {
+        let user = line.user.as_ref().filter(|user| !self.deleted.contains_key(user))?;
+        Some(format!("/users/{user}"))
+    }
+
     fn action(&self, line: &AuditLine) -> &'static str {
         match line.kind {
             AuditKind::SignIn => "Sign in",

@@ -7,11 +7,14 @@ mod chart;
 mod form;
 mod network;
 mod overview;
+mod password;
 mod prices;
+mod seal;
 mod sessions;
 mod settings;
 mod show;
 mod sign_in;
+mod submission;
 mod typed;
 mod usage;
 mod user;
@@ -20,13 +23,13 @@ mod visit;
 
 use askama::Template;
 use axum::Router;
-use axum::extract::Request;
+use axum::extract::{DefaultBodyLimit, Request};
 use axum::http::header::{
     CACHE_CONTROL, CONTENT_SECURITY_POLICY, REFERRER_POLICY, X_CONTENT_TYPE_OPTIONS,
 };
 use axum::http::{HeaderValue, StatusCode};
-use axum::middleware::Next;
-use axum::response::{Html, IntoResponse, Redirect, Response};
+use axum::middleware::{self, Next};
+use axum::response::{Html, IntoResponse, Response};
 use axum::routing::{get, post};
 use remote_llm_api::web::{ApiError, Paging};
 use remote_llm_protocol::Failure;
@@ -35,17 +38,17 @@ use remote_llm_protocol::http::Problem;
 use crate::Admin;
 
 const ROWS_PER_PAGE: usize = 50;
+/// Room for the most prices, each with the value that its page started from.
+const MAX_FORM_BYTES: usize = 2 << 20;
 
 const POLICY: &str = "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; \
                       form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
 
 type Rendered = Result<Response, ApiError>;
 
-pub fn routes() -> Router<Admin> {
+pub fn routes(admin: &Admin) -> Router<Admin> {
     Router::new()
         .route("/", get(overview::show))
-        .route("/assets/{name}", get(assets::serve))
-        .route("/sign-in", get(sign_in::show).post(sign_in::sign_in))
         .route("/sign-out", post(sign_in::sign_out))
         .route("/users", get(users::list))
         .route("/users/new", get(users::show_new).post(users::create))
@@ -58,6 +61,10 @@ pub fn routes() -> Router<Admin> {
         .route("/network", get(network::show).post(network::act))
         .route("/settings", get(settings::show).post(settings::act))
         .route("/audit", get(audit::list))
+        .route_layer(middleware::from_fn_with_state(admin.clone(), submission::guard))
+        .route("/assets/{name}", get(assets::serve))
+        .route("/sign-in", get(sign_in::show).post(sign_in::sign_in))
+        .layer(DefaultBodyLimit::max(MAX_FORM_BYTES))
 }
 
 /// Sets the headers that every response has, and outside the JSON API shows a problem as a page.
@@ -66,7 +73,7 @@ pub async fn finish(request: Request, next: Next) -> Response {
         ["/admin/", "/openapi.json"].iter().any(|start| request.uri().path().starts_with(start));
     let mut response = next.run(request).await;
     if let Some(problem) = response.extensions_mut().remove::<Problem>().filter(|_| !is_json) {
-        response = render(response.status(), &ProblemPage { problem }).into_response();
+        response = render(response.status(), &ProblemPage { problem, back: None }).into_response();
     }
     for (name, value) in [
         (CONTENT_SECURITY_POLICY, POLICY),
@@ -83,16 +90,13 @@ pub async fn finish(request: Request, next: Next) -> Response {
 #[template(path = "problem.html")]
 struct ProblemPage {
     problem: Problem,
+    /// The page whose form was refused.
+    back: Option<String>,
 }
 
 fn render(status: StatusCode, page: &impl Template) -> Rendered {
     let html = page.render().map_err(|error| Failure::because("cannot render the page", &error))?;
     Ok((status, Html(html)).into_response())
-}
-
-/// After a change, so that a reload does not repeat it. `done` is a key of the visit's notices.
-fn back_to(path: &str, done: &str) -> Rendered {
-    Ok(Redirect::to(&format!("{path}?done={done}")).into_response())
 }
 
 fn rows(paging: Paging) -> Paging {

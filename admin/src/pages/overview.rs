@@ -1,12 +1,11 @@
 use askama::Template;
 use axum::http::StatusCode;
-use remote_llm_api::web::QueryParameters;
 
 use super::chart::Chart;
 use super::visit::Visit;
 use super::{Rendered, assets, render, show};
 use crate::operations::overview::{Overview, OverviewQuery, Range};
-use crate::operations::sessions::SessionSummary;
+use crate::operations::sessions::{SessionQuery, SessionSummary};
 
 const RANGES: [(Range, &str, &str); 4] = [
     (Range::Day, "24h", "24 hours"),
@@ -31,21 +30,24 @@ struct OverviewPage {
     has_provider: bool,
 }
 
-pub async fn show(
-    visit: Visit,
-    QueryParameters(query): QueryParameters<OverviewQuery>,
-) -> Rendered {
-    let (admin, range) = (&visit.admin, query.range);
+pub async fn show(mut visit: Visit) -> Rendered {
+    let OverviewQuery { range } = visit.read_query();
+    let admin = &visit.admin;
     let overview = admin.overview(range).await?;
     let format = if range == Range::Day { "%H:%M" } else { "%-d %b" };
     let labels = Vec::from_iter(
         overview.steps.iter().map(|step| visit.local(step).strftime(format).to_string()),
     );
+    let mut by_user = overview.by_user.clone();
+    let deleted = admin.store.former_users().await?;
+    for line in &mut by_user {
+        line.user.take_if(|user| deleted.contains_key(user));
+    }
     let charts = [
-        ("Tokens by user", Chart::new(&labels, &overview.by_user)),
+        ("Tokens by user", Chart::new(&labels, &by_user)),
         ("Tokens by model", Chart::new(&labels, &overview.by_model)),
     ];
-    let mut running = admin.sessions(None).await?;
+    let mut running = admin.sessions(&SessionQuery::default()).await?;
     running.retain(|session| session.running);
     let is_new = admin.store.ledger(None, None, 1).await?.items.is_empty();
     let has_provider = overview

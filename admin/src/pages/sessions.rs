@@ -1,48 +1,51 @@
 use askama::Template;
 use axum::http::StatusCode;
-use remote_llm_api::web::{Paging, PathParameters, QueryParameters};
-use remote_llm_protocol::SessionId;
+use remote_llm_api::web::PathParameters;
 use remote_llm_protocol::http::Page;
+use remote_llm_protocol::{FailureKind, SessionId};
 use remote_llm_store::UserId;
 
-use super::visit::{Submission, Visit};
-use super::{Rendered, assets, back_to, render, rows, show, unknown_action};
-use crate::operations::sessions::SessionSummary;
-use crate::operations::users::OfUser;
+use super::submission::{Submission, finish};
+use super::visit::Visit;
+use super::{Rendered, assets, render, rows, show, unknown_action};
+use crate::operations::sessions::{SessionOrder, SessionQuery, SessionSummary};
+
+const ORDERS: [(SessionOrder, &str, &str); 2] =
+    [(SessionOrder::Active, "active", "Last active"), (SessionOrder::Disk, "disk", "Most disk")];
 
 #[derive(Template)]
 #[template(path = "sessions.html")]
 struct SessionsPage {
     visit: Visit,
+    query: SessionQuery,
     summary: String,
     sessions: Page<SessionSummary>,
 }
 
-pub async fn list(
-    visit: Visit,
-    QueryParameters(of): QueryParameters<OfUser>,
-    paging: Paging,
-) -> Rendered {
-    let all = visit.admin.sessions(of.user.as_ref()).await?;
+pub async fn list(mut visit: Visit) -> Rendered {
+    let (query, paging) = (visit.read_query(), visit.read_query());
+    let all = visit.admin.sessions(&query).await?;
     let running = all.iter().filter(|session| session.running).count();
     let disk = show::bytes(&all.iter().map(|session| session.disk_bytes).sum::<u64>());
     let summary = format!("{running} of {} running, {disk} on disk.", all.len());
-    render(StatusCode::OK, &SessionsPage { visit, summary, sessions: rows(paging).page(all) })
+    render(
+        StatusCode::OK,
+        &SessionsPage { visit, query, summary, sessions: rows(paging).page(all) },
+    )
 }
 
 pub async fn act(
     PathParameters((user, session)): PathParameters<(UserId, SessionId)>,
     Submission(visit, form): Submission,
 ) -> Rendered {
-    match form.value("action") {
-        "stop" => {
-            visit.admin.stop_session(user, session).await?;
-            back_to("/sessions", "stopping")
-        }
-        "delete" => {
-            visit.admin.delete_session(user, session).await?;
-            back_to("/sessions", "deleting")
-        }
-        _ => unknown_action(),
-    }
+    let ordered = match form.value("action") {
+        "stop" => visit.admin.stop_session(user, session).await.map(|()| "stopping"),
+        "delete" => visit.admin.delete_session(user, session).await.map(|()| "deleting"),
+        _ => return unknown_action(),
+    };
+    let done = match ordered {
+        Err(failure) if failure.kind == FailureKind::NotFound => "session-gone",
+        other => other?,
+    };
+    finish(&visit, &form, |_| false, done).await
 }

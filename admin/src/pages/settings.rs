@@ -1,13 +1,15 @@
-use std::str::FromStr;
 use std::sync::LazyLock;
 
 use askama::Template;
-use remote_llm_store::Period;
+use remote_llm_store::Settings;
 
 use super::form::Form;
-use super::visit::{Submission, Visit};
-use super::{Rendered, allowance, assets, back_to, prices, render, show, typed, unknown_action};
+use super::submission::{Submission, finish};
+use super::visit::Visit;
+use super::{Rendered, allowance, assets, prices, render, show, typed, unknown_action};
 use crate::operations::settings::{SettingsFields, time_zone, zone_name};
+
+const ACCOUNT_FIELDS: [&str; 4] = ["account-limit", "account-period", "time-zone", "cache-weight"];
 
 static TIME_ZONES: LazyLock<Vec<String>> =
     LazyLock::new(|| jiff::tz::db().available().map(|name| name.to_string()).collect());
@@ -18,56 +20,77 @@ struct SettingsPage {
     visit: Visit,
     form: Form,
     pins: Vec<(String, String)>,
-    price_rows: usize,
+    price_rows: Vec<String>,
 }
 
 pub async fn show(visit: Visit) -> Rendered {
-    page(visit, Form::default()).await
+    let form = visit.form().await?;
+    page(visit, form).await
 }
 
 pub async fn act(Submission(visit, mut form): Submission) -> Rendered {
-    let unchanged = SettingsFields::default();
-    let (field, change) = match form.value("action") {
-        "save-account" => ("account-limit", read_account(&mut form)),
+    let Some(action) = form.action(part_of) else { return page(visit, form).await };
+    let (admin, settings, unchanged) = (&visit.admin, &*visit.settings, SettingsFields::default());
+    let (field, change) = match action.as_str() {
+        "save-account" => {
+            fill_account(&mut form, settings);
+            ("account-limit", read_account(&mut form))
+        }
         "save-defaults" => {
-            let new_users = allowance::read(&mut form);
+            allowance::fill(&mut form, &settings.new_users);
+            let new_users = allowance::read(&mut form, &admin.offered_models().await?);
             ("limit", new_users.is_some().then_some(SettingsFields { new_users, ..unchanged }))
         }
         "save-prices" => {
-            let prices = prices::read(&mut form);
-            ("model-0", prices.is_some().then_some(SettingsFields { prices, ..unchanged }))
+            let rows = prices::fill(&mut form, &visit).await?;
+            let prices = prices::read(&mut form, &rows);
+            (prices::NEW_MODEL, prices.is_some().then_some(SettingsFields { prices, ..unchanged }))
         }
         _ => return unknown_action(),
     };
-    if let Some(change) = change
-        && form.attempt(field, visit.admin.change_settings(change).await)?.is_some()
+    if let Some(change) = change.filter(|_| form.is_sound())
+        && form.attempt(field, admin.change_settings(change, Some(settings)).await)?.is_some()
     {
-        return back_to("/settings", "saved");
+        return finish(&visit, &form, |field| part_of(field) != action, "saved").await;
     }
     page(visit, form).await
 }
 
+fn part_of(field: &str) -> &'static str {
+    match field {
+        _ if ACCOUNT_FIELDS.contains(&field) => "save-account",
+        _ if allowance::FIELDS.contains(&field) => "save-defaults",
+        _ => "save-prices",
+    }
+}
+
+fn fill_account(form: &mut Form, settings: &Settings) {
+    form.fill("account-limit", show::limit(settings.account_limit));
+    form.fill("account-period", show::period(&settings.account_period));
+    form.fill("time-zone", zone_name(settings));
+    form.fill("cache-weight", format!("{}%", (settings.cache_read_weight * 1e8).round() / 1e6));
+}
+
 fn read_account(form: &mut Form) -> Option<SettingsFields> {
     let limit = form.read("account-limit", typed::optional(typed::tokens));
-    let period = form.read("account-period", Period::from_str);
+    let period = form.read("account-period", typed::period);
     let zone = form.read("time-zone", |name| time_zone(name).map(|_| name.to_owned()));
     let weight = form.read("cache-weight", typed::percentage);
     Some(SettingsFields {
         account_limit: Some(limit?),
         account_reset_every: Some(period?),
         time_zone: Some(zone?),
-        cache_read_weight: Some(weight?),
+        // The field shows it rounded.
+        cache_read_weight: form.is_typed("cache-weight").then_some(weight?),
         ..SettingsFields::default()
     })
 }
 
-async fn page(visit: Visit, mut form: Form) -> Rendered {
-    let settings = &visit.settings;
-    form.fill("account-limit", show::limit(settings.account_limit));
-    allowance::fill_period(&mut form, "account-period", settings.account_period);
-    form.fill("time-zone", zone_name(settings));
-    form.fill("cache-weight", format!("{}%", (settings.cache_read_weight * 1e8).round() / 1e6));
-    let pins = allowance::fill(&mut form, &visit.admin, &settings.new_users).await?;
+async fn page(mut visit: Visit, mut form: Form) -> Rendered {
+    visit.settings = visit.admin.store.settings().await?;
+    fill_account(&mut form, &visit.settings);
+    allowance::fill(&mut form, &visit.settings.new_users);
+    let pins = allowance::pins(&visit.admin).await?;
     let price_rows = prices::fill(&mut form, &visit).await?;
     render(form.status(), &SettingsPage { visit, form, pins, price_rows })
 }

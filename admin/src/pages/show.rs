@@ -20,11 +20,15 @@ pub fn exact(count: &u64) -> String {
     Vec::from_iter(groups).join(",")
 }
 
-/// For a field: short where that loses nothing.
+/// Short where that loses nothing.
+pub fn lossless(count: &u64) -> String {
+    let short = Some(tokens(count)).filter(|short| super::typed::tokens(short) == Ok(*count));
+    short.unwrap_or_else(|| exact(count))
+}
+
+/// For a field, which is empty for no limit.
 pub fn limit(count: Option<u64>) -> String {
-    let lossless =
-        |count| Some(tokens(&count)).filter(|short| super::typed::tokens(short) == Ok(count));
-    count.map(|count| lossless(count).unwrap_or_else(|| exact(&count))).unwrap_or_default()
+    count.as_ref().map(lossless).unwrap_or_default()
 }
 
 pub fn dollars(amount: &f64) -> String {
@@ -47,9 +51,20 @@ pub fn level(standing: &Standing) -> &'static str {
     }
 }
 
+/// Such as `1 call` or `1,200 calls`.
+pub fn counted(count: &u64, noun: &str) -> String {
+    format!("{} {noun}{}", exact(count), if *count == 1 { "" } else { "s" })
+}
+
+/// With minutes spelled so that they cannot be taken for months.
+pub fn period(period: &Period) -> String {
+    let text = period.to_string();
+    if text.ends_with('m') { text + "in" } else { text }
+}
+
 pub fn per(period: &Period) -> String {
     match period {
-        Period::Seconds(_) => format!("every {period}"),
+        Period::Seconds(_) => format!("every {}", self::period(period)),
         _ => format!("a {period}"),
     }
 }
@@ -69,7 +84,7 @@ pub fn time(time: &ZonedDateTime, now: &ZonedDateTime) -> String {
 pub fn sentence(text: &str) -> String {
     let mut characters = text.trim_end_matches('.').chars();
     let first = characters.next().into_iter().flat_map(char::to_uppercase);
-    first.chain(characters).chain(['.']).collect()
+    first.chain(characters).chain((!text.ends_with('?')).then_some('.')).collect()
 }
 
 #[cfg(test)]

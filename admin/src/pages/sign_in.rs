@@ -9,8 +9,9 @@ use remote_llm_store::SIGN_IN_LIFETIME;
 use serde::Deserialize;
 
 use super::form::Form;
-use super::visit::{COOKIE_NAME, Submission};
-use super::{Rendered, assets, render};
+use super::submission::Submission;
+use super::visit::{COOKIE_NAME, sign_in_address, with_draft, with_parameter};
+use super::{Rendered, assets, render, seal};
 use crate::Admin;
 use crate::operations::access::Visitor;
 
@@ -23,29 +24,48 @@ pub struct Destination {
 #[derive(Template)]
 #[template(path = "sign_in.html")]
 struct SignInPage {
+    /// Its field `sealed` carries the typing that the end of a sign-in interrupted.
     form: Form,
+    next: String,
 }
 
-pub async fn show() -> Rendered {
-    render(StatusCode::OK, &SignInPage { form: Form::default() })
+pub async fn show(QueryParameters(Destination { next }): QueryParameters<Destination>) -> Rendered {
+    render(StatusCode::OK, &SignInPage { form: Form::default(), next })
+}
+
+/// Answers a form that came without a sign-in. Nothing is stored for a stranger, so the typing
+/// travels in the sign-in page.
+pub async fn interrupt(admin: &Admin, sent: &Form) -> Rendered {
+    let next = match sent.value("page") {
+        "" => String::new(),
+        page => with_parameter(page, "done", "nothing"),
+    };
+    let Some(draft) = sent.draft(|_| true) else {
+        return Ok(Redirect::to(&sign_in_address(&next)).into_response());
+    };
+    let mut form = Form::default();
+    form.set("sealed", &seal::seal(&admin.store.form_secret().await?, &draft));
+    render(StatusCode::UNAUTHORIZED, &SignInPage { form, next })
 }
 
 pub async fn sign_in(
     State(admin): State<Admin>,
     visitor: Visitor,
     headers: HeaderMap,
-    QueryParameters(destination): QueryParameters<Destination>,
+    QueryParameters(Destination { next }): QueryParameters<Destination>,
     mut form: Form,
 ) -> Rendered {
     match admin.sign_in(visitor, form.value("token").trim()).await {
         Ok(secret) => {
             let cookie = cookie(secret.expose(), SIGN_IN_LIFETIME.as_secs(), &headers);
-            Ok(([(SET_COOKIE, cookie)], Redirect::to(own_page(&destination.next))).into_response())
+            let draft = seal::open(&admin.store.form_secret().await?, form.value("sealed"));
+            let next = with_draft(&admin.store, &secret, &next, draft).await?;
+            Ok(([(SET_COOKIE, cookie)], Redirect::to(&next)).into_response())
         }
         Err(error) => {
             let status = error.status();
             form.reject("token", &Failure::from(error.0));
-            render(status, &SignInPage { form })
+            render(status, &SignInPage { form, next })
         }
     }
 }
@@ -65,23 +85,4 @@ fn cookie(value: &str, seconds: i64, request: &HeaderMap) -> String {
         request.get(ORIGIN).is_some_and(|origin| origin.as_bytes().starts_with(b"https:"));
     let secure = if is_secure { "; Secure" } else { "" };
     format!("{COOKIE_NAME}={value}; Max-Age={seconds}; Path=/; HttpOnly; SameSite=Strict{secure}")
-}
-
-/// Browsers read `//host` and `/\host` as another site, and drop tabs and line breaks first.
-fn own_page(next: &str) -> &str {
-    let plain = next.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'\\');
-    if plain && next.starts_with('/') && !next.starts_with("//") { next } else { "/" }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_sign_in_leads_only_to_our_own_pages() {
-        assert_eq!(own_page("/users?search=a"), "/users?search=a");
-        for foreign in ["", "https://a.test", "//a.test", "/\\a.test", "/\t/a.test"] {
-            assert_eq!(own_page(foreign), "/");
-        }
-    }
 }

@@ -2,8 +2,9 @@
 
 use std::str::FromStr;
 
+use jiff::civil::Date;
 use remote_llm_protocol::Failure;
-use remote_llm_store::{HostPattern, MAX_TOKEN_LIMIT};
+use remote_llm_store::{HostPattern, MAX_TOKEN_LIMIT, Period};
 
 const UNITS: [(&str, usize); 8] = [
     ("", 0),
@@ -31,7 +32,20 @@ pub fn tokens(text: &str) -> Result<u64, Failure> {
 
 pub fn session_cap(text: &str) -> Result<u32, Failure> {
     let cap = text.parse().ok().filter(|cap| *cap > 0);
-    cap.ok_or_else(|| Failure::invalid("type a whole number from 1, or nothing for no cap"))
+    cap.ok_or_else(|| {
+        Failure::invalid("type a whole number from 1, or nothing for the server's default")
+    })
+}
+
+pub fn day(text: &str) -> Result<Date, Failure> {
+    text.parse().map_err(|_| Failure::invalid("type a day such as 2027-01-31"))
+}
+
+pub fn period(text: &str) -> Result<Period, Failure> {
+    match text.strip_suffix('m').and_then(|count| count.trim().parse().ok()) {
+        Some(count) => Err(Period::minutes_or_months(count)),
+        None => text.parse(),
+    }
 }
 
 /// As a share from 0 to 1.
@@ -41,7 +55,16 @@ pub fn percentage(text: &str) -> Result<f64, Failure> {
 }
 
 pub fn dollars(text: &str) -> Result<f64, Failure> {
-    decimal(text.trim_matches('$')).ok_or_else(|| Failure::invalid("type an amount such as 1.25"))
+    let text = text.trim_matches(['$', ' ']);
+    if let Some((whole, rest)) = text.split_once(',')
+        && rest.len() == 3
+        && whole.parse().is_ok_and(|whole: u16| (1..1000).contains(&whole))
+        && rest.bytes().all(|byte| byte.is_ascii_digit())
+    {
+        return Err(Failure::invalid(format!("does {text} mean {whole}{rest} or {whole}.{rest}?"))
+            .hint("type it without the comma"));
+    }
+    decimal(text).ok_or_else(|| Failure::invalid("type an amount such as 1.25"))
 }
 
 /// One a line, or with commas or spaces between them. `#` starts a comment.
@@ -109,6 +132,21 @@ mod tests {
             "", "M", ".M", "-1", "+1", "1.5", "1,00", "1,500k", "1.2345k", "2MB", "1e6", "9999999b",
         ] {
             assert!(tokens(bad).is_err(), "{bad}");
+        }
+    }
+
+    #[test]
+    fn what_could_mean_two_things_is_a_question() {
+        assert_eq!(
+            ["$2,50", "0,125", "1.125", "1000"].map(dollars),
+            [2.5, 0.125, 1.125, 1000.0].map(Ok)
+        );
+        assert_eq!(dollars("$1,000").unwrap_err().message, "does 1,000 mean 1000 or 1.000?");
+        for doubtful in ["3M", "1m", "1 m"] {
+            assert!(period(doubtful).unwrap_err().message.contains("minutes or months"));
+        }
+        for clear in ["90min", "12h", "month"] {
+            assert_eq!(super::super::show::period(&period(clear).unwrap()), clear);
         }
     }
 

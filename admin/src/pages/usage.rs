@@ -2,8 +2,7 @@ use askama::Template;
 use jiff::ToSpan;
 use jiff::civil::Date;
 use remote_llm_api::usage::Report;
-use remote_llm_api::web::{Paging, PathParameters, QueryParameters};
-use remote_llm_protocol::Failure;
+use remote_llm_api::web::PathParameters;
 use remote_llm_protocol::http::Page;
 use remote_llm_store::UserId;
 
@@ -23,13 +22,12 @@ struct UsagePage {
     usage: Option<(Report, Page<UserUsage>)>,
 }
 
-pub async fn show(visit: Visit, paging: Paging) -> Rendered {
+pub async fn show(mut visit: Visit) -> Rendered {
+    let paging = visit.read_query();
     let (admin, mut form) = (&visit.admin, Form::default());
-    let day =
-        |text: &str| text.parse().map_err(|_| Failure::invalid("type a day such as 2027-01-31"));
     let [from, to] = ["from", "to"].map(|name| {
         form.fill(name, visit.parameter(name));
-        form.read(name, typed::optional(day))
+        form.read(name, typed::optional(typed::day))
     });
     let (mut usage, mut shown) = (None, String::new());
     if let (Some(from), Some(to)) = (from, to)
@@ -52,8 +50,9 @@ pub async fn show(visit: Visit, paging: Paging) -> Rendered {
     render(form.status(), &UsagePage { visit, form, ranges, query: shown, usage })
 }
 
-pub async fn export(visit: Visit, QueryParameters(days): QueryParameters<Days>) -> Rendered {
-    Ok(visit.admin.export_usage(days).await?)
+pub async fn export(visit: Visit) -> Rendered {
+    let day = |name| typed::optional(typed::day)(&visit.parameter(name));
+    Ok(visit.admin.export_usage(Days { from: day("from")?, to: day("to")? }).await?)
 }
 
 pub async fn export_periods(visit: Visit, PathParameters(id): PathParameters<UserId>) -> Rendered {

@@ -1,17 +1,20 @@
 //! One user's page and its forms.
 
 use askama::Template;
+use axum::response::{IntoResponse, Redirect};
 use remote_llm_api::tokens::{self, TokenInfo};
 use remote_llm_api::usage::{self, Report};
 use remote_llm_api::web::{Paging, PathParameters};
+use remote_llm_protocol::FailureKind;
 use remote_llm_protocol::http::Page;
-use remote_llm_store::UserId;
+use remote_llm_store::{User, UserId};
 
 use super::form::Form;
+use super::submission::{Submission, finish};
 use super::users::token_page;
-use super::visit::{Submission, Visit};
-use super::{Rendered, allowance, assets, back_to, render, show, typed, unknown_action};
-use crate::operations::users::{UserChange, UserInfo};
+use super::visit::Visit;
+use super::{Rendered, allowance, assets, render, show, typed, unknown_action};
+use crate::operations::users::{Limit, TopUpChange, UserChange, UserInfo};
 
 const PERIODS_PER_PAGE: usize = 12;
 
@@ -26,70 +29,112 @@ struct UserPage {
     periods: Page<Report>,
 }
 
-pub async fn show(
-    visit: Visit,
-    PathParameters(id): PathParameters<UserId>,
-    paging: Paging,
-) -> Rendered {
-    page(visit, &id, Form::default(), paging).await
+pub async fn show(visit: Visit, PathParameters(id): PathParameters<UserId>) -> Rendered {
+    let form = visit.form().await?;
+    page(visit, &id, form).await
 }
 
 pub async fn act(
     PathParameters(id): PathParameters<UserId>,
     Submission(visit, mut form): Submission,
 ) -> Rendered {
-    let (admin, here) = (&visit.admin, format!("/users/{id}"));
-    match form.value("action") {
+    let Some(action) = form.action(part_of) else { return page(visit, &id, form).await };
+    let (admin, user) = (&visit.admin, visit.admin.stored_user(&id).await?);
+    let (action, subject) = action.split_once(':').unwrap_or((&action, ""));
+    let part = if action == "take-back" { "top-up" } else { action };
+    let unsaved = |field: &str| part_of(field) != part;
+    let mut token = None;
+    let done = match action {
         "save" => {
-            if let Some(change) = allowance::read_user(&mut form)
-                && form.attempt("name", admin.change_user(&id, change).await)?.is_some()
-            {
-                return back_to(&here, "saved");
+            fill(&mut form, &user);
+            match allowance::read_user(&mut form, &admin.offered_models().await?) {
+                Some(change) => form
+                    .attempt("name", admin.change_user(&id, change, Some(&user)).await)?
+                    .map(|_| "saved"),
+                None => None,
             }
         }
-        "top-up" => {
-            if let Some(tokens) = form.read("top-up", typed::tokens)
-                && form.attempt("top-up", admin.top_up(&id, tokens).await)?.is_some()
-            {
-                return back_to(&here, "topped-up");
+        "top-up" | "take-back" => {
+            let (change, done) = match action {
+                "top-up" => (form.read(part, typed::tokens).map(TopUpChange::Add), "topped-up"),
+                _ => (
+                    form.read(part, typed::optional(typed::tokens)).map(TopUpChange::TakeBack),
+                    "taken-back",
+                ),
+            };
+            match change {
+                Some(change) => form.attempt(part, admin.top_up(&id, change).await)?.map(|_| done),
+                None => None,
             }
         }
         "add-token" => {
             let issued = tokens::issue(&admin.store, None, &id, form.value("token-name")).await;
-            if let Some(issued) = form.attempt("token-name", issued)? {
-                return token_page(&visit, &admin.user(&id).await?, &issued.token);
-            }
-        }
-        "revoke" => {
-            tokens::revoke(&admin.store, None, &id, &form.value("subject").parse()?).await?;
-            return back_to(&here, "revoked");
+            token = form.attempt("token-name", issued)?;
+            None
         }
         "rotate" => {
-            let issued = admin.rotate_tokens(&id).await?;
-            return token_page(&visit, &admin.user(&id).await?, &issued.token);
+            token = Some(admin.rotate_tokens(&id).await?);
+            None
         }
-        action @ ("disable" | "enable") => {
-            let change =
-                UserChange { disabled: Some(action == "disable"), ..UserChange::default() };
-            admin.change_user(&id, change).await?;
-            return back_to(&here, &format!("{action}d"));
+        "revoke" => match tokens::revoke(&admin.store, None, &id, &subject.parse()?).await {
+            Err(failure) if failure.kind != FailureKind::NotFound => return Err(failure.into()),
+            _ => Some("revoked"),
+        },
+        "disable" | "enable" => {
+            let disabled = action == "disable";
+            let change = UserChange { disabled: Some(disabled), ..UserChange::default() };
+            admin.change_user(&id, change, None).await?;
+            Some(if disabled { "disabled" } else { "enabled" })
         }
         "delete" => {
             admin.delete_user(&id).await?;
-            return back_to("/users", "user-deleted");
+            return Ok(Redirect::to("/users?done=user-deleted").into_response());
         }
         _ => return unknown_action(),
+    };
+    if let Some(issued) = token {
+        return token_page(
+            &visit,
+            &user.name,
+            &issued.token,
+            &visit.return_address(&form, unsaved).await?,
+        );
     }
-    page(visit, &id, form, Paging::default()).await
+    match done {
+        Some(done) => finish(&visit, &form, unsaved, done).await,
+        None => page(visit, &id, form).await,
+    }
 }
 
-async fn page(visit: Visit, id: &UserId, mut form: Form, paging: Paging) -> Rendered {
-    let admin = &visit.admin;
-    let user = admin.user(id).await?;
+fn part_of(field: &str) -> &'static str {
+    match field {
+        "top-up" => "top-up",
+        "token-name" => "add-token",
+        _ => "save",
+    }
+}
+
+fn fill(form: &mut Form, user: &User) {
     form.fill("name", &user.name);
-    let pins = allowance::fill(&mut form, admin, &admin.stored_user(id).await?.allowance).await?;
+    allowance::fill(form, &user.allowance);
+}
+
+async fn page(mut visit: Visit, id: &UserId, mut form: Form) -> Rendered {
+    let paging = Paging { limit: Some(PERIODS_PER_PAGE), ..visit.read_query() };
+    let admin = &visit.admin;
+    fill(&mut form, &admin.stored_user(id).await?);
+    let (user, pins) = (admin.user(id).await?, allowance::pins(admin).await?);
     let tokens = tokens::list(&admin.store, id).await?;
-    let paging = Paging { limit: Some(PERIODS_PER_PAGE), ..paging };
     let periods = usage::history(&admin.store, id, paging).await?;
     render(form.status(), &UserPage { visit, form, user, pins, tokens, periods })
+}
+
+impl UserPage {
+    /// Whether the user will meet the account's limit before their own, or has met it.
+    fn is_bound_by_account(&self) -> bool {
+        match self.user.stopped_by {
+            Some(limit) => limit == Limit::Account,
+            None => self.user.account.is_tighter_than(&self.user.standing),
+        }
+    }
 }

@@ -2,12 +2,11 @@
 
 use askama::Template;
 use axum::http::StatusCode;
-use remote_llm_api::web::{Paging, QueryParameters};
 use remote_llm_protocol::http::Page;
-use remote_llm_store::UserId;
 
 use super::form::Form;
-use super::visit::{Submission, Visit};
+use super::submission::Submission;
+use super::visit::Visit;
 use super::{Rendered, allowance, assets, render, rows, show};
 use crate::operations::users::{UserInfo, UserOrder, UserQuery};
 
@@ -38,35 +37,35 @@ struct NewUserPage {
 #[template(path = "token.html")]
 struct TokenPage<'a> {
     visit: &'a Visit,
-    user: &'a UserId,
+    /// Where Done leads.
+    next: &'a str,
     name: &'a str,
     /// The id, label and text of each thing to copy.
     secrets: [(&'a str, &'a str, &'a str); 2],
 }
 
-pub async fn list(
-    visit: Visit,
-    QueryParameters(query): QueryParameters<UserQuery>,
-    paging: Paging,
-) -> Rendered {
+pub async fn list(mut visit: Visit) -> Rendered {
+    let (query, paging) = (visit.read_query(), visit.read_query());
     let users = rows(paging).page(visit.admin.users(&query).await?);
     render(StatusCode::OK, &UsersPage { visit, query, users })
 }
 
 pub async fn show_new(visit: Visit) -> Rendered {
-    new_user_page(visit, Form::default()).await
+    let form = visit.form().await?;
+    new_user_page(visit, form).await
 }
 
 pub async fn create(Submission(visit, mut form): Submission) -> Rendered {
-    if let Some(fields) = allowance::read_user(&mut form)
+    if let Some(fields) = allowance::read_user(&mut form, &visit.admin.offered_models().await?)
         && let Some(created) = form.attempt("name", visit.admin.create_user(fields).await)?
     {
-        return token_page(&visit, &created.user, &created.token);
+        let next = format!("/users/{}", created.user.id);
+        return token_page(&visit, &created.user.name, &created.token, &next);
     }
     new_user_page(visit, form).await
 }
 
-pub fn token_page(visit: &Visit, user: &UserInfo, token: &str) -> Rendered {
+pub fn token_page(visit: &Visit, name: &str, token: &str, next: &str) -> Rendered {
     let url = visit.admin.settings.public_url.trim_end_matches('/');
     // A shell takes the brackets of an IPv6 address for a pattern.
     let quote = if url.contains('[') { "\"" } else { "" };
@@ -75,10 +74,11 @@ pub fn token_page(visit: &Visit, user: &UserInfo, token: &str) -> Rendered {
         ("login", "Login line", &*login),
         ("token", "Token alone, for GATEWAY_TOKEN or the editor", token),
     ];
-    render(StatusCode::OK, &TokenPage { visit, user: &user.id, name: &user.name, secrets })
+    render(StatusCode::OK, &TokenPage { visit, next, name, secrets })
 }
 
 async fn new_user_page(visit: Visit, mut form: Form) -> Rendered {
-    let pins = allowance::fill(&mut form, &visit.admin, &visit.settings.new_users).await?;
+    allowance::texts(&visit.settings.new_users).for_each(|(name, text)| form.suggest(name, text));
+    let pins = allowance::pins(&visit.admin).await?;
     render(form.status(), &NewUserPage { visit, form, pins })
 }

@@ -65,6 +65,10 @@ impl Standing {
         self.limit.is_some_and(|limit| self.used.saturating_mul(5) >= limit * 4)
     }
 
+    pub fn is_tighter_than(&self, other: &Self) -> bool {
+        self.left().is_some_and(|left| other.left().is_none_or(|other| left < other))
+    }
+
     pub fn is_spent(&self) -> bool {
         self.left() == Some(0)
     }
@@ -151,7 +155,7 @@ impl Store {
         let (account, own) =
             self.standings(std::slice::from_ref(&*user), &snapshot.settings).await?;
         let own = own[0];
-        let tighter = account.left().filter(|left| own.left().is_none_or(|own| *left < own));
+        let tighter = account.left().filter(|_| account.is_tighter_than(&own));
         Ok(Me {
             name: user.name.clone(),
             pinned_model: user.allowance.pinned_model.clone(),

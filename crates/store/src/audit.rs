@@ -9,7 +9,7 @@ use crate::backend::{Log, LogQuery, Write};
 use crate::documents::encode;
 use crate::{Store, UserId};
 
-const MAX_TEXT_LENGTH: usize = 300;
+pub const MAX_AUDIT_TEXT_BYTES: usize = 1000;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct AuditEntry {
@@ -17,7 +17,7 @@ pub struct AuditEntry {
     pub kind: AuditKind,
     /// Such as a user's name, or for a permission the kind of tool and the session.
     pub subject: String,
-    /// Such as `allowed`, `denied` or the new value.
+    /// Such as `allowed`, `denied` or what changed from what to what.
     pub outcome: String,
 }
 
@@ -74,7 +74,7 @@ impl Store {
 
     pub async fn audit(&self, mut entry: AuditEntry) -> Result<(), Failure> {
         for text in [&mut entry.subject, &mut entry.outcome] {
-            text.truncate(text.floor_char_boundary(MAX_TEXT_LENGTH));
+            text.truncate(text.floor_char_boundary(MAX_AUDIT_TEXT_BYTES));
         }
         self.write(vec![AuditRecord { at: self.now(), entry }.append()]).await
     }

@@ -9,6 +9,7 @@ mod audit;
 mod backend;
 mod backup;
 mod documents;
+mod forms;
 mod hosts;
 mod ids;
 mod instructions;
@@ -33,8 +34,9 @@ use parking_lot::Mutex;
 use remote_llm_protocol::{Failure, Secret};
 
 pub use admission::{Admission, Call, Standing};
-pub use audit::{Actor, AuditEntry, AuditFilter, AuditKind, AuditRecord};
+pub use audit::{Actor, AuditEntry, AuditFilter, AuditKind, AuditRecord, MAX_AUDIT_TEXT_BYTES};
 pub use backup::BackupSummary;
+pub use forms::FormRecord;
 pub use hosts::HostPattern;
 pub use ids::{CallId, OrderId, TokenId, UserId};
 pub use leases::Owner;

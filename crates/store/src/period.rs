@@ -63,6 +63,16 @@ impl Period {
         })
     }
 
+    /// The question for a period that was typed as a number and the letter m.
+    pub fn minutes_or_months(count: u32) -> Failure {
+        let months = match count {
+            1 => "month".to_owned(),
+            _ => format!("{}d", u64::from(count) * 30),
+        };
+        Failure::invalid("does the m stand for minutes or months?")
+            .hint(format!("write {count}min for minutes, or {months} for months"))
+    }
+
     fn seconds(self) -> Option<i64> {
         match self {
             Self::Day => Some(DAY),
@@ -104,6 +114,11 @@ impl FromStr for Period {
             let fits = length.subsec_nanos() == 0 && length.as_secs() <= 3660 * DAY;
             u32::try_from(length.as_secs()).ok().filter(|_| fits)?.try_into().ok()
         };
+        if let Some(count) =
+            text.trim().strip_suffix('M').and_then(|count| count.trim().parse().ok())
+        {
+            return Err(Self::minutes_or_months(count));
+        }
         match text.trim().to_lowercase().as_str() {
             "day" | "daily" => Ok(Self::Day),
             "week" | "weekly" => Ok(Self::Week),
@@ -199,11 +214,12 @@ mod tests {
             ("12H", "12h"),
             ("2 weeks", "14d"),
             ("1h 30m", "90m"),
+            ("3min", "3m"),
             ("5s", "5s"),
         ] {
             assert_eq!(read(typed).as_deref(), Some(meant));
         }
-        for bad in ["", "0s", "-1h", "12", "1500ms", "2 months", "9999d", "soon"] {
+        for bad in ["", "0s", "-1h", "12", "1500ms", "2 months", "3M", "9999d", "soon"] {
             assert_eq!(read(bad), None, "{bad}");
         }
     }

@@ -76,14 +76,27 @@ impl Store {
         &self,
         change: impl Fn(&mut Settings),
     ) -> Result<Settings, Failure> {
+        let change = |settings: &mut Settings| {
+            change(settings);
+            Ok(())
+        };
+        Ok(self.replace_settings(change).await?.1)
+    }
+
+    /// As [`Self::change_settings`], for a change that may refuse. Gives the old and the new.
+    pub async fn replace_settings(
+        &self,
+        change: impl Fn(&mut Settings) -> Result<(), Failure>,
+    ) -> Result<(Settings, Settings), Failure> {
         loop {
-            let (settings, guard) = self.get_guarded(Table::Server, KEY).await?;
-            let mut settings: Settings = settings.unwrap_or_default();
-            change(&mut settings);
-            settings.check()?;
-            let writes = vec![put(Table::Server, KEY, &settings), new_revision()];
+            let (old, guard) = self.get_guarded(Table::Server, KEY).await?;
+            let old: Settings = old.unwrap_or_default();
+            let mut new = old.clone();
+            change(&mut new)?;
+            new.check()?;
+            let writes = vec![put(Table::Server, KEY, &new), new_revision()];
             if self.write_if(vec![guard], writes).await? {
-                return Ok(settings);
+                return Ok((old, new));
             }
         }
     }

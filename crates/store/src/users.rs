@@ -1,6 +1,7 @@
 use std::collections::HashMap;
 
 use jiff::Timestamp;
+use jiff::tz::TimeZone;
 use remote_llm_protocol::{Failure, FailureKind, Model, Secret};
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
@@ -119,17 +120,8 @@ impl Store {
 
     /// Raises the user's limit by `tokens` until the present period ends.
     pub async fn top_up(&self, id: &UserId, tokens: u64) -> Result<User, Failure> {
-        let (settings, at) = (self.settings().await?, self.now());
-        self.change_user(id, |user| {
-            if user.allowance.token_limit.is_none() {
-                return Err(Failure::invalid("a user without a limit needs no top-up"));
-            }
-            let period = user.allowance.reset_every.around(at, &settings.time_zone);
-            let tokens = user.top_up_in(period).saturating_add(tokens);
-            user.top_up = Some(TopUp { tokens, at });
-            check_limit(Some(tokens))
-        })
-        .await
+        let (settings, now) = (self.settings().await?, self.now());
+        self.change_user(id, |user| user.add_top_up(tokens, now, &settings.time_zone)).await
     }
 
     /// Removes the user with their tokens, project settings and sessions, and orders the gateways
@@ -187,6 +179,39 @@ impl Store {
 impl User {
     pub fn top_up_in(&self, period: Span) -> u64 {
         self.top_up.filter(|top_up| period.contains(top_up.at)).map_or(0, |top_up| top_up.tokens)
+    }
+
+    pub fn add_top_up(
+        &mut self,
+        tokens: u64,
+        at: Timestamp,
+        zone: &TimeZone,
+    ) -> Result<(), Failure> {
+        if self.allowance.token_limit.is_none() {
+            return Err(Failure::invalid("a user without a limit needs no top-up"));
+        }
+        let tokens = self.top_up_at(at, zone).saturating_add(tokens);
+        self.top_up = Some(TopUp { tokens, at });
+        check_limit(Some(tokens))
+    }
+
+    /// Takes back `tokens` of the present period's top-up, or else all of it.
+    pub fn take_back_top_up(
+        &mut self,
+        tokens: Option<u64>,
+        at: Timestamp,
+        zone: &TimeZone,
+    ) -> Result<(), Failure> {
+        let granted = self.top_up_at(at, zone);
+        let tokens = granted
+            .checked_sub(tokens.unwrap_or(granted))
+            .ok_or_else(|| Failure::invalid(format!("this period's top-up is only {granted}")))?;
+        self.top_up = (tokens > 0).then_some(TopUp { tokens, at });
+        Ok(())
+    }
+
+    pub fn top_up_at(&self, time: Timestamp, zone: &TimeZone) -> u64 {
+        self.top_up_in(self.allowance.reset_every.around(time, zone))
     }
 
     fn check(&self) -> Result<(), Failure> {

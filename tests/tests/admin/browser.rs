@@ -1,11 +1,13 @@
 //! The pages in headless Chromium. The browser's side of each scenario is in `tests/node/admin-*.js`.
+//! They leave pictures in `target/tmp/admin`.
 
 use std::path::Path;
 use std::process::Stdio;
 
 use remote_llm_protocol::Usage;
 use remote_llm_tests::{
-    ADMIN_TOKEN, AcpClient, Project, Proxy, ProxyKind, Reply, Running, Server, node_script,
+    ADMIN_TOKEN, AcpClient, Project, Proxy, ProxyKind, Reply, Running, Server, eventually,
+    node_script,
 };
 use serde_json::Value;
 
@@ -36,12 +38,53 @@ async fn forms_keep_what_was_typed_and_names_stay_text() {
     assert_eq!(proxy.targets().len(), 1, "only the test with the right password gets through");
 }
 
-/// Leaves a picture of each page in `target/tmp/admin`.
+#[tokio::test]
+async fn each_form_acts_once_on_two_processes_with_and_without_scripts() {
+    let server = Server::start().await;
+    let mut command = server.command(&["--services", "admin"]);
+    command.env("ADMIN_ADDR", "127.0.0.1:0");
+    let second = Running::start(command, Stdio::null());
+    let address = eventually("the second admin", async || {
+        let log = second.stderr();
+        let (line, _) = log.split_once("service=admin address=")?.1.split_once('\n')?;
+        line.split(' ').next()?.parse().ok()
+    });
+    let browser = browser(&server, "admin-once.js", &[&server.url_of(address.await)]);
+    browser.wait_for("scripts true").await;
+    finish(browser).await;
+}
+
+#[tokio::test]
+async fn no_typing_and_no_newer_value_is_lost() {
+    for scripts in ["scripts", "none"] {
+        let server = Server::start().await;
+        let browser = browser(&server, "admin-typing.js", &[scripts]);
+        browser.wait_for("older tab done").await;
+        finish(browser).await;
+    }
+}
+
+#[tokio::test]
+async fn doubts_are_questions_and_mistakes_can_be_taken_back() {
+    let server = Server::start().await;
+    let browser = browser(&server, "admin-doubts.js", &[]);
+    browser.wait_for("user done").await;
+    finish(browser).await;
+}
+
+#[tokio::test]
+async fn lists_keep_their_place_and_links_lead_somewhere() {
+    let (server, user) = crate::team::start().await;
+    crate::team::add_sessions_with_long_names(&server, &user).await;
+    let browser = browser(&server, "admin-lists.js", &[user.as_str()]);
+    browser.wait_for("sessions done").await;
+    finish(browser).await;
+}
+
 #[tokio::test]
 async fn every_page_passes_axe_and_fits_light_and_dark_wide_and_narrow() {
     let (server, user) = crate::team::start().await;
-    let pictures = Path::new(env!("CARGO_TARGET_TMPDIR")).join("admin");
-    let browser = browser(&server, "admin-looks.js", &[user.as_str(), pictures.to_str().unwrap()]);
+    let browser = browser(&server, "admin-looks.js", &[user.as_str()]);
     // Each look gets a deadline of its own.
     for look in ["light-wide", "dark-wide", "light-narrow", "dark-narrow"] {
         browser.wait_for(look).await;
@@ -83,6 +126,8 @@ fn browser(server: &Server, script: &str, arguments: &[&str]) -> Running {
     let mut node = node_script(script);
     node.args(arguments).env("HOME", server.directory().join("home"));
     node.env("ADMIN_URL", server.url_of(server.admin)).env("ADMIN_TOKEN", ADMIN_TOKEN);
+    node.env("API_URL", server.url_of(server.api));
+    node.env("PICTURES", Path::new(env!("CARGO_TARGET_TMPDIR")).join("admin"));
     Running::start(node, Stdio::piped())
 }
 

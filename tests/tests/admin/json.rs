@@ -31,7 +31,7 @@ async fn an_absent_field_takes_the_default_or_stays_and_null_clears_it() {
         assert_eq!(terms(server.admin_call("PATCH", &path, change).await.1), expected);
     }
     let log = read(&server, "audit?only=changes&limit=2").await;
-    assert_eq!(column(&log, "outcome"), json!(["limit: none", "pin: claude"]));
+    assert_eq!(column(&log, "outcome"), json!(["limit: 500 → none", "pin: none → claude"]));
 
     for (disabled, status) in [(true, 401), (false, 200)] {
         server.admin_call("PATCH", &path, json!({"disabled": disabled})).await;
@@ -42,7 +42,7 @@ async fn an_absent_field_takes_the_default_or_stays_and_null_clears_it() {
 #[tokio::test]
 async fn bad_input_is_a_problem_that_names_its_cause() {
     let server = Server::start().await;
-    server.create_user(json!({"name": "ci"})).await;
+    let user = format!("users/{}", server.create_user(json!({"name": "ci"})).await.0);
     for (method, path, body, status, cause) in [
         ("POST", "users", json!({"name": "CI"}), 409, "is taken"),
         ("POST", "users", json!({}), 400, "1 to 64"),
@@ -50,6 +50,10 @@ async fn bad_input_is_a_problem_that_names_its_cause() {
         ("POST", "users", json!({"name": "a", "tokenLimit": -1}), 400, "tokenLimit"),
         ("POST", "users", json!({"name": "a", "tokenLimit": u64::MAX}), 400, "at most"),
         ("POST", "users", json!({"name": "a", "resetEvery": "0s"}), 400, "day, week, month"),
+        ("POST", "users", json!({"name": "a", "resetEvery": "3M"}), 400, "minutes or months"),
+        ("POST", "users", json!({"name": "a", "pinnedModel": "gtp/gpt-5.5"}), 400, "called gtp"),
+        ("PATCH", &user, json!({"pinnedModel": "gtp/gpt-5.5"}), 400, "called gtp"),
+        ("PATCH", "settings", json!({"newUsers": {"pinnedModel": "gtp"}}), 400, "called gtp"),
         ("POST", "users", json!({"name": "a".repeat(520 << 10)}), 413, "limit"),
         ("PATCH", "users/0000000000000000", json!({}), 404, "no such user"),
         ("PATCH", "settings", json!({"timeZone": "Mars/Olympus"}), 400, "time zone"),
@@ -65,6 +69,43 @@ async fn bad_input_is_a_problem_that_names_its_cause() {
         let detail = problem["detail"].as_str().unwrap_or_default();
         assert!(actual == status && detail.contains(cause), "{method} {path}: {actual} {problem}");
     }
+}
+
+#[tokio::test]
+async fn a_top_up_is_taken_back_in_part_or_whole() {
+    let server = Server::start().await;
+    let (id, token) = server.create_user(json!({"name": "ci", "tokenLimit": 100})).await;
+    let path = format!("/admin/v1/users/{id}/top-up");
+    server.admin_call("POST", &path, json!({"tokens": 50})).await;
+    for (query, status, limit) in
+        [("?tokens=51", 400, 150), ("?token=1", 400, 150), ("?tokens=20", 200, 130), ("", 200, 100)]
+    {
+        assert_eq!(
+            server.admin_call("DELETE", &format!("{path}{query}"), Value::Null).await.0,
+            status
+        );
+        assert_eq!(server.get(&token, "/v1/me").await.1["tokenLimit"], limit);
+    }
+    let log = read(&server, "audit?only=changes&limit=2").await;
+    assert_eq!(column(&log, "outcome"), json!(["top-up: 30 → 0", "top-up: 50 → 30"]));
+
+    for (limit, stopped_by) in [(Value::Null, Value::Null), (json!(0), json!("account"))] {
+        server.admin_call("PATCH", "/admin/v1/settings", json!({"accountLimit": limit})).await;
+        assert_eq!(read(&server, &format!("users/{id}")).await["stoppedBy"], stopped_by);
+    }
+}
+
+#[tokio::test]
+async fn the_audit_log_cuts_no_change_however_many_there_are() {
+    let server = Server::start().await;
+    for numbers in [0..500, 1..501] {
+        let hosts = Vec::from_iter(numbers.map(|number| format!("host-{number}.test")));
+        server.admin_call("PATCH", "/admin/v1/settings", json!({"allowedHosts": hosts})).await;
+    }
+    let outcomes = column(&read(&server, "audit?only=changes").await, "outcome");
+    assert_eq!(outcomes[0], "added host-500.test, removed host-0.test");
+    let all = outcomes.to_string();
+    assert!((0..500).all(|number| all.contains(&format!("added host-{number}.test"))));
 }
 
 #[tokio::test]
@@ -120,6 +161,15 @@ async fn usage_is_split_priced_and_exported_as_text() {
         "<script> (deleted),SPAN,free,1,1000,4000,0,1000,6000,0,",
     ];
     assert_eq!(Vec::from_iter(csv.lines().skip(1)), expected);
+}
+
+#[tokio::test]
+async fn a_users_export_has_every_call_however_short_the_period() {
+    let (server, user) = crate::team::start().await;
+    server.change_user(user.as_str(), json!({"resetEvery": "1s"})).await;
+    let csv = read(&server, &format!("users/{user}/usage.csv")).await;
+    let calls = read(&server, &format!("ledger?user={user}&limit=1000")).await;
+    assert_eq!(csv.as_str().unwrap().lines().count() - 1, calls["items"].as_array().unwrap().len());
 }
 
 #[tokio::test]

@@ -41,8 +41,7 @@ pub async fn start() -> (Server, UserId) {
     let builder =
         found.fold(Server::builder(), |builder, name| builder.variable(name, "/bin/true"));
     let server = builder.without("GOOGLE_API_KEY").start().await;
-    let location = StoreLocation::File(server.directory().join("data/store.db"));
-    let store = Store::open(&location).await.unwrap();
+    let store = store_of(&server).await;
     let start = store.now() - HOUR * HOURS;
     let earlier = store.clone().with_clock(move || start);
     let mut users = Vec::new();
@@ -75,6 +74,22 @@ pub async fn start() -> (Server, UserId) {
         server.admin_call("PATCH", &format!("/admin/v1/users/{}", users[index]), change).await;
     }
     (server, users.remove(0))
+}
+
+/// Small ones, and more than a page holds.
+pub async fn add_sessions_with_long_names(server: &Server, user: &UserId) {
+    let store = store_of(server).await;
+    let mut record = store.sessions(Some(user)).await.unwrap().remove(0);
+    record.model = format!("gpt/{}", "m".repeat(100)).parse().ok();
+    (record.info.label, record.info.active_at) = ("p".repeat(100), store.now());
+    for disk_bytes in 0..54 {
+        record.info = SessionInfo { id: SessionId::random(), disk_bytes, ..record.info };
+        store.put_session(&record).await.unwrap();
+    }
+}
+
+async fn store_of(server: &Server) -> Store {
+    Store::open(&StoreLocation::File(server.directory().join("data/store.db"))).await.unwrap()
 }
 
 fn calls(store: &Store, users: &[UserId]) -> Vec<LedgerRow> {

@@ -51,6 +51,10 @@ pub enum Table {
     /// `user/token` → the time of its last use.
     TokenUses,
     SignIns,
+    /// The answers to the admin's forms, and what was typed into them and not yet saved.
+    Forms,
+    /// The hash of a backup that is partly imported → how many of its lines are in.
+    Imports,
     /// `user/project`
     Projects,
     /// `user/session`

@@ -15,6 +15,7 @@ crate::on_every_backend!(
     deleting_a_user_removes_what_was_theirs,
     the_admin_token_is_made_once_and_weak_ones_are_refused,
     a_sign_in_ends_with_time_sign_out_or_a_new_token,
+    one_of_many_gets_a_form_and_it_is_forgotten_with_its_sign_in,
 );
 
 fn named(name: &str) -> NewUser {
@@ -160,4 +161,19 @@ async fn a_sign_in_ends_with_time_sign_out_or_a_new_token(fixture: Fixture) {
     store.admin_token(Some(Secret::generate(""))).await.unwrap();
     assert!(!holds(&cookie).await);
     assert!(!holds(&store.sign_in("wrong").await.unwrap()).await);
+}
+
+async fn one_of_many_gets_a_form_and_it_is_forgotten_with_its_sign_in(fixture: Fixture) {
+    let stores = [&fixture.store, &fixture.other].repeat(3);
+    let claims = join_all(stores.iter().map(|store| store.claim_form("a"))).await;
+    assert_eq!(claims.iter().filter(|claim| **claim == Ok(true)).count(), 1);
+    let secrets = join_all(stores.iter().map(|store| store.form_secret())).await;
+    let secrets = Vec::from_iter(secrets.into_iter().map(Result::unwrap));
+    assert!(secrets.iter().all(|secret| secret.matches(secrets[0].expose())));
+
+    fixture.store.keep_form("a", "answer".into()).await.unwrap();
+    assert_eq!(fixture.other.form("a").await.unwrap().unwrap().sealed.unwrap(), "answer");
+    fixture.set_time("2027-03-11T00:00Z");
+    assert!(fixture.other.claim_form("b").await.unwrap());
+    assert!(fixture.store.form("a").await.unwrap().is_none());
 }
