@@ -10,8 +10,8 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::backend::{Log, LogQuery, Table, Write};
-use crate::documents::{decode, encode, put};
+use crate::backend::{Guard, Log, LogQuery, Table, Write};
+use crate::documents::{decode, delete, encode, put};
 use crate::snapshot::new_revision;
 use crate::{AuditRecord, LedgerRow, Store, User};
 
@@ -72,23 +72,37 @@ impl Store {
         io::Write::flush(&mut output).map_err(failed).map(|()| summary)
     }
 
-    /// Fills a store that has no users and no usage. The whole file is checked before any write.
+    /// Fills a store that has no users and no usage, or finishes an import of the same file that
+    /// was cut. The whole file is checked before any write.
     pub async fn import(&self, path: &Path) -> Result<BackupSummary, Failure> {
-        let summary = check(path)?;
+        let (summary, name) = (check(path)?, fingerprint(path)?);
+        let (imported, mut guard) = self.get_guarded::<usize>(Table::Imports, &name).await?;
         let has_users = !self.list::<IgnoredAny>(Table::Users, "").await?.is_empty();
-        if has_users || !self.ledger(None, None, 1).await?.items.is_empty() {
+        if imported.is_none() && (has_users || !self.ledger(None, None, 1).await?.items.is_empty())
+        {
             return Err(Failure::invalid("this store already has users or usage")
                 .hint("import into a new DATA_FILE or an empty Redis database"));
         }
         let mut writes = Vec::new();
-        for line in lines(path)? {
+        for (line, number) in lines(path)?.zip(1_usize..).skip(imported.unwrap_or(0)) {
             writes.extend(line?.into_writes());
             if writes.len() >= BATCH {
-                self.write(std::mem::take(&mut writes)).await?;
+                writes.push(put(Table::Imports, &name, &number));
+                self.import_batch(guard.clone(), std::mem::take(&mut writes)).await?;
+                guard.expected = Some(encode(&number));
             }
         }
-        writes.push(new_revision());
-        self.write(writes).await.map(|()| summary)
+        writes.extend([delete(Table::Imports, &name), new_revision()]);
+        self.import_batch(guard, writes).await.map(|()| summary)
+    }
+
+    async fn import_batch(&self, progress: Guard, writes: Vec<Write>) -> Result<(), Failure> {
+        let written = self.write_if(vec![progress], writes).await.map_err(|failure| {
+            failure.hint("run the same import again, and it goes on where it stopped")
+        })?;
+        written
+            .then_some(())
+            .ok_or_else(|| Failure::invalid("another import of this file is running"))
     }
 
     /// The entries that the log has now, oldest first.
@@ -153,6 +167,13 @@ fn check(path: &Path) -> Result<BackupSummary, Failure> {
     stated
         .filter(|stated| *stated == counted)
         .ok_or_else(|| refuse("is not complete").hint("export it again"))
+}
+
+fn fingerprint(path: &Path) -> Result<String, Failure> {
+    let hash =
+        File::open(path).and_then(|file| Ok(blake3::Hasher::new().update_reader(file)?.finalize()));
+    hash.map(|hash| hash.to_string())
+        .map_err(|error| Failure::because(format!("cannot read {}", path.display()), &error))
 }
 
 fn lines(path: &Path) -> Result<impl Iterator<Item = Result<Line, Failure>>, Failure> {

@@ -2,6 +2,7 @@ use std::fs;
 
 use remote_llm_protocol::SessionId;
 use remote_llm_store::{Actor, AuditEntry, AuditKind, BackupSummary, LedgerRow, NewUser, Store};
+use remote_llm_testkit::eventually;
 
 use crate::fixture::{Fixture, output};
 
@@ -45,7 +46,14 @@ async fn a_backup_moves_to_either_backend(fixture: Fixture) {
 
     for target in [Fixture::sqlite().await, Fixture::redis().await] {
         let summary = BackupSummary { users: 1, ledger_rows: 1001, audit_entries: 1 };
-        assert_eq!(target.store.import(&path).await, Ok(summary));
+        let mut cut = Box::pin(target.other.import(&path));
+        while target.store.ledger(None, None, 1).await.unwrap().items.is_empty() {
+            assert!(futures_util::poll!(&mut cut).is_pending());
+        }
+        drop(cut);
+        // A batch that was on its way may still arrive, and counts as another import.
+        let finished = eventually("the import", async || target.store.import(&path).await.ok());
+        assert_eq!(finished.await, summary);
         assert_eq!(without_revision(&export(&target.store).await), without_revision(&copy));
         assert_eq!(target.other.authenticate(token.expose()).await.unwrap().unwrap().user, user.id);
         assert_eq!(target.used(&user.id).await, 1001 * 1002 / 2);
