@@ -1,3 +1,5 @@
+use std::io::IsTerminal;
+
 use remote_llm_client::{ChatEvent, Prompt};
 use remote_llm_protocol::Failure;
 use remote_llm_protocol::acp::{SessionUpdate, ToolCallUpdate};
@@ -78,6 +80,10 @@ impl Printer {
                 {
                     self.tell(&notices::note(&notices::allowance(me)));
                 }
+            }
+            // It can come in the middle of a word, and a script must get the answer unbroken.
+            ChatEvent::Log(Event::Notice { .. }) if !std::io::stdout().is_terminal() => {
+                notices::of(event).iter().for_each(|text| output::tell(text));
             }
             event => notices::of(event).iter().for_each(|text| self.tell(text.trim_end())),
         }

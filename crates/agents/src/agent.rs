@@ -61,6 +61,11 @@ impl Agent {
         Ok(())
     }
 
+    /// It is the server's own code, so its word can be taken for the server's.
+    pub fn is_built_in(&self) -> bool {
+        self.supervisor.is_none()
+    }
+
     /// Returns when the agent's process has exited. What it left in the background goes on.
     pub async fn stop(self) {
         if let Some(supervisor) = self.supervisor {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use remote_llm_agents::Agent;
 use remote_llm_broker::{BrokerEvent, Meter};
-use remote_llm_protocol::extension::EVENT;
+use remote_llm_protocol::extension::{EVENT, Event, EventParams};
 use remote_llm_protocol::rpc::{self, Frame, RpcError};
 use remote_llm_protocol::{Failure, Usage, acp};
 use remote_llm_sandbox::Sandbox;
@@ -66,7 +66,7 @@ impl<'a> Relay<'a> {
         }
     }
 
-    /// Sends a prompt and relays until its response. Only the shell peer may send our own events.
+    /// Sends a prompt and relays until its response. Only built-in peers may send our own events.
     pub async fn prompt(
         &mut self,
         peer: &mut Agent,
@@ -85,7 +85,7 @@ impl<'a> Relay<'a> {
         });
         let send = |frame: String| drop(outbox.try_send(frame));
         send(rpc::request(&id, "session/prompt", &request));
-        let mut cancelled = false;
+        let (is_built_in, mut cancelled) = (peer.is_built_in(), false);
         loop {
             if self.stop.is_some() && !std::mem::replace(&mut cancelled, true) {
                 send(rpc::notification("session/cancel", &json!({"sessionId": peer.chat})));
@@ -99,7 +99,7 @@ impl<'a> Relay<'a> {
                 text = peer.link.next() => text.inspect_err(|_| self.peer_is_gone = true)?,
             };
             loop {
-                if let Some(response) = self.take(&text, &id, is_shell, &send) {
+                if let Some(response) = self.take(&text, &id, is_shell, is_built_in, &send) {
                     return response;
                 }
                 let has_room = self.turn.chat.log.unwritten_bytes() < FLUSH_BYTES;
@@ -191,6 +191,7 @@ impl<'a> Relay<'a> {
         text: &str,
         prompt: &Value,
         is_shell: bool,
+        is_built_in: bool,
         send: &impl Fn(String),
     ) -> Option<Result<acp::PromptResponse, Failure>> {
         self.output_bytes += text.len() as u64;
@@ -204,6 +205,12 @@ impl<'a> Relay<'a> {
             Frame::Notification { method, params } if is_shell && method == EVENT => {
                 let Notification { update } = rpc::decode(params).ok()?;
                 self.turn.chat.log.push_raw_event(Kind::Extension, update);
+            }
+            Frame::Notification { method, params } if is_built_in && method == EVENT => {
+                if let Ok(EventParams { update: Event::Notice { text }, .. }) = rpc::decode(params)
+                {
+                    self.turn.chat.notice(text);
+                }
             }
             Frame::Notification { method, params } => {
                 if is_shell {
