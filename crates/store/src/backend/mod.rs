@@ -66,6 +66,8 @@ pub enum Table {
     Instructions,
     Nodes,
     Orders,
+    /// A node → its last live check.
+    LiveChecks,
     /// Calls in flight.
     Calls,
     /// `series/call` → the tokens that the call has reserved there.
