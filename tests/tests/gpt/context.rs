@@ -1,13 +1,14 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use remote_llm_tests::{Reply, Request, Server};
+use serde_json::json;
 
-use crate::{Setting, runs, says};
+use crate::{Setting, says};
 
 const TWO_MEGABYTES: &str = "seq 300000";
 
 fn asks_for_summary(request: &Request) -> bool {
-    request.tools.is_empty()
+    request.prompt().contains("Write that summary now")
 }
 
 /// A model with a window of 8,000 tokens, which runs a loud command 12 times in its first turn.
@@ -18,7 +19,9 @@ async fn small_model(server: Server, summary: fn() -> Reply) -> Setting {
     setting.server.provider.respond_with(move |request| {
         Some(match request {
             _ if asks_for_summary(request) => summary(),
-            _ if steps.fetch_add(1, Ordering::Relaxed) < 12 => runs(TWO_MEGABYTES),
+            _ if steps.fetch_add(1, Ordering::Relaxed) < 12 => Reply::new()
+                .reasoning("Count.")
+                .tool_call("run_command", json!({"command": TWO_MEGABYTES})),
             _ => says("Done."),
         })
     });
@@ -50,6 +53,94 @@ async fn output_is_clipped_and_the_chat_is_summarised_before_the_window_is_full(
     assert!(output.contains("bytes left out"));
     assert!(calls.iter().all(|call| call.status == 200));
     assert!(setting.last_request().mentions("I counted."));
+}
+
+#[tokio::test]
+async fn the_summary_request_starts_as_the_call_before_it_did_so_that_it_is_cached() {
+    let setting = small_model(told_of_the_window().await, || says("I counted.")).await;
+    two_prompts_work(&setting).await;
+
+    let requests = setting.server.provider.requests();
+    let at = requests.iter().position(asks_for_summary).unwrap();
+    let (before, summary) = (&requests[at - 1].body, &requests[at].body);
+    for field in ["instructions", "tools", "reasoning", "prompt_cache_key"] {
+        assert_eq!(before[field], summary[field], "{field}");
+    }
+    assert_eq!(summary["tool_choice"], "none");
+    let (_, older) = summary["input"].as_array().unwrap().split_last().unwrap();
+    assert!(older.len() > 3 && before["input"].as_array().unwrap().starts_with(older));
+}
+
+#[tokio::test]
+async fn a_server_that_ignores_tool_choice_is_asked_for_the_summary_without_tools() {
+    let setting = Setting::on(told_of_the_window().await).await;
+    setting.server.provider.respond_with(|request| {
+        Some(match (asks_for_summary(request), request.tools.is_empty()) {
+            (true, true) => says("It was long."),
+            (true, false) => Reply::new().tool_call("list_dir", json!({})),
+            (false, _) => says(&"Long. ".repeat(4000)),
+        })
+    });
+    let (mut client, chat) = setting.chat("auto").await;
+    for prompt in ["Talk", "Again"] {
+        client.prompt(&chat, prompt).await.unwrap();
+    }
+    assert!(setting.last_request().mentions("It was long."));
+}
+
+#[tokio::test]
+async fn the_size_that_an_overflow_names_is_used_and_a_prompt_that_then_fits_is_answered() {
+    let wordings: [fn(u64) -> String; 3] = [
+        |size| format!("The engine prompt length {size} exceeds the max_model_len 4096."),
+        |size| {
+            format!(
+                "This model's maximum prompt length is 4096 but the request contains {size} tokens."
+            )
+        },
+        |size| format!("request ({size} tokens) exceeds the available context size (4096 tokens)"),
+    ];
+    for wording in wordings {
+        let setting = Setting::new().await;
+        setting.server.provider.respond_with(move |request| {
+            Some(match request.tokens() {
+                size @ 4097.. => Reply::error(400, &wording(size)),
+                _ if asks_for_summary(request) => says("It was long."),
+                _ => says("Noted."),
+            })
+        });
+        let mut client = setting.connect().await;
+        let chat = client.new_chat(json!({"model": "gpt/qwen3"})).await;
+
+        for word in ["one ", "two "] {
+            client.prompt(&chat, &word.repeat(1600)).await.unwrap();
+        }
+
+        let calls = setting.server.provider.calls();
+        let statuses: Vec<_> = calls.iter().map(|call| call.status).collect();
+        assert_eq!(statuses, [200, 400, 200, 200]);
+        assert!(setting.last_request().mentions("It was long."));
+        assert_eq!(crate::updates(&client, "usage_update").pop().unwrap()["size"], 4096);
+    }
+}
+
+#[tokio::test]
+async fn a_prompt_that_never_fits_gives_back_what_was_compacted_for_it() {
+    let setting = Setting::new().await;
+    setting.server.provider.respond_with(|request| {
+        Some(match request.mentions("dense") {
+            true => Reply::error(400, "Your input exceeds the context window of this model."),
+            false if asks_for_summary(request) => says("It was long."),
+            false => says(&"Quince. ".repeat(1000)),
+        })
+    });
+    let (mut client, chat) = setting.chat("auto").await;
+    client.prompt(&chat, "Talk").await.unwrap();
+
+    client.prompt(&chat, "dense").await.unwrap_err();
+    assert!(setting.server.provider.requests().iter().any(asks_for_summary));
+    client.prompt(&chat, "Again").await.unwrap();
+
+    assert!(setting.last_request().mentions(&"Quince. ".repeat(1000)));
 }
 
 #[tokio::test]

@@ -18,7 +18,41 @@ async fn passing_faults_are_retried_and_no_text_or_call_is_doubled() {
 
     assert_eq!(output.stdout.trim(), "One, two, three.");
     assert!(!setting.project.exists("early"));
-    assert_eq!(setting.last_request().items.pop(), Some(Item::Assistant("One, two, three".into())));
+    assert_eq!(setting.last_request().items[1], Item::Assistant("One, two, three".into()));
+}
+
+#[tokio::test]
+async fn a_rate_limit_is_waited_out_as_long_as_the_provider_says_and_the_user_is_told() {
+    let setting = Setting::new().await;
+    setting.script([
+        Reply::new().fail("rate_limit_exceeded", "Rate limit reached. Please try again in 700ms."),
+        Reply::error(429, "Slow down").header("retry-after-ms", "1200").header("retry-after", "2"),
+        says("Hello."),
+    ]);
+
+    let output = setting.prompt("Hello").await.success();
+
+    assert_eq!(output.stdout.trim(), "Hello.");
+    for told in [
+        "Retry 1 of 10 in 0.7 s: the model call failed: Rate limit reached.",
+        "Retry 2 of 10 in 1.2 s: the model call failed with HTTP 429: Slow down",
+    ] {
+        assert!(output.stderr.contains(told), "{}", output.stderr);
+    }
+}
+
+#[tokio::test]
+async fn a_wait_of_over_a_minute_is_kept_until_the_user_cancels() {
+    let setting = Setting::new().await;
+    let (mut client, chat) = setting.chat("auto").await;
+    setting.script([Reply::new().fail("rate_limit_exceeded", "Please try again in 1m30s.")]);
+
+    let prompt = client.start_prompt(&chat, "Hello").await;
+    client.wait_for(|frame| frame.to_string().contains("Retry 1 of 10 in 90 s")).await;
+    client.notify("session/cancel", json!({"sessionId": chat})).await;
+
+    assert_eq!(client.response(prompt).await.unwrap()["stopReason"], "cancelled");
+    assert_eq!(setting.server.provider.calls().len(), 1);
 }
 
 #[tokio::test]

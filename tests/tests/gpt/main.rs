@@ -3,6 +3,8 @@
 mod context;
 mod faults;
 mod memory;
+mod patch;
+mod servers;
 mod shell;
 mod tools;
 

@@ -1,4 +1,4 @@
-use remote_llm_tests::{Hold, Item};
+use remote_llm_tests::{Hold, Item, Output};
 use serde_json::json;
 
 use crate::{Setting, runs, says, wait_for_output};
@@ -21,6 +21,29 @@ async fn a_chat_goes_on_after_the_server_was_killed_during_a_command() {
     let request = setting.last_request();
     assert!(request.mentions("The word is quince"));
     assert!(request.mentions("This call may have run in full, in part or not at all"));
+}
+
+/// Its items have no ids, and its notes have the role `developer`.
+#[tokio::test]
+async fn a_history_that_the_first_release_stored_goes_on_with_openai_and_with_vllm() {
+    for model in ["gpt/gpt-5.5", "gpt/qwen3"] {
+        let mut setting = Setting::new().await;
+        setting.script([says("Hi."), says("Quince.")]);
+        setting.project.run(&["--model", model, "-p", "Hi"]).await.success();
+        setting.server.terminate().await;
+        let mut find = tokio::process::Command::new("find");
+        find.arg(setting.server.workspaces()).args(["-name", "gpt-*.jsonl"]);
+        let path = Output::of(find).await.success().stdout;
+        std::fs::write(path.trim(), include_str!("history-1.jsonl")).unwrap();
+        setting.server.restart().await;
+
+        setting.project.run(&["--continue", "-p", "Which word?"]).await.success();
+
+        let request = setting.last_request();
+        for kept in ["The word is quince", "a.txt", "Noted.", "Half", "was interrupted there"] {
+            assert!(request.mentions(kept), "{model}: {kept}");
+        }
+    }
 }
 
 #[tokio::test]

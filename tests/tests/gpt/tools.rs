@@ -99,6 +99,8 @@ async fn in_ask_mode_the_user_sees_the_diff_or_the_command_and_a_denial_holds() 
 
     let first = client.permission_request().await;
     assert_eq!(first["params"]["toolCall"]["rawInput"]["command"], "echo one > a.txt");
+    let content = first["params"]["toolCall"]["content"].as_array();
+    assert!(content.is_none_or(Vec::is_empty), "a client would show the command twice");
     assert!(!setting.server.copies()[0].join("a.txt").exists());
     client.choose(&first, "allow_once").await;
     let second = client.wait_for(|frame| frame["params"]["toolCall"]["kind"] == "edit").await;

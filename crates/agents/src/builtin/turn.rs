@@ -87,6 +87,11 @@ impl Turn {
         self.send(rpc::notification(extension::EVENT, &params)).await;
     }
 
+    /// Tells the user something that is no part of the answer.
+    pub async fn notice(&self, text: String) {
+        self.event(Event::Notice { text }).await;
+    }
+
     pub async fn send(&self, frame: String) {
         if self.sender.send(frame).await.is_err() {
             self.cancel();

@@ -32,7 +32,7 @@ impl Edit {
         if old == new {
             return Err(Failure::invalid("old_text and new_text are the same"));
         }
-        text.replace(&self.places(text.view(), &old)?, &new)
+        text.replace(self.places(text.view(), &old)?.into_iter().map(|place| (place, &*new)))
     }
 
     fn places(&self, view: &str, old: &str) -> Result<Vec<Range<usize>>, Failure> {

@@ -3,6 +3,7 @@
 
 mod edit;
 mod find;
+mod patch;
 mod read;
 mod text;
 mod write;
@@ -12,11 +13,13 @@ use std::path::{Path, PathBuf};
 
 use remote_llm_protocol::Failure;
 use remote_llm_sandbox::{Command, Sandbox};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::process::{Piece, Running};
 pub use edit::Edit;
 pub use find::{List, Search};
+pub use patch::{Action, Patch};
 pub use read::ReadFile;
 pub use write::{Change, WriteFile};
 
@@ -51,6 +54,11 @@ pub enum Operation {
         request: Edit,
         preview: bool,
     },
+    /// Gives a [`Change`] for each of its files, in place of an [`Outcome`].
+    Patch {
+        request: Patch,
+        preview: bool,
+    },
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -61,7 +69,10 @@ pub enum Outcome {
 }
 
 /// The server's side. Dropping the future ends the operation.
-pub async fn run(sandbox: &Sandbox, operation: &Operation) -> Result<Outcome, Failure> {
+pub async fn run<T: DeserializeOwned>(
+    sandbox: &Sandbox,
+    operation: &Operation,
+) -> Result<T, Failure> {
     let command = Command::new(sandbox.own_program(), [ARGUMENT]);
     let input = serde_json::to_vec(operation).expect("paths come from JSON, so they are UTF-8");
     let mut running = Running::start(sandbox, command, input).await?;
@@ -89,8 +100,13 @@ pub fn answer() -> io::Result<()> {
         Operation::Search { request, budget } => request.run(budget),
         Operation::Write { request, preview } => request.run(preview),
         Operation::Edit { request, preview } => request.run(preview),
+        Operation::Patch { request, preview } => return print(&request.run(preview)),
     };
-    writeln!(io::stdout(), "{}", serde_json::to_string(&result)?)
+    print(&result)
+}
+
+fn print(result: &impl Serialize) -> io::Result<()> {
+    writeln!(io::stdout(), "{}", serde_json::to_string(result)?)
 }
 
 /// Reads a regular file. Anything else could block or never end.

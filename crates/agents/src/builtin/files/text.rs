@@ -43,11 +43,14 @@ impl Text {
         &self.view
     }
 
-    /// The file's bytes once each of `ranges` of the view, which are in order, has become `new`.
-    pub fn replace(&self, ranges: &[Range<usize>], new: &str) -> Result<Vec<u8>, Failure> {
-        let mut result = String::with_capacity(self.original.len() + new.len());
+    /// The file's bytes once each range of the view has become its text. They are in order.
+    pub fn replace<'a>(
+        &self,
+        edits: impl IntoIterator<Item = (Range<usize>, &'a str)>,
+    ) -> Result<Vec<u8>, Failure> {
+        let mut result = String::with_capacity(self.original.len());
         let mut copied = 0;
-        for range in ranges {
+        for (range, new) in edits {
             // What the two texts share at their ends is context, and keeps its own line endings.
             let (before, after) = shared_ends(&self.view[range.clone()], new);
             let (start, end) = (range.start + before, range.end - after);

@@ -1,8 +1,8 @@
 //! `write_file`, and the writing that `edit_file` shares with it.
 
+use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::{fs, slice};
 
 use remote_llm_protocol::Failure;
 use serde::{Deserialize, Serialize};
@@ -33,24 +33,25 @@ pub struct Change {
 
 impl WriteFile {
     pub(super) fn run(&self, preview: bool) -> Result<Outcome, Failure> {
-        let verbatim = || self.content.clone().into_bytes();
-        if !self.path.exists() {
-            return change(&self.path, None, verbatim(), preview);
-        }
-        let Some(old) = Text::decode(load(&self.path)?) else {
-            return change(&self.path, Some(BINARY), verbatim(), preview);
-        };
-        // The model never saw the file's line endings and mark, so it cannot mean to drop them.
-        let bytes = if self.content.contains(['\r', '\u{feff}']) {
-            verbatim()
-        } else {
-            old.replace(slice::from_ref(&(0..old.view().len())), &self.content)?
-        };
-        change(&self.path, Some(old.view()), bytes, preview)
+        let old = self.path.exists().then(|| load(&self.path)).transpose()?.map(Text::decode);
+        let bytes = rewritten(old.as_ref().and_then(Option::as_ref), &self.content)?;
+        change(&self.path, old.as_ref().map(shown), bytes, preview)
     }
 }
 
-const BINARY: &str = "[binary content]\n";
+/// The bytes for `content` in the place of all of `old`.
+pub(super) fn rewritten(old: Option<&Text>, content: &str) -> Result<Vec<u8>, Failure> {
+    // The model never saw the file's line endings and mark, so it cannot mean to drop them.
+    match old.filter(|_| !content.contains(['\r', '\u{feff}'])) {
+        Some(old) => old.replace([(0..old.view().len(), content)]),
+        None => Ok(content.into()),
+    }
+}
+
+/// What a diff shows of a file that may not be text.
+pub(super) fn shown(text: &Option<Text>) -> &str {
+    text.as_ref().map_or("[binary content]\n", Text::view)
+}
 
 /// Describes the change from `old` to `new`, and makes it unless this is a preview.
 pub(super) fn change(
@@ -65,17 +66,16 @@ pub(super) fn change(
             Failure::because(format!("cannot write {}", path.display()), &error)
         })?;
     }
-    let new = Text::decode(new);
-    Ok(Outcome::Changed(Change::between(old, new.as_ref().map_or(BINARY, Text::view))))
+    Ok(Outcome::Changed(Change::between(old, shown(&Text::decode(new)))))
 }
 
-fn create(path: &Path, bytes: &[u8]) -> io::Result<()> {
+pub(super) fn create(path: &Path, bytes: &[u8]) -> io::Result<()> {
     path.parent().map(fs::create_dir_all).transpose()?;
     fs::write(path, bytes)
 }
 
 /// Replaces by renaming, so that a kill or a full disk cannot leave half a file to be sent back.
-fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
+pub(super) fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let target = path.canonicalize()?;
     let permissions = target.metadata()?.permissions();
     if permissions.readonly() {
@@ -89,7 +89,7 @@ fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
 }
 
 impl Change {
-    fn between(old: Option<&str>, new: &str) -> Self {
+    pub(super) fn between(old: Option<&str>, new: &str) -> Self {
         let (mut before, mut after) = shared_ends(old.unwrap_or_default(), new);
         let first_line = line_number(new, before);
         if new.len().max(old.map_or(0, str::len)) <= WHOLE_DIFF_BYTES {

@@ -6,18 +6,28 @@ use serde_json::Value;
 use super::fault::{Fault, Remedy};
 use super::history::History;
 use super::items;
-use super::provider::{Preamble, Provider};
+use super::overflow::Overflow;
+use super::provider::Provider;
 use super::reply::{Reply, Speech};
+use super::request::{Preamble, Question};
 use super::window::Window;
 use crate::builtin::turn::Turn;
 
-const SUMMARY_INSTRUCTIONS: &str = "You are a coding agent who works on a developer's project.";
 const SUMMARY_REQUEST: &str = include_str!("summary_request.md");
 
 pub struct Conversation {
     pub history: History,
     pub window: Window,
     pub provider: Provider,
+}
+
+/// What one step has done to make room.
+#[derive(Default)]
+struct Shortening {
+    /// Our guess at the last request that the provider called too long.
+    refused_tokens: Option<usize>,
+    /// The history before it was compacted.
+    whole: Option<Vec<Value>>,
 }
 
 impl Conversation {
@@ -37,17 +47,23 @@ impl Conversation {
         turn: &Turn,
     ) -> Result<Option<Reply>, Failure> {
         let mut speech = Speech::to(turn);
+        let (window, mut shortening) = (self.window, Shortening::default());
         let outcome = loop {
             if self.window.is_crowded(self.history.items()) {
-                self.compact(turn).await?;
+                shortening.whole.get_or_insert_with(|| self.history.items().to_vec());
+                self.compact(preamble, turn).await?;
             }
-            let call = self.provider.call(preamble, self.history.items(), &mut speech);
-            match turn.unless_cancelled(call).await.transpose() {
+            let question = Question { preamble, input: self.history.items(), words_only: false };
+            let call = self.provider.call(question, &mut speech);
+            let mended = match turn.unless_cancelled(call).await.transpose() {
                 Ok(reply) => break Ok(reply),
-                Err(fault) => match self.mend(fault, preamble, turn).await {
-                    Ok(()) => {}
-                    Err(failure) => break Err(failure),
-                },
+                Err(Fault { remedy: Remedy::Shorten(overflow), failure }) => {
+                    self.shrink_window(overflow, &mut shortening).ok_or(failure.hint(SHORTEN))
+                }
+                Err(fault) => self.mend(fault, preamble, turn).await,
+            };
+            if let Err(failure) = mended {
+                break Err(failure);
             }
         };
         match &outcome {
@@ -58,12 +74,28 @@ impl Conversation {
                 let fill = acp::UsageUpdate::new(used as u64, self.window.size as u64);
                 turn.update(acp::SessionUpdate::UsageUpdate(fill)).await;
             }
-            Err(failure) if failure.kind == FailureKind::Invalid => self.forget_prompt().await?,
+            Err(failure) if failure.kind == FailureKind::Invalid => {
+                if self.forget_prompt(shortening.whole).await? {
+                    self.window = window;
+                }
+            }
             _ => {
                 self.history.append(speech.unfinished("The answer was interrupted there.")).await?
             }
         }
         outcome
+    }
+
+    /// `None` if compaction cannot help, or did not the last time.
+    fn shrink_window(&mut self, overflow: Overflow, shortening: &mut Shortening) -> Option<()> {
+        let history = self.history.items();
+        let tokens = items::total_tokens(history);
+        if shortening.refused_tokens.replace(tokens).is_some_and(|earlier| tokens >= earlier) {
+            return None;
+        }
+        let prompt = history.iter().rfind(|item| items::is_prompt(item))?;
+        self.window = self.window.after(overflow, history, prompt)?;
+        Some(())
     }
 
     /// Each remedy takes something away for good, so a call is not repeated without end.
@@ -75,15 +107,6 @@ impl Conversation {
     ) -> Result<(), Failure> {
         let history = self.history.items();
         let mended: Vec<Value> = match fault.remedy {
-            Remedy::Shorten => {
-                let window = self.window.too_small_for(history);
-                let prompt = history.iter().rfind(|item| items::is_prompt(item));
-                if !prompt.is_some_and(|prompt| window.admits(prompt)) {
-                    return Err(fault.failure.hint(SHORTEN));
-                }
-                self.window = window;
-                return Ok(());
-            }
             // One MCP server's odd schema must not stop all work.
             Remedy::DropTool => {
                 let named = fault.failure.message.split('\'').nth(1).unwrap_or_default();
@@ -93,9 +116,7 @@ impl Conversation {
                 turn.say(&format!("(Going on without a tool: {fault})\n\n")).await;
                 return Ok(());
             }
-            Remedy::DropReasoning => {
-                history.iter().filter(|item| !items::is_reasoning(item)).cloned().collect()
-            }
+            Remedy::DropReasoning => items::without_reasoning(history),
             Remedy::DropImages => history.iter().cloned().map(items::without_images).collect(),
             _ => return Err(fault.failure),
         };
@@ -108,17 +129,17 @@ impl Conversation {
         self.history.replace(mended).await
     }
 
-    /// A prompt that the provider refused would spoil every later call of the chat.
-    async fn forget_prompt(&mut self) -> Result<(), Failure> {
-        match self.history.items() {
-            [earlier @ .., last] if items::is_prompt(last) => {
-                self.history.replace(earlier.to_vec()).await
-            }
-            _ => Ok(()),
+    /// A prompt that the provider refused would spoil every later call of the chat. What was
+    /// compacted for its sake comes back from `whole`. False if the prompt has had an answer.
+    async fn forget_prompt(&mut self, whole: Option<Vec<Value>>) -> Result<bool, Failure> {
+        let mut history = whole.unwrap_or_else(|| self.history.items().to_vec());
+        if history.pop_if(|last| items::is_prompt(last)).is_none() {
+            return Ok(false);
         }
+        self.history.replace(history).await.map(|()| true)
     }
 
-    async fn compact(&mut self, turn: &Turn) -> Result<(), Failure> {
+    async fn compact(&mut self, preamble: &Preamble, turn: &Turn) -> Result<(), Failure> {
         let mut parts = self.window.divide(self.history.items());
         let mut input = std::mem::take(&mut parts.to_summarise);
         let mut summary = None;
@@ -126,7 +147,7 @@ impl Conversation {
             input.push(items::note(SUMMARY_REQUEST));
             let title = "Summarise the chat to make room";
             let shown = turn.show_call(title, |call| call.kind(acp::ToolKind::Think)).await;
-            let result = turn.unless_cancelled(self.summarise(&input)).await;
+            let result = turn.unless_cancelled(self.summarise(preamble, input, turn)).await;
             shown.finish(matches!(result, Some(Ok(Some(_)))), Default::default()).await;
             let Some(result) = result else { return Ok(()) };
             summary = result?;
@@ -137,16 +158,30 @@ impl Conversation {
     }
 
     /// `None` if no summary can be had. A fault that may pass is an error, and costs no history.
-    async fn summarise(&mut self, input: &[Value]) -> Result<Option<String>, Failure> {
-        let preamble = Preamble { instructions: SUMMARY_INSTRUCTIONS.into(), tools: Vec::new() };
-        match self.provider.call(&preamble, input, &mut Speech::default()).await {
-            Ok(mut reply) => {
-                reply.items.retain(|item| item["role"] == "assistant");
-                Ok(Some(reply.text()).filter(|summary| !summary.trim().is_empty()))
+    async fn summarise(
+        &mut self,
+        preamble: &Preamble,
+        mut input: Vec<Value>,
+        turn: &Turn,
+    ) -> Result<Option<String>, Failure> {
+        let toolless = Preamble { instructions: preamble.instructions.clone(), tools: Vec::new() };
+        // The second try gives up the cache. Ollama ignores `tool_choice`, and old reasoning or a
+        // tool's schema may be refused.
+        for preamble in [preamble, &toolless] {
+            let question = Question { preamble, input: &input, words_only: true };
+            match self.provider.call(question, &mut Speech::hidden(turn)).await {
+                Ok(reply) if reply.items.iter().any(items::is_call) => {}
+                Ok(reply) => return Ok(Some(reply.text()).filter(|it| !it.trim().is_empty())),
+                Err(fault) if matches!(fault.remedy, Remedy::Shorten(_)) => {}
+                Err(fault)
+                    if fault.failure.kind == FailureKind::Invalid && !preamble.tools.is_empty() => {
+                }
+                Err(fault) => return Err(fault.failure),
             }
-            Err(fault) if matches!(fault.remedy, Remedy::Shorten | Remedy::DropImages) => Ok(None),
-            Err(fault) => Err(fault.failure),
+            input =
+                items::without_reasoning(&input).into_iter().map(items::without_images).collect();
         }
+        Ok(None)
     }
 }
 

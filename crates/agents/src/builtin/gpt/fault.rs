@@ -5,6 +5,9 @@ use std::time::Duration;
 use remote_llm_protocol::{Failure, FailureKind};
 use serde_json::Value;
 
+use super::overflow::Overflow;
+use super::request::Extra;
+use super::retry::{Passing, wait_in_message};
 use crate::builtin::clip::clip;
 
 #[derive(Debug, thiserror::Error)]
@@ -16,10 +19,10 @@ pub struct Fault {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Remedy {
-    /// The same call may work later; perhaps the provider said when.
-    Wait(Option<Duration>),
-    Shorten,
-    /// Encrypted reasoning is tied to the account and the model that made it.
+    /// The same call may work later.
+    Wait(Passing),
+    Shorten(Overflow),
+    /// Reasoning and the ids of items are tied to the account and the model that made them.
     DropReasoning,
     DropImages,
     /// The model or the account has no use for this part of the request.
@@ -29,18 +32,11 @@ pub enum Remedy {
     None,
 }
 
-/// What a request asks for though it can do without.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Extra {
-    ReasoningSummary,
-    EncryptedReasoning,
-}
-
 impl Fault {
     pub fn passing(cause: impl std::fmt::Display) -> Self {
         let message = format!("the provider's answer broke off: {cause}");
         Self {
-            remedy: Remedy::Wait(None),
+            remedy: Remedy::Wait(Passing::default()),
             failure: Failure::new(FailureKind::Unavailable, message),
         }
     }
@@ -56,8 +52,8 @@ impl Fault {
                 return Self { remedy: Remedy::None, failure };
             }
             _ if report.code == "insufficient_quota" => (Remedy::None, FailureKind::Other),
-            408 | 409 | 429 | 500.. => (Remedy::Wait(retry_after), FailureKind::Unavailable),
-            413 => (Remedy::Shorten, FailureKind::Invalid),
+            408 | 409 | 429 | 500.. => report.passing(status == 429, retry_after),
+            413 => (Remedy::Shorten(report.overflow().unwrap_or_default()), FailureKind::Invalid),
             400 | 404 | 422 => (report.remedy(), FailureKind::Invalid),
             _ => (Remedy::None, FailureKind::Other),
         };
@@ -70,7 +66,7 @@ impl Fault {
         let report = Report::new(error);
         let lasting = ["invalid", "quota", "policy"].iter().any(|word| report.code.contains(word));
         let (remedy, kind) = match report.remedy() {
-            Remedy::None if !lasting => (Remedy::Wait(None), FailureKind::Unavailable),
+            Remedy::None if !lasting => report.passing(false, None),
             remedy => (remedy, FailureKind::Invalid),
         };
         let message = format!("the model call failed: {}", report.message);
@@ -82,6 +78,8 @@ struct Report<'a> {
     code: &'a str,
     parameter: &'a str,
     message: String,
+    /// The code and the message, in lower case and with spaces for underscores.
+    words: String,
 }
 
 impl<'a> Report<'a> {
@@ -89,32 +87,65 @@ impl<'a> Report<'a> {
         let field = |name| error[name].as_str().unwrap_or_default();
         let message = error["message"].as_str().or(error.as_str());
         let message = clip(message.map_or(error.to_string(), str::to_owned).trim(), 1000);
-        Self { code: field("code"), parameter: field("param"), message }
+        let words = format!("{} {message}", field("code")).to_lowercase().replace('_', " ");
+        Self { code: field("code"), parameter: field("param"), message, words }
+    }
+
+    fn has(&self, phrases: &[&str]) -> bool {
+        phrases.iter().any(|phrase| self.words.contains(phrase))
+    }
+
+    fn overflow(&self) -> Option<Overflow> {
+        Overflow::read(&self.words)
+    }
+
+    /// For a status that says "later", which llama.cpp also gives to what it will never take.
+    fn passing(&self, is_rate_limit: bool, asked: Option<Duration>) -> (Remedy, FailureKind) {
+        if let Some(remedy) = self.certain_remedy() {
+            return (remedy, FailureKind::Invalid);
+        }
+        let is_rate_limit = is_rate_limit || self.has(&["rate limit", "too many requests"]);
+        let asked = asked.or_else(|| wait_in_message(&self.message));
+        (Remedy::Wait(Passing { is_rate_limit, asked }), FailureKind::Unavailable)
+    }
+
+    fn certain_remedy(&self) -> Option<Remedy> {
+        match self.overflow() {
+            Some(overflow) => Some(Remedy::Shorten(overflow)),
+            None if self.has(&["must alternate"]) => Some(Remedy::Omit(Extra::UnansweredMessages)),
+            None => self.has(&["image input is not supported"]).then_some(Remedy::DropImages),
+        }
     }
 
     /// Only OpenAI has codes for these, so other servers' words count too.
     fn remedy(&self) -> Remedy {
-        let words = format!("{} {}", self.code, self.message).to_lowercase().replace('_', " ");
-        let has = |phrases: &[&str]| phrases.iter().any(|phrase| words.contains(phrase));
-        match self.parameter {
+        self.certain_remedy().unwrap_or_else(|| match self.parameter {
             "reasoning" | "reasoning.summary" => Remedy::Omit(Extra::ReasoningSummary),
             "include" => Remedy::Omit(Extra::EncryptedReasoning),
-            _ if has(&[
-                "context length",
-                "context window",
-                "context size",
-                "prompt is too long",
-            ]) =>
-            {
-                Remedy::Shorten
-            }
-            _ if has(&["encrypted content", "of type 'reasoning'"]) => Remedy::DropReasoning,
-            _ if has(&["invalid function parameters"]) => Remedy::DropTool,
-            _ if has(&["image"]) => Remedy::DropImages,
+            "reasoning.effort" => Remedy::Omit(Extra::Effort),
+            _ if self.has(&EFFORT) => Remedy::Omit(Extra::Effort),
+            _ if self.has(&FREEFORM_TOOLS) => Remedy::Omit(Extra::FreeformTools),
+            _ if self.has(&FOREIGN_ITEMS) => Remedy::DropReasoning,
+            _ if self.has(&["invalid function parameters"]) => Remedy::DropTool,
+            _ if self.has(&["image"]) => Remedy::DropImages,
             _ => Remedy::None,
-        }
+        })
     }
 }
+
+const EFFORT: [&str; 4] =
+    ["reasoning.effort", "reasoning effort", "reasoningeffort", "does not support thinking"];
+const FREEFORM_TOOLS: [&str; 4] =
+    ["'custom'", "custom tool", "tool must be 'function'", "cannot determine type of 'item'"];
+const FOREIGN_ITEMS: [&str; 7] = [
+    "encrypted content",
+    "of type 'reasoning'",
+    "required 'reasoning' item",
+    "item with id",
+    "].id'",
+    "].content': array too long",
+    "item['content'] is",
+];
 
 #[cfg(test)]
 mod tests {
@@ -125,17 +156,24 @@ mod tests {
     #[test]
     fn a_response_is_told_by_its_status_code_and_words() {
         let wait = Some(Duration::from_secs(2));
+        let later = |is_rate_limit| Remedy::Wait(Passing { is_rate_limit, asked: wait });
+        let shorten = |limit| Remedy::Shorten(Overflow { limit, requested: None });
         let cases = [
-            (429, json!({"code": "rate_limit_exceeded"}), Remedy::Wait(wait)),
+            (429, json!({"code": "rate_limit_exceeded"}), later(true)),
             (429, json!({"code": "insufficient_quota"}), Remedy::None),
-            (503, json!("busy"), Remedy::Wait(wait)),
+            (429, json!("Request too large on tokens per min: Limit 9"), shorten(Some(9))),
+            (503, json!("busy"), later(false)),
+            (500, json!("the image service is down"), later(false)),
+            (500, json!("image input is not supported - hint: mmproj"), Remedy::DropImages),
+            (500, json!("Context size has been exceeded."), shorten(None)),
+            (400, json!("Invalid 'input[2].id': 'x'."), Remedy::DropReasoning),
             (403, json!({"message": "no image for you"}), Remedy::None),
-            (400, json!({"code": "context_length_exceeded"}), Remedy::Shorten),
-            (400, json!({"code": 400, "message": "Maximum context length is 8"}), Remedy::Shorten),
+            (400, json!({"code": "context_length_exceeded"}), shorten(None)),
+            (400, json!({"code": 400, "message": "Maximum context length is 8"}), shorten(Some(8))),
             (400, json!({"code": "invalid_encrypted_content"}), Remedy::DropReasoning),
             (400, json!({"code": "image_parse_error"}), Remedy::DropImages),
             (400, json!({"param": "reasoning.summary"}), Remedy::Omit(Extra::ReasoningSummary)),
-            (400, json!({"param": "reasoning.effort"}), Remedy::None),
+            (400, json!({"param": "reasoning.effort"}), Remedy::Omit(Extra::Effort)),
             (400, json!({"code": "invalid_function_parameters"}), Remedy::DropTool),
         ];
         for (status, error, expected) in cases {
@@ -157,8 +195,8 @@ mod tests {
     #[test]
     fn an_error_in_a_stream_passes_unless_the_request_is_at_fault() {
         let remedy = |code| Fault::from_event(&json!({ "code": code })).remedy;
-        assert_eq!(remedy("server_error"), Remedy::Wait(None));
+        assert_eq!(remedy("server_error"), Remedy::Wait(Passing::default()));
         assert_eq!(remedy("invalid_prompt"), Remedy::None);
-        assert_eq!(remedy("context_length_exceeded"), Remedy::Shorten);
+        assert_eq!(remedy("context_length_exceeded"), Remedy::Shorten(Overflow::default()));
     }
 }

@@ -4,6 +4,8 @@
 use remote_llm_protocol::{Failure, acp};
 use serde_json::{Value, json};
 
+use crate::builtin::clip::clip;
+
 pub const BYTES_PER_TOKEN: usize = 4;
 const TOKENS_PER_IMAGE: usize = 1500;
 
@@ -24,7 +26,11 @@ pub fn note(text: &str) -> Value {
 
 /// `output` is a string or a list of parts.
 pub fn call_output(call: &Value, output: impl Into<Value>) -> Value {
-    json!({ "type": "function_call_output", "call_id": call["call_id"], "output": output.into() })
+    let kind = match call["type"].as_str() {
+        Some("custom_tool_call" | "custom_tool_call_output") => "custom_tool_call_output",
+        _ => "function_call_output",
+    };
+    json!({ "type": kind, "call_id": call["call_id"], "output": output.into() })
 }
 
 pub fn text_part(text: &str) -> Value {
@@ -45,11 +51,11 @@ pub fn is_reasoning(item: &Value) -> bool {
 }
 
 pub fn is_call(item: &Value) -> bool {
-    item["type"] == "function_call"
+    item["type"] == "function_call" || item["type"] == "custom_tool_call"
 }
 
 pub fn is_call_output(item: &Value) -> bool {
-    item["type"] == "function_call_output"
+    item["type"] == "function_call_output" || item["type"] == "custom_tool_call_output"
 }
 
 /// What a message says. Other items say nothing.
@@ -60,24 +66,49 @@ pub fn said(item: &Value) -> String {
     texts.filter_map(Value::as_str).collect()
 }
 
-/// The output of a response as later calls may send it. The provider stores nothing, so an item
-/// that only an id could bring back is of no use, and any other id would be looked up in vain.
-pub fn replayable(output: Vec<Value>) -> Vec<Value> {
-    let mut items: Vec<Value> = output
-        .into_iter()
-        .filter(|item| match item["type"].as_str() {
-            Some("reasoning") => item["encrypted_content"].is_string(),
-            Some("message" | "function_call") => true,
-            _ => false,
-        })
-        .collect();
-    // Reasoning is refused unless what it led to follows.
-    while items.pop_if(|item| is_reasoning(item)).is_some() {}
-    for item in items.iter_mut().filter_map(Value::as_object_mut) {
-        item.shift_remove("status");
-        item.shift_remove("id");
+/// The output of a response as later calls may send it. The provider stores nothing, so reasoning
+/// that only its id could bring back is of no use.
+pub fn replayable(mut output: Vec<Value>) -> Vec<Value> {
+    let has_text = |value: &Value| value.as_str().is_some_and(|text| !text.is_empty());
+    let stands_alone = |reasoning: &Value| {
+        has_text(&reasoning["encrypted_content"]) || has_text(&reasoning["content"][0]["text"])
+    };
+    if output.iter().any(|item| is_reasoning(item) && !stands_alone(item)) {
+        output = without_reasoning(&output);
     }
-    items
+    output.retain(|item| is_reasoning(item) || is_call(item) || item["type"] == "message");
+    // Reasoning is refused unless what it led to follows.
+    while output.pop_if(|item| is_reasoning(item)).is_some() {}
+    for item in output.iter_mut().filter_map(Value::as_object_mut) {
+        item.retain(|_, value| !value.is_null());
+    }
+    output
+}
+
+/// The ids go too, as OpenAI refuses an item whose id says that reasoning led to it.
+pub fn without_reasoning(items: &[Value]) -> Vec<Value> {
+    items.iter().filter(|item| !is_reasoning(item)).cloned().map(without_id).collect()
+}
+
+pub fn without_id(mut item: Value) -> Value {
+    item.as_object_mut().map(|fields| fields.shift_remove("id"));
+    item
+}
+
+/// Clips what a message says, or what a call was given, to about `bytes`.
+pub fn abridged(mut item: Value, bytes: usize) -> Value {
+    let is_long = |text: &&str| text.len() > bytes;
+    if let Some(arguments) = item["arguments"].as_str().filter(is_long) {
+        item["arguments"] = json!({ "abridged": clip(arguments, bytes) }).to_string().into();
+    } else if let Some(input) = item["input"].as_str().filter(is_long) {
+        item["input"] = clip(input, bytes).into();
+    }
+    for part in item.get_mut("content").and_then(Value::as_array_mut).into_iter().flatten() {
+        if let Some(text) = part["text"].as_str().filter(is_long) {
+            part["text"] = clip(text, bytes).into();
+        }
+    }
+    item
 }
 
 /// Puts a note in the place of each image.
@@ -134,18 +165,21 @@ mod tests {
 
     #[test]
     fn only_what_stands_without_the_providers_store_is_replayed() {
+        let sealed = json!({"type": "reasoning", "id": "r1", "encrypted_content": "e"});
+        let plain = json!({"type": "reasoning", "id": "r2", "content": [{"text": "Hm."}]});
+        let message = json!({"type": "message", "id": "m", "status": "completed"});
         let output = vec![
-            json!({"type": "reasoning", "id": "r1", "summary": []}),
-            json!({"type": "reasoning", "id": "r2", "encrypted_content": "e", "status": null}),
-            json!({"type": "message", "id": "m", "status": "completed", "phase": "commentary"}),
+            json!({"type": "reasoning", "id": "r1", "encrypted_content": "e", "status": null}),
+            plain.clone(),
+            message.clone(),
             json!({"type": "web_search_call", "id": "w"}),
-            json!({"type": "reasoning", "id": "r3", "encrypted_content": "e"}),
+            sealed.clone(),
         ];
-        let expected = [
-            json!({"type": "reasoning", "encrypted_content": "e"}),
-            json!({"type": "message", "phase": "commentary"}),
-        ];
-        assert_eq!(replayable(output), expected);
+        assert_eq!(replayable(output), [sealed, plain, message.clone()]);
+
+        let stored = json!({"type": "reasoning", "id": "r3", "summary": []});
+        let detached = json!({"type": "message", "status": "completed"});
+        assert_eq!(replayable(vec![stored, message]), [detached]);
     }
 
     #[test]

@@ -5,8 +5,11 @@ mod conversation;
 mod fault;
 mod history;
 mod items;
+mod overflow;
 mod provider;
 mod reply;
+mod request;
+mod retry;
 mod settings;
 mod tools;
 mod window;
@@ -21,7 +24,8 @@ use crate::Launch;
 use crate::mcp::McpTools;
 use conversation::Conversation;
 use history::History;
-use provider::{Preamble, Provider};
+use provider::Provider;
+use request::Preamble;
 pub use settings::GptSettings;
 use tools::Toolbox;
 use window::Window;
@@ -40,6 +44,10 @@ pub struct Gpt {
 impl Gpt {
     pub fn new(settings: GptSettings, launch: Launch, mcp: McpTools) -> Self {
         Self { settings, launch, mcp, conversation: None }
+    }
+
+    fn model(&self) -> &str {
+        self.launch.model.id().unwrap_or(&self.settings.default_model)
     }
 
     /// Made for each turn, as the last one or the user may have changed AGENTS.md.
@@ -66,7 +74,7 @@ impl Gpt {
                     &format!("\n\nTell the developer that AGENTS.md is unread: {failure}");
             }
         }
-        Preamble { instructions, tools: tools::definitions(*mode, &self.mcp) }
+        Preamble { instructions, tools: tools::definitions(*mode, self.model(), &self.mcp) }
     }
 }
 
@@ -75,14 +83,13 @@ impl Responder for Gpt {
 
     async fn open(&mut self, chat: &ChatId, opening: Opening) -> Result<(), Failure> {
         let path = self.launch.state_directory.join(format!("gpt-{chat}.jsonl"));
-        let model = self.launch.model.id().unwrap_or(&self.settings.default_model);
         self.conversation = Some(Conversation {
             history: match opening {
                 Opening::New => History::create(path).await?,
                 Opening::Existing => History::load(path).await?,
             },
             window: Window::new(self.settings.context_window),
-            provider: Provider::new(&self.launch, model, chat),
+            provider: Provider::new(&self.launch, self.model(), chat),
         });
         Ok(())
     }

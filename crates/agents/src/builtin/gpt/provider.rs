@@ -1,7 +1,5 @@
 //! Calls the Responses API through the broker, and tries again where that may help.
 
-use std::time::Duration;
-
 use async_openai::Client;
 use async_openai::config::OpenAIConfig;
 use async_openai::error::OpenAIError;
@@ -9,34 +7,20 @@ use async_openai::middleware::HttpRequestFactory;
 use axum::body::Body;
 use remote_llm_broker::Gate;
 use remote_llm_protocol::ChatId;
-use serde::Serialize;
-use serde_json::{Value, json};
 
-use super::fault::{Extra, Fault, Remedy};
+use super::fault::{Fault, Remedy};
 use super::reply::{self, LONGEST_SILENCE, Reply, Speech};
+use super::request::{Question, Request, Terms};
+use super::retry::{Retries, wait_in_headers};
 use crate::Launch;
 
-const RETRIES: u32 = 5;
-const FIRST_WAIT: Duration = Duration::from_millis(500);
-const LONGEST_WAIT: Duration = Duration::from_secs(60);
 const MAX_ERROR_BYTES: usize = 1 << 20;
 const GO_ON: &str = "The connection broke there. The developer has seen that text: go on from its \
     last character, and repeat none of it.";
 
 pub struct Provider {
     client: Client<OpenAIConfig>,
-    model: String,
-    effort: Option<String>,
-    chat: ChatId,
-    omitted: Vec<Extra>,
-}
-
-/// What every call of a turn starts with.
-#[derive(Serialize)]
-pub struct Preamble {
-    pub instructions: String,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub tools: Vec<Value>,
+    terms: Terms,
 }
 
 impl Provider {
@@ -52,21 +36,20 @@ impl Provider {
         let gate = launch.gate.clone();
         let client = Client::build(builder.expect("no setting can fail"), config)
             .with_http_service(tower::service_fn(move |request| send(gate.clone(), request)));
-        let effort = launch.effort.clone();
-        Self { client, model: model.into(), effort, chat: chat.clone(), omitted: Vec::new() }
+        let (model, effort, chat) = (model.into(), launch.effort.clone(), chat.clone());
+        Self { client, terms: Terms { model, effort, chat, omitted: Vec::new() } }
     }
 
     pub async fn call(
         &mut self,
-        preamble: &Preamble,
-        input: &[Value],
+        question: Question<'_>,
         speech: &mut Speech<'_>,
     ) -> Result<Reply, Fault> {
-        let mut retries = 0;
+        let mut retries = Retries::default();
         loop {
             let unfinished = speech.unfinished(GO_ON);
-            let input = input.iter().chain(&unfinished).collect();
-            let fault = match self.attempt(preamble, input, speech).await {
+            let request = self.terms.request(question, &unfinished);
+            let fault = match self.attempt(request, speech).await {
                 Ok(mut reply) => {
                     reply.items.splice(..0, unfinished);
                     return Ok(reply);
@@ -75,38 +58,20 @@ impl Provider {
             };
             speech.expect_repetition();
             match fault.remedy {
-                Remedy::Omit(extra) if !self.omitted.contains(&extra) => self.omitted.push(extra),
-                Remedy::Wait(asked) if retries < RETRIES && asked <= Some(LONGEST_WAIT) => {
-                    let wait = asked.unwrap_or(FIRST_WAIT * 2u32.pow(retries));
-                    retries += 1;
-                    if let Some(turn) = speech.turn {
-                        turn.think(&format!("Retry {retries} of {RETRIES}: {fault}\n\n")).await;
-                    }
-                    tokio::time::sleep(wait).await;
+                Remedy::Omit(extra) if self.terms.omit(extra) => {}
+                Remedy::Wait(passing) => {
+                    let Some(retry) = retries.next(passing) else { return Err(fault) };
+                    speech.turn.notice(format!("{retry}: {fault}")).await;
+                    tokio::time::sleep(retry.wait).await;
                 }
                 _ => return Err(fault),
             }
         }
     }
 
-    async fn attempt(
-        &self,
-        preamble: &Preamble,
-        input: Vec<&Value>,
-        speech: &mut Speech<'_>,
-    ) -> Result<Reply, Fault> {
-        #[derive(Serialize)]
-        struct Request<'a> {
-            #[serde(flatten)]
-            options: Value,
-            #[serde(flatten)]
-            preamble: &'a Preamble,
-            input: Vec<&'a Value>,
-        }
-
+    async fn attempt(&self, request: Request<'_>, speech: &mut Speech<'_>) -> Result<Reply, Fault> {
         let responses = self.client.responses();
-        let start =
-            responses.create_stream_byot(Request { options: self.options(), preamble, input });
+        let start = responses.create_stream_byot(request);
         match tokio::time::timeout(LONGEST_SILENCE, start).await {
             Ok(Ok(events)) => reply::read(events, speech).await,
             Ok(Err(OpenAIError::Boxed(error))) => {
@@ -115,25 +80,6 @@ impl Provider {
             Ok(Err(error)) => Err(Fault::passing(error)),
             Err(_) => Err(Fault::passing("it never began")),
         }
-    }
-
-    fn options(&self) -> Value {
-        let mut options = json!({
-            "model": self.model,
-            "stream": true,
-            "store": false,
-            "prompt_cache_key": self.chat,
-        });
-        if let Some(effort) = &self.effort {
-            options["reasoning"]["effort"] = json!(effort);
-        }
-        if !self.omitted.contains(&Extra::ReasoningSummary) {
-            options["reasoning"]["summary"] = json!("auto");
-        }
-        if !self.omitted.contains(&Extra::EncryptedReasoning) {
-            options["include"] = json!(["reasoning.encrypted_content"]);
-        }
-        options
     }
 }
 
@@ -145,8 +91,7 @@ async fn send(gate: Gate, factory: HttpRequestFactory) -> Result<reqwest::Respon
         return Ok(response.map(|body| reqwest::Body::wrap_stream(body.into_data_stream())).into());
     }
     let (head, body) = response.into_parts();
-    let retry_after = (head.headers.get(http::header::RETRY_AFTER))
-        .and_then(|value| Duration::try_from_secs_f64(value.to_str().ok()?.parse().ok()?).ok());
+    let retry_after = wait_in_headers(&head.headers);
     let body = axum::body::to_bytes(body, MAX_ERROR_BYTES).await.unwrap_or_default();
     Err(OpenAIError::Boxed(Fault::from_response(head.status.as_u16(), retry_after, &body).into()))
 }

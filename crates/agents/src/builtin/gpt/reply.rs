@@ -21,10 +21,10 @@ pub struct Reply {
     pub stop_reason: StopReason,
 }
 
-/// Shows the words of one call, over all its attempts. Without a turn it shows nothing.
-#[derive(Default)]
+/// Shows the words of one call, over all its attempts.
 pub struct Speech<'a> {
-    pub turn: Option<&'a Turn>,
+    pub turn: &'a Turn,
+    is_shown: bool,
     answer: Shown,
     thought: Shown,
 }
@@ -62,6 +62,8 @@ pub async fn read(
             }
             "response.failed" => return Err(Fault::from_event(&event["response"]["error"])),
             "error" => return Err(Fault::from_event(event.get("error").unwrap_or(&event))),
+            // llama.cpp and vLLM give an error no type.
+            "" if !event["error"].is_null() => return Err(Fault::from_event(&event["error"])),
             _ => {}
         }
     }
@@ -75,7 +77,12 @@ impl Reply {
 
 impl<'a> Speech<'a> {
     pub fn to(turn: &'a Turn) -> Self {
-        Self { turn: Some(turn), ..Self::default() }
+        Self { turn, is_shown: true, answer: Shown::default(), thought: Shown::default() }
+    }
+
+    /// For words that are not meant for the user.
+    pub fn hidden(turn: &'a Turn) -> Self {
+        Self { is_shown: false, ..Self::to(turn) }
     }
 
     /// The answer so far, as an item for a call that will not complete it, with `why` after it.
@@ -92,14 +99,18 @@ impl<'a> Speech<'a> {
     }
 
     async fn say(&mut self, delta: &str) {
-        if let Some((turn, new)) = self.turn.zip(self.answer.admit(delta)) {
-            turn.say(&new).await;
+        if self.is_shown
+            && let Some(new) = self.answer.admit(delta)
+        {
+            self.turn.say(&new).await;
         }
     }
 
     async fn think(&mut self, delta: &str) {
-        if let Some((turn, new)) = self.turn.zip(self.thought.admit(delta)) {
-            turn.think(&new).await;
+        if self.is_shown
+            && let Some(new) = self.thought.admit(delta)
+        {
+            self.turn.think(&new).await;
         }
     }
 }

@@ -10,7 +10,7 @@ const SMALLEST_CONTEXT_WINDOW: usize = 4_000;
 pub struct GptSettings {
     pub default_model: String,
     /// The tokens of input that a call may have.
-    pub(super) context_window: usize,
+    pub context_window: usize,
 }
 
 impl GptSettings {

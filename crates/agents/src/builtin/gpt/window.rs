@@ -3,9 +3,12 @@
 use serde_json::Value;
 
 use super::items::{self, BYTES_PER_TOKEN, tokens, total_tokens};
+use super::overflow::Overflow;
 use crate::builtin::clip::clip;
 
 const LONGEST_OUTPUT_BYTES: usize = 40_000;
+/// How much of the room a prompt may take.
+const PROMPT_PERCENT: usize = 70;
 const SUMMARISED: &str = "The context was full, so the earlier conversation is now the summary \
     above. Go on with the developer's last request.";
 const TRIMMED: &str = "The context was full, so the earlier conversation was dropped but for the \
@@ -53,14 +56,24 @@ impl Window {
 
     /// A prompt is never cut, so it must leave room for work.
     pub fn admits(&self, prompt: &Value) -> bool {
-        tokens(prompt) <= self.share(70)
+        tokens(prompt) <= self.share(PROMPT_PERCENT)
     }
 
-    /// A better guess at the window, once the provider has called `history` too long.
-    pub fn too_small_for(mut self, history: &[Value]) -> Self {
+    /// A better guess at the window, once the provider has called `history` too long. By it the
+    /// history is crowded. `None` if no compaction could make room for `prompt`.
+    pub fn after(mut self, overflow: Overflow, history: &[Value], prompt: &Value) -> Option<Self> {
         self.correction = self.correction.max(0);
-        self.size = self.size.min(self.used(history)) / 4 * 3;
-        self
+        if let Some(limit) = overflow.limit {
+            let counted = overflow.requested.unwrap_or(self.used(history).max(limit));
+            self.measure(history, Some(counted));
+            self.size = self.size.min(limit);
+            return self.admits(prompt).then_some(self);
+        }
+        // All that is known is that the window is smaller than this request.
+        let largest = self.size.min(self.used(history));
+        let smallest = self.preamble + (tokens(prompt) * 100).div_ceil(PROMPT_PERCENT);
+        self.size = (largest / 4 * 3).max(smallest);
+        (smallest <= largest).then_some(self)
     }
 
     /// The most that one tool call may return.
@@ -73,7 +86,9 @@ impl Window {
         let mut older: Vec<Value> = history.iter().map(|item| self.clip_output(item)).collect();
         let last_prompt = older.iter().rposition(items::is_prompt);
         let cost = |index| if Some(index) == last_prompt { 0 } else { tokens(&older[index]) };
-        let spare = self.share(100).saturating_sub(last_prompt.map_or(0, |at| tokens(&older[at])));
+        let room = self.in_guessed_tokens(self.share(100), history);
+        let taken = last_prompt.map_or(0, |at| tokens(&older[at]));
+        let spare = room.min(self.share(100)).saturating_sub(taken);
         let recent_start = latest_steps(&older, spare / 5, cost);
 
         let mut left = spare / 10;
@@ -87,9 +102,15 @@ impl Window {
 
         let recent = older.split_off(recent_start);
         let loses_nothing = prompts.len() == older.len();
-        // The provider may no longer accept old reasoning, and the summary can do without it.
-        older.retain(|item| !loses_nothing && !items::is_reasoning(item));
-        let start = latest_steps(&older, self.share(85), |index| tokens(&older[index]));
+        // As a rule this is the start of the last call, unchanged, which the provider has cached.
+        let budget = if loses_nothing { 0 } else { room.saturating_mul(85) / 100 };
+        if total_tokens(&older) > budget {
+            // One long step at the end would otherwise keep all before it out of the summary.
+            let longest = budget / 4 * BYTES_PER_TOKEN;
+            let short = items::without_reasoning(&older).into_iter();
+            older = short.map(|item| items::abridged(item, longest)).collect();
+        }
+        let start = latest_steps(&older, budget, |index| tokens(&older[index]));
         let summary_bytes = spare / 7 * BYTES_PER_TOKEN;
         Parts {
             to_summarise: older.split_off(start),
@@ -98,6 +119,13 @@ impl Window {
             summary_bytes,
             loses_nothing,
         }
+    }
+
+    /// How much of `history`, by our guess, the provider counts as `counted`. Digits, for one, are
+    /// far more tokens than we guess, and encrypted reasoning is fewer.
+    fn in_guessed_tokens(&self, counted: usize, history: &[Value]) -> usize {
+        let guessed = total_tokens(history).max(1);
+        counted.saturating_mul(guessed) / guessed.saturating_add_signed(self.correction).max(1)
     }
 
     /// That many hundredths of the room that the preamble leaves.
@@ -209,6 +237,24 @@ mod tests {
         let joined = parts.join(None);
         assert_eq!(joined.len(), 3);
         assert!(!WINDOW.is_crowded(&joined));
+    }
+
+    #[test]
+    fn a_prompt_is_refused_after_an_overflow_only_if_compaction_cannot_make_room_for_it() {
+        let window = Window { size: 272_000, preamble: 1700, correction: 0 };
+        let named = Overflow { limit: Some(4096), requested: None };
+        for (overflow, bytes, fits) in [
+            (named, 6000, true),
+            (named, 9000, false),
+            (Overflow::default(), 6000, true),
+            (Overflow::default(), 60_000, false),
+        ] {
+            let last = prompt(&"p".repeat(bytes));
+            let history = [&step(0, 2000)[..], std::slice::from_ref(&last)].concat();
+            let after = window.after(overflow, &history, &last);
+            assert_eq!(after.is_some(), fits, "{overflow:?} {bytes}");
+            assert!(after.is_none_or(|it| it.admits(&last) && it.is_crowded(&history)));
+        }
     }
 
     #[test]

@@ -1,5 +1,7 @@
 //! OpenAI Responses. The mock stores nothing, so it knows no earlier response or item.
 
+mod servers;
+
 use axum::http::HeaderMap;
 use serde_json::{Value, json};
 
@@ -9,6 +11,7 @@ use super::{
 };
 use crate::provider::answer::{Answer, Block, Event, halves};
 use crate::provider::{Item, Request};
+use servers::{AFTER_REASONING, Server};
 
 pub struct Responses;
 
@@ -24,6 +27,7 @@ impl Wire for Responses {
         request.system = text_of(&body["instructions"]);
         read_tools(&body["tools"], request)?;
         request.items.extend(body["input"].as_str().map(|text| Item::User(text.to_owned())));
+        Server::of(&request.model).check(body)?;
         list(&body["input"]).iter().try_for_each(|item| read_item(item, request, seal))
     }
 
@@ -94,6 +98,9 @@ fn read_tools(tools: &Value, request: &mut Request) -> Checked {
 fn read_item(item: &Value, request: &mut Request, seal: &str) -> Checked {
     let read = match item["type"].as_str().unwrap_or("message") {
         "message" => return read_message(item, request),
+        "reasoning" if Server::of(&request.model) == Server::Vllm => {
+            Item::Reasoning(text_of(&item["content"]))
+        }
         "reasoning" => {
             require(item["summary"].is_array(), "Missing required parameter: 'summary'")?;
             let id = &item["id"];
@@ -162,11 +169,17 @@ fn envelope(answer: &Answer, status: &str) -> Value {
 
 /// A finished output item.
 fn item(answer: &Answer, index: usize) -> Value {
-    let own_id = |prefix| format!("{prefix}_{}_{index}", answer.number);
+    let follows_reasoning = matches!(answer.blocks[..index].last(), Some(Block::Reasoning(_)));
+    let mark = if follows_reasoning { AFTER_REASONING } else { "" };
+    let own_id = |prefix| format!("{prefix}_{}_{index}{mark}", answer.number);
     match &answer.blocks[index] {
         Block::Text(chunks) => json!({
             "type": "message", "id": own_id("msg"), "role": "assistant", "status": "completed",
             "content": [{"type": "output_text", "text": chunks.concat(), "annotations": []}],
+        }),
+        Block::Reasoning(chunks) if Server::of(&answer.request.model) == Server::Vllm => json!({
+            "type": "reasoning", "id": own_id("rs"), "summary": [], "encrypted_content": null,
+            "content": [{"type": "reasoning_text", "text": chunks.concat()}], "status": null,
         }),
         Block::Reasoning(chunks) => {
             let summary = json!([{"type": "summary_text", "text": chunks.concat()}]);
@@ -226,6 +239,10 @@ impl Stream {
             Block::Text(chunks) => {
                 self.place["content_index"] = 0.into();
                 self.text("content_part", "output_text", &done["content"][0], chunks);
+            }
+            Block::Reasoning(chunks) if done["content"].is_array() => {
+                self.place["content_index"] = 0.into();
+                self.text("reasoning_part", "reasoning_text", &done["content"][0], chunks);
             }
             Block::Reasoning(chunks) => {
                 self.place["summary_index"] = 0.into();

@@ -6,13 +6,15 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::builtin::files::{Edit, List, ReadFile, Search, WriteFile};
+use super::patch::{self, PatchForm};
+use crate::builtin::files::{Edit, List, Patch, ReadFile, Search, WriteFile};
 use crate::mcp::McpTools;
 
 const DEFINITIONS: &str = include_str!("definitions.json");
 
 pub enum Call {
     File(FileCall),
+    Patch(Patch),
     Command(CommandCall),
     Plan(PlanCall),
     Mcp { name: String, arguments: JsonObject, read_only: bool },
@@ -25,6 +27,11 @@ pub enum FileCall {
     Search(Search),
     Write(WriteFile),
     Edit(Edit),
+}
+
+#[derive(Deserialize)]
+struct PatchCall {
+    input: String,
 }
 
 #[derive(Deserialize)]
@@ -44,10 +51,12 @@ pub struct PlanStep {
     pub status: acp::PlanEntryStatus,
 }
 
-pub fn definitions(mode: Mode, mcp: &McpTools) -> Vec<Value> {
+pub fn definitions(mode: Mode, model: &str, mcp: &McpTools) -> Vec<Value> {
     let mut tools: Vec<Value> = serde_json::from_str(DEFINITIONS).expect("the file is JSON");
     if mode == Mode::ReadOnly {
         tools.retain(|tool| tool["name"] != "write_file" && tool["name"] != "edit_file");
+    } else if PatchForm::for_model(model).is_some() {
+        tools.push(patch::definition());
     }
     tools.extend(mcp.list().map(|tool| {
         let mut parameters = JsonObject::clone(&tool.input_schema);
@@ -65,7 +74,7 @@ pub fn definitions(mode: Mode, mcp: &McpTools) -> Vec<Value> {
 }
 
 impl Call {
-    /// `item` is a `function_call`. A failure is for the model, which can try again.
+    /// `item` is a call of either kind. A failure is for the model, which can try again.
     pub fn parse(item: &Value, mcp: &McpTools) -> Result<Self, Failure> {
         Ok(match item["name"].as_str().unwrap_or_default() {
             "read_file" => Self::File(FileCall::Read(arguments(item)?)),
@@ -73,6 +82,10 @@ impl Call {
             "search" => Self::File(FileCall::Search(arguments(item)?)),
             "write_file" => Self::File(FileCall::Write(arguments(item)?)),
             "edit_file" => Self::File(FileCall::Edit(arguments(item)?)),
+            patch::NAME => Self::Patch(match item["input"].as_str() {
+                Some(freeform) => freeform.parse()?,
+                None => arguments::<PatchCall>(item)?.input.parse()?,
+            }),
             "run_command" => Self::Command(arguments(item)?),
             "update_plan" => Self::Plan(arguments(item)?),
             name => {
@@ -87,7 +100,7 @@ impl Call {
     pub fn changes_nothing(&self) -> bool {
         match self {
             Self::File(call) => !matches!(call, FileCall::Write(_) | FileCall::Edit(_)),
-            Self::Command(_) => false,
+            Self::Patch(_) | Self::Command(_) => false,
             Self::Plan(_) => true,
             Self::Mcp { read_only, .. } => *read_only,
         }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use remote_llm_protocol::acp::{self, ToolKind};
 use remote_llm_protocol::{Failure, Mode};
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::call::FileCall;
@@ -18,11 +19,9 @@ const TIMEOUT: Duration = Duration::from_secs(120);
 impl Toolbox<'_> {
     pub(super) async fn file(&self, call: &FileCall) -> Value {
         let (verb, kind, path) = call.describe();
-        let root = self.launch.sandbox.project_path();
-        let full_path: PathBuf = root.join(path.unwrap_or(Path::new("."))).components().collect();
-        let short_path =
-            path.map_or(Path::new("."), |path| path.strip_prefix(root).unwrap_or(path));
-        let title = format!("{verb} {}", short_path.display());
+        let path = path.unwrap_or(Path::new("."));
+        let (title, full_path) =
+            (format!("{verb} {}", self.short_path(path)), self.full_path(path));
         let location = acp::ToolCallLocation::new(&full_path);
         let shown =
             self.turn.show_call(&title, |call| call.kind(kind).locations(vec![location])).await;
@@ -34,7 +33,7 @@ impl Toolbox<'_> {
             if self.launch.mode == Mode::Ask
                 && let Outcome::Changed(change) = self.operate(call, true).await?
             {
-                self.consent(&shown, diff(&full_path, change)).await?;
+                self.consent(&shown, vec![diff(&full_path, change)]).await?;
             }
             // A cancel waits for this, so that the turn's changes are final when it ends.
             self.operate(call, false).await
@@ -52,9 +51,24 @@ impl Toolbox<'_> {
             FileCall::Write(request) => Operation::Write { request, preview },
             FileCall::Edit(request) => Operation::Edit { request, preview },
         };
-        tokio::time::timeout(TIMEOUT, files::run(&self.launch.sandbox, &operation))
+        self.in_sandbox(&operation).await
+    }
+
+    pub(super) async fn in_sandbox<T: DeserializeOwned>(
+        &self,
+        operation: &Operation,
+    ) -> Result<T, Failure> {
+        tokio::time::timeout(TIMEOUT, files::run(&self.launch.sandbox, operation))
             .await
             .map_err(|_| Failure::other(format!("it took over {} s", TIMEOUT.as_secs())))?
+    }
+
+    pub(super) fn full_path(&self, path: &Path) -> PathBuf {
+        self.launch.sandbox.project_path().join(path).components().collect()
+    }
+
+    pub(super) fn short_path<'p>(&self, path: &'p Path) -> std::path::Display<'p> {
+        path.strip_prefix(self.launch.sandbox.project_path()).unwrap_or(path).display()
     }
 
     fn report(&self, outcome: Outcome, path: &Path) -> Done {
@@ -90,6 +104,6 @@ impl FileCall {
     }
 }
 
-fn diff(path: &Path, change: Change) -> acp::ToolCallContent {
+pub(super) fn diff(path: &Path, change: Change) -> acp::ToolCallContent {
     acp::Diff::new(path, change.new_text).old_text(change.old_text).into()
 }

@@ -2,6 +2,7 @@
 
 mod call;
 mod file;
+mod patch;
 
 use std::time::Duration;
 
@@ -19,6 +20,7 @@ use crate::builtin::turn::{ShownCall, Turn};
 use crate::mcp::McpTools;
 pub use call::definitions;
 use call::{Call, CommandCall, PlanCall};
+pub use patch::{PatchForm, as_freeform};
 
 const MAX_PARALLEL_CALLS: usize = 8;
 const DEFAULT_TIMEOUT_SECONDS: u64 = 600;
@@ -61,6 +63,7 @@ impl Toolbox<'_> {
             _ if self.turn.is_cancelled() => failed(&cancelled()).output,
             Err(failure) => failed(failure).output,
             Ok(Call::File(call)) => self.file(call).await,
+            Ok(Call::Patch(patch)) => self.patch(patch).await,
             Ok(Call::Command(call)) => self.command(call).await,
             Ok(Call::Plan(call)) => self.plan(call).await,
             Ok(Call::Mcp { name, arguments, read_only }) => {
@@ -77,7 +80,8 @@ impl Toolbox<'_> {
         let script = Script { text: &call.command, directory: None, timeout, budget: self.budget };
         let shown = script.show(&call.command, self.turn).await;
         let run = async {
-            self.consent(&shown, call.command.clone().into()).await?;
+            // Clients show the command from the call's title and input.
+            self.consent(&shown, Vec::new()).await?;
             let finished = script.run(self.launch, &shown).await?;
             let ending = match finished.killed {
                 false => format!("exit status {}", finished.exit_code),
@@ -105,7 +109,7 @@ impl Toolbox<'_> {
         let shown = self.turn.show_call(name, |call| call.raw_input(input.clone())).await;
         let run = async {
             if !read_only {
-                self.consent(&shown, format!("{input:#}").into()).await?;
+                self.consent(&shown, vec![format!("{input:#}").into()]).await?;
             }
             let call = self.turn.unless_cancelled(self.mcp.call(name, arguments.clone()));
             Ok(from_mcp(call.await.ok_or_else(cancelled)??, self.budget))
@@ -117,9 +121,9 @@ impl Toolbox<'_> {
     async fn consent(
         &self,
         shown: &ShownCall<'_>,
-        what: acp::ToolCallContent,
+        what: Vec<acp::ToolCallContent>,
     ) -> Result<(), Failure> {
-        if self.launch.mode != Mode::Ask || shown.ask(vec![what]).await {
+        if self.launch.mode != Mode::Ask || shown.ask(what).await {
             Ok(())
         } else if self.turn.is_cancelled() {
             Err(cancelled())
