@@ -2,6 +2,7 @@
 
 mod context;
 mod faults;
+mod llama;
 mod memory;
 mod patch;
 mod servers;
