@@ -11,7 +11,9 @@ mod relay;
 mod wait;
 
 pub use fuzz::{fuzz, mutants, setting};
-pub use provider::{Call, Format, Hold, Item, MockProvider, PROVIDER_KEY, Reply, Request};
+pub use provider::{
+    Call, Format, Hold, Item, MockProvider, PROVIDER_KEY, Reply, Request, VERTEX_PROJECT,
+};
 pub use proxy::{Proxy, ProxyKind};
 pub use relay::{Link, Relay, Traffic};
 pub use wait::{DEADLINE, eventually, within};

@@ -2,6 +2,7 @@
 //! what a real provider would.
 
 mod answer;
+mod entrance;
 mod request;
 mod script;
 mod serve;
@@ -17,6 +18,7 @@ use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
 use remote_llm_protocol::Usage;
 
+pub use self::entrance::VERTEX_PROJECT;
 pub use self::request::{Format, Item, Request};
 pub use self::script::{Hold, Reply};
 use crate::listen::{Listening, listen};
@@ -46,6 +48,8 @@ impl MockProvider {
     pub async fn start() -> Self {
         let state = Arc::new(Mutex::new(State {
             key: PROVIDER_KEY.to_owned(),
+            key_is_token: false,
+            required_headers: Vec::new(),
             context_window: 1_000_000,
             key_generation: 0,
             responder: None,
@@ -82,6 +86,27 @@ impl MockProvider {
         settings.collect()
     }
 
+    /// The further settings that reach `provider` through `cloud`, on this mock.
+    pub fn cloud_variables(&self, provider: &str, cloud: &str) -> Vec<(String, String)> {
+        let path = match (provider, cloud) {
+            ("anthropic", "vertex") => "/v1",
+            ("anthropic", _) => "/anthropic",
+            ("openai", _) => "/openai/v1",
+            _ => "",
+        };
+        let name = provider.to_uppercase();
+        let mut variables = vec![
+            (format!("{name}_CLOUD"), cloud.to_owned()),
+            (format!("{name}_BASE_URL"), format!("{}/{cloud}{path}", self.url())),
+        ];
+        variables.extend(match cloud {
+            "bedrock" => Some(("AWS_REGION".to_owned(), "us-east-1".to_owned())),
+            "vertex" => Some(("GOOGLE_CLOUD_PROJECT".to_owned(), VERTEX_PROJECT.to_owned())),
+            _ => None,
+        });
+        variables
+    }
+
     /// Queues the reply to one request. A request that finds no reply is rejected.
     pub fn push(&self, reply: Reply) {
         self.state.lock().queue.push_back(reply);
@@ -94,6 +119,17 @@ impl MockProvider {
 
     pub fn set_key(&self, key: &str) {
         self.state.lock().key = key.to_owned();
+    }
+
+    /// From now on the credential is this access token, which cannot be sent as an API key.
+    pub fn set_token(&self, token: &str) {
+        let mut state = self.state.lock();
+        (state.key, state.key_is_token) = (token.to_owned(), true);
+    }
+
+    /// As for a key that spans workspaces or projects.
+    pub fn require_header(&self, name: &str, value: &str) {
+        self.state.lock().required_headers.push((name.to_owned(), value.to_owned()));
     }
 
     /// A token is four bytes of the request's strings.
@@ -140,6 +176,8 @@ type Responder = Box<dyn FnMut(&Request) -> Option<Reply> + Send>;
 
 struct State {
     key: String,
+    key_is_token: bool,
+    required_headers: Vec<(String, String)>,
     context_window: u64,
     key_generation: u32,
     responder: Option<Responder>,

@@ -16,6 +16,8 @@ pub struct Reply {
     /// Each follows the given number of parts.
     pub(super) controls: Vec<(usize, Control)>,
     pub(super) error: Option<(u16, String)>,
+    pub(super) error_body: Option<Value>,
+    pub(super) hides_content_type: bool,
     pub(super) headers: Vec<(String, String)>,
     pub(super) usage: Option<Usage>,
     pub(super) reasoning_tokens: u64,
@@ -31,6 +33,11 @@ impl Reply {
     /// An HTTP error, with a body in the format's own shape.
     pub fn error(status: u16, message: &str) -> Self {
         Self { error: Some((status, message.to_owned())), ..Self::default() }
+    }
+
+    /// An HTTP error in a shape of the test's own.
+    pub fn error_with_body(status: u16, body: Value) -> Self {
+        Self { error_body: Some(body), ..Self::error(status, "") }
     }
 
     pub fn text(self, text: impl Into<String>) -> Self {
@@ -88,6 +95,11 @@ impl Reply {
 
     pub fn without_usage(self) -> Self {
         Self { hides_usage: true, ..self }
+    }
+
+    /// As behind a proxy that loses the header.
+    pub fn without_content_type(self) -> Self {
+        Self { hides_content_type: true, ..self }
     }
 
     /// Says that the output limit ended the reply.

@@ -17,6 +17,7 @@ use remote_llm_protocol::Usage;
 use serde_json::json;
 
 use super::answer::{Answer, Event};
+use super::entrance::Entrance;
 use super::script::{Control, Hold};
 use super::wire::{self, Rejection, Wire};
 use super::{Call, Format, Reply, Request, State};
@@ -28,13 +29,12 @@ pub async fn serve(
     let (head, body) = request.into_parts();
     let body = body.collect().await?.to_bytes();
     let path = head.uri.path();
-    let format = match (&head.method, path) {
-        (&Method::GET, "/v1/models") => return Ok(models(&head, &state.lock())),
-        (&Method::POST, "/v1/responses") => Format::Responses,
-        (&Method::POST, "/v1/chat/completions") => Format::ChatCompletions,
-        (&Method::POST, "/v1/messages" | "/v1/messages/count_tokens") => Format::Anthropic,
-        (&Method::POST, _) if path.starts_with("/v1beta/models/") => Format::Gemini,
-        _ => return Ok(StatusCode::NOT_FOUND.into_response()),
+    if head.method == Method::GET && path == "/v1/models" {
+        return Ok(models(&head, &state.lock()));
+    }
+    let Some((entrance, format)) = Entrance::find(path).filter(|_| head.method == Method::POST)
+    else {
+        return Ok(StatusCode::NOT_FOUND.into_response());
     };
     let request = Request {
         format,
@@ -48,10 +48,11 @@ pub async fn serve(
         tools: Vec::new(),
         freeform_tools: Vec::new(),
     };
-    if path.ends_with("/count_tokens") || path.ends_with(":countTokens") {
-        return Ok(count_tokens(&request, &state.lock()));
+    let counts = ["/count_tokens", ":countTokens", "/count-tokens:rawPredict"];
+    if counts.iter().any(|end| path.ends_with(end)) {
+        return Ok(count_tokens(entrance, request, &state.lock()));
     }
-    Ok(infer(state, request))
+    Ok(infer(state, entrance, request))
 }
 
 /// What is left to do for a reply.
@@ -72,25 +73,27 @@ fn models(head: &Parts, state: &State) -> Response {
     Json(json!({"object": "list", "data": []})).into_response()
 }
 
-fn count_tokens(request: &Request, state: &State) -> Response {
+fn count_tokens(entrance: Entrance, mut request: Request, state: &State) -> Response {
     let wire = wire::of(request.format);
     let field = if request.format == Format::Gemini { "totalTokens" } else { "input_tokens" };
-    match wire.authorize(&request.headers, &state.key) {
+    match entrance.authorize(&request, state).and_then(|()| entrance.read(&mut request)) {
         Ok(()) => Json(json!({field: request.tokens()})).into_response(),
         Err(rejection) => refusal(wire, &rejection),
     }
 }
 
-fn infer(shared: Arc<Mutex<State>>, mut request: Request) -> Response {
+fn infer(shared: Arc<Mutex<State>>, entrance: Entrance, mut request: Request) -> Response {
     let wire = wire::of(request.format);
     let mut state = shared.lock();
     let number = state.calls.len();
     let (mut usage, mut rejection) = (Usage::default(), None);
-    let response = match choose_reply(&mut state, &mut request) {
+    let response = match choose_reply(&mut state, entrance, &mut request) {
         Err(reason) => refusal(wire, rejection.insert(reason)),
         Ok(reply) => {
             let mut response = if let Some((status, message)) = &reply.error {
-                refusal(wire, &Rejection::new(*status, message))
+                let error = wire.error(&Rejection::new(*status, message));
+                let status = StatusCode::from_u16(*status).expect("an HTTP status");
+                (status, Json(reply.error_body.clone().unwrap_or(error))).into_response()
             } else {
                 let answer = Answer::new(&reply, &request, number, state.seal());
                 usage = answer.usage;
@@ -98,6 +101,9 @@ fn infer(shared: Arc<Mutex<State>>, mut request: Request) -> Response {
                 let kind = if request.stream { "text/event-stream" } else { "application/json" };
                 ([(header::CONTENT_TYPE, kind)], body).into_response()
             };
+            if reply.hides_content_type {
+                response.headers_mut().remove(header::CONTENT_TYPE);
+            }
             for (name, value) in reply.headers {
                 let name = header::HeaderName::try_from(name).expect("a header name");
                 response.headers_mut().insert(name, value.try_into().expect("a header value"));
@@ -110,11 +116,15 @@ fn infer(shared: Arc<Mutex<State>>, mut request: Request) -> Response {
     response
 }
 
-fn choose_reply(state: &mut State, request: &mut Request) -> Result<Reply, Rejection> {
+fn choose_reply(
+    state: &mut State,
+    entrance: Entrance,
+    request: &mut Request,
+) -> Result<Reply, Rejection> {
     let wire = wire::of(request.format);
     // Read first, so that a test can also look into a request with a wrong key.
-    let read = wire::read(request, &state.seal());
-    wire.authorize(&request.headers, &state.key)?;
+    let read = entrance.read(request).and_then(|()| wire::read(request, &state.seal()));
+    entrance.authorize(request, state)?;
     read?;
     if request.tokens() > state.context_window {
         let message = wire.too_long(request.tokens(), state.context_window);

@@ -69,7 +69,21 @@ async fn what_a_provider_rejects_is_rejected() {
             said("user", json!({"type": "tool_result", "tool_use_id": "c"})),
             "No tool call",
         ),
+        (MESSAGES, json!({"model": "claude-haiku-4-5", "max_tokens": 128_000}), "> 64000"),
+        (
+            MESSAGES,
+            json!({"model": "claude-haiku-4-5", "thinking": {"type": "adaptive"}}),
+            "adaptive",
+        ),
+        (MESSAGES, json!({"anthropic_version": "vertex-2023-10-16"}), "Extra inputs"),
+        ("/bedrock/anthropic/v1/messages", json!({"model": "claude-sonnet-5"}), "does not exist"),
         (CHAT, json!({"stream": false}), "stream_options"),
+        (CHAT, json!({"model": "gpt-5.5", "max_tokens": 9}), "max_completion_tokens"),
+        (
+            CHAT,
+            json!({"model": "gpt-5.5", "reasoning_effort": "low", "tools": [{}]}),
+            "reasoning_effort",
+        ),
         (GEMINI, json!({"contents": [{"role": "assistant", "parts": []}]}), "valid role"),
     ];
     let provider = MockProvider::start().await;
@@ -111,10 +125,9 @@ async fn post(provider: &MockProvider, path: &str, change: Value) -> reqwest::Re
     };
     body.as_object_mut().unwrap().extend(change.as_object().unwrap().clone());
     let request = crate::http().build().unwrap().post(provider.url() + path).json(&body);
-    request
-        .bearer_auth(PROVIDER_KEY)
-        .header("anthropic-version", "2023-06-01")
-        .send()
-        .await
-        .unwrap()
+    let request = match path {
+        GEMINI => request.header("x-goog-api-key", PROVIDER_KEY),
+        _ => request.bearer_auth(PROVIDER_KEY),
+    };
+    request.header("anthropic-version", "2023-06-01").send().await.unwrap()
 }

@@ -25,6 +25,9 @@ impl Wire for Anthropic {
         require(most_output.is_some(), "max_tokens: Field required")?;
         let fits = body["thinking"]["budget_tokens"].as_u64() < most_output;
         require(fits, "max_tokens must be greater than thinking.budget_tokens")?;
+        if request.model.contains("haiku-4-5") {
+            check_haiku(body, &request.model)?;
+        }
         request.system = text_of(&body["system"]);
         for tool in list(&body["tools"]) {
             let name = string(tool, "name")?;
@@ -82,6 +85,18 @@ impl Wire for Anthropic {
     fn failure(&self, _answer: &Answer, code: &str, message: &str) -> Event {
         Event::typed("error", json!({"error": {"type": code, "message": message}}))
     }
+}
+
+/// It takes less than the larger models do.
+fn check_haiku(body: &Value, model: &str) -> Checked {
+    let most_output = &body["max_tokens"];
+    require(
+        most_output.as_u64() <= Some(64_000),
+        format!("max_tokens: {most_output} > 64000, which is the maximum allowed for {model}"),
+    )?;
+    let is_adaptive = body["thinking"]["type"] == "adaptive";
+    require(!is_adaptive, "adaptive thinking is not supported on this model")?;
+    require(body["output_config"]["effort"].is_null(), "This model does not support effort.")
 }
 
 fn read_message(message: &Value, request: &mut Request, seal: &str) -> Checked {

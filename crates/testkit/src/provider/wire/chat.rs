@@ -20,6 +20,15 @@ impl Wire for Chat {
     fn read(&self, body: &Value, request: &mut Request, _seal: &str) -> Checked {
         let fits = request.stream || body["stream_options"].is_null();
         require(fits, "'stream_options' is only allowed when 'stream' is enabled")?;
+        if request.model.starts_with("gpt-5") {
+            let takes = "Use 'max_completion_tokens' instead.";
+            require(body["max_tokens"].is_null(), format!("Unsupported: 'max_tokens'. {takes}"))?;
+            let reasons = body["reasoning_effort"].as_str().is_some_and(|effort| effort != "none");
+            require(
+                !reasons || list(&body["tools"]).is_empty(),
+                "Function tools with reasoning_effort are not supported in /v1/chat/completions.",
+            )?;
+        }
         for tool in list(&body["tools"]) {
             declare_openai_function(request, &tool["function"])?;
         }

@@ -22,7 +22,7 @@ impl Wire for Gemini {
 
     fn read(&self, body: &Value, request: &mut Request, _seal: &str) -> Checked {
         let (path, query) = request.path.split_once('?').unwrap_or((&request.path, ""));
-        let action = path.trim_start_matches("/v1beta/models/").rsplit_once(':');
+        let action = path.split_once("/models/").and_then(|(_, call)| call.rsplit_once(':'));
         let Some((model, action @ ("generateContent" | "streamGenerateContent"))) = action else {
             return Err(Rejection::new(404, "no such method"));
         };

@@ -62,7 +62,9 @@ pub fn read(request: &mut Request, seal: &str) -> Checked {
     let body = request.body.clone();
     require(body.is_object(), "the body is not a JSON object")?;
     if request.format != Format::Gemini {
-        request.model = string(&body, "model")?.to_owned();
+        if request.model.is_empty() {
+            request.model = string(&body, "model")?.to_owned();
+        }
         request.stream = body["stream"] == true;
         let content_type = header(&request.headers, "content-type").unwrap_or_default();
         require(content_type.starts_with("application/json"), "the content type is not JSON")?;
@@ -159,7 +161,7 @@ fn openai_error(rejection: &Rejection) -> Value {
     })
 }
 
-fn require(holds: bool, otherwise: impl Into<String>) -> Checked {
+pub fn require(holds: bool, otherwise: impl Into<String>) -> Checked {
     if holds { Ok(()) } else { Err(Rejection::invalid(otherwise)) }
 }
 
@@ -182,10 +184,10 @@ fn parse_arguments(arguments: &str) -> Value {
     serde_json::from_str(arguments).unwrap_or_else(|_| arguments.into())
 }
 
-fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+pub fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
     headers.get(name)?.to_str().ok()
 }
 
-fn bearer(headers: &HeaderMap) -> Option<&str> {
+pub fn bearer(headers: &HeaderMap) -> Option<&str> {
     header(headers, "authorization")?.strip_prefix("Bearer ")
 }
