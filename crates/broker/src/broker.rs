@@ -8,6 +8,7 @@ use crate::gate::{Gate, Scope};
 use crate::metrics::Metrics;
 use crate::network::{Outbound, test_proxy};
 use crate::providers::Providers;
+use crate::report::RemovalLog;
 
 pub struct BrokerSettings {
     pub providers: Providers,
@@ -29,6 +30,7 @@ pub(crate) struct Shared {
     pub outbound: Outbound,
     pub node: String,
     pub metrics: Metrics,
+    pub removals: RemovalLog,
     /// Wakes the calls that wait for a reservation to end.
     pub settled: Notify,
 }
@@ -46,8 +48,8 @@ impl Broker {
             .map_err(|error| Failure::because("cannot register the broker's metrics", &error))?;
         providers.names().into_iter().for_each(|provider| metrics.start_counting(provider));
         store.settle_abandoned(&node).await?;
-        let settled = Notify::new();
-        Ok(Self(Arc::new(Shared { store, providers, outbound, node, metrics, settled })))
+        let (removals, settled) = (RemovalLog::default(), Notify::new());
+        Ok(Self(Arc::new(Shared { store, providers, outbound, node, metrics, removals, settled })))
     }
 
     pub fn has_provider(&self, provider: &str) -> bool {

@@ -11,7 +11,9 @@ use tokio::sync::Semaphore;
 use crate::broker::Shared;
 use crate::calls;
 use crate::listener::Serving;
+use crate::providers::Cloud;
 use crate::turn::{Meter, Turn, TurnAccess};
+use crate::wire::History;
 
 /// Further calls wait before their bodies are read, which bounds the memory of one sandbox.
 const MAX_CALLS: usize = 16;
@@ -24,6 +26,7 @@ pub(crate) struct GateState {
     pub broker: Arc<Shared>,
     pub scope: Scope,
     pub call_slots: Arc<Semaphore>,
+    pub history: Arc<Mutex<History>>,
     key: Secret,
     /// Kept after its end, because a process that it started still belongs to its project.
     latest_turn: Mutex<Option<Arc<Turn>>>,
@@ -32,6 +35,14 @@ pub(crate) struct GateState {
 pub(crate) enum Scope {
     Session { user: UserId, session: SessionId },
     Hosts(Vec<HostPattern>),
+}
+
+/// What the broker enforces anyway. An agent that is told of it makes no calls that must fail.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Policy {
+    /// The user is pinned to one model.
+    pub is_pinned: bool,
+    pub provider_tools: bool,
 }
 
 impl Gate {
@@ -51,6 +62,22 @@ impl Gate {
         let found = self.0.broker.providers.get(provider);
         let version = found.map_or("", |found| found.wire().base_path());
         format!("http://{address}/{provider}{version}")
+    }
+
+    pub async fn policy(&self) -> Result<Policy, Failure> {
+        let store = &self.0.broker.store;
+        let user = match &self.0.scope {
+            Scope::Session { user, .. } => store.user(user).await?,
+            Scope::Hosts(_) => None,
+        };
+        let pin = user.and_then(|user| user.allowance.pinned_model);
+        let is_pinned = pin.is_some_and(|pin| pin.id().is_some());
+        Ok(Policy { is_pinned, provider_tools: store.settings().await?.provider_tools })
+    }
+
+    /// The cloud through which the server reaches `provider`. Agents shape their requests for it.
+    pub fn cloud(&self, provider: &str) -> Option<Cloud> {
+        self.0.broker.providers.get(provider).ok()?.cloud
     }
 
     /// The variables that send a command's traffic to `address`, but for the sandbox's own ports.
@@ -83,6 +110,7 @@ impl Gate {
             broker,
             scope,
             call_slots: Arc::new(Semaphore::new(MAX_CALLS)),
+            history: Arc::default(),
             key: Secret::generate("sandbox-"),
             latest_turn: Mutex::default(),
         }))

@@ -10,6 +10,7 @@ pub(crate) struct Metrics {
     pub calls_in_flight: IntGauge,
     pub response_seconds: HistogramVec,
     pub connections: IntCounterVec,
+    pub removals: IntCounterVec,
     tokens: IntCounterVec,
 }
 
@@ -43,6 +44,11 @@ impl Metrics {
                 "remote_llm_command_connections_total",
                 "Connections that commands asked the proxy for",
                 &["outcome"],
+            )?,
+            removals: counter(
+                "remote_llm_request_removals_total",
+                "Fields, tools and headers taken out of requests, counted once a turn",
+                &["provider", "kind"],
             )?,
             tokens: counter("remote_llm_tokens_total", "Tokens charged", &["provider", "kind"])?,
         })

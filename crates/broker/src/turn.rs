@@ -13,6 +13,9 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use url::Host;
 
+use crate::report::{ProviderError, Report};
+use crate::wire::Removal;
+
 /// An agent's side call, such as one for a title, may outlast the turn by this much.
 const GRACE: Duration = Duration::from_millis(500);
 const MAX_HOST_NOTICES: usize = 32;
@@ -56,6 +59,16 @@ impl Meter {
         self.events.try_recv().ok()
     }
 
+    /// What the broker has taken out of the turn's requests so far, each once.
+    pub fn removed(&self) -> Vec<Removal> {
+        self.turn.report.removed()
+    }
+
+    /// The first errors that the provider has given in this turn, in their order.
+    pub fn provider_errors(&self) -> Vec<ProviderError> {
+        self.turn.report.errors()
+    }
+
     /// Ends the turn, and gives what it used once all of its calls are settled.
     pub async fn finish(&mut self) -> Usage {
         let turn = &self.turn;
@@ -83,6 +96,7 @@ pub(crate) struct Turn {
     pub cut: CancellationToken,
     pub calls: TaskTracker,
     pub usage: Mutex<Usage>,
+    pub report: Report,
     /// The question about each host, answered or not. True is a yes that only this turn knows.
     pub answers: Mutex<HashMap<String, Shared<BoxFuture<'static, bool>>>>,
     topics: Mutex<HashSet<&'static str>>,
@@ -108,6 +122,7 @@ impl Turn {
             cut: CancellationToken::new(),
             calls: TaskTracker::new(),
             usage: Mutex::default(),
+            report: Report::default(),
             answers: Mutex::default(),
             topics: Mutex::default(),
             noticed_hosts: Mutex::default(),

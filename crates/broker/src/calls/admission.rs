@@ -27,6 +27,7 @@ impl ProviderCall {
         &self,
         inference: &Inference<'_>,
         request_bytes: usize,
+        estimate: Usage,
         caller: &mut Caller,
     ) -> Result<Admitted, Refusal> {
         // The id goes into the ledger, and may go into a URL.
@@ -34,7 +35,7 @@ impl ProviderCall {
         let model = model.map_err(|error| Failure::invalid(error.to_string()))?;
         let output = self.provider.most_output(inference.output_limit);
         let (bound, estimate) = match self.route.action {
-            Action::Generate => (output.saturating_add(request_bytes as u64), inference.estimate),
+            Action::Generate => (output.saturating_add(request_bytes as u64), estimate),
             Action::CountTokens => (0, Usage::default()),
         };
         let reservation = Call {
@@ -42,7 +43,7 @@ impl ProviderCall {
             user: self.user.clone(),
             node: self.broker.node.clone(),
             session: self.session.clone(),
-            model: model.id().unwrap_or_default().to_owned(),
+            model: self.provider.model_id(model.id().unwrap_or_default()),
             bound,
             estimate,
         };
@@ -80,7 +81,7 @@ impl ProviderCall {
         }
         // Claude Code marks a model's long context as `[1m]`, which the provider does not know.
         if let Some(id) = pin.id().and_then(|id| id.split('[').next()) {
-            id.clone_into(&mut admitted.reservation.model);
+            admitted.reservation.model = self.provider.model_id(id);
         }
         Ok(())
     }
@@ -120,6 +121,9 @@ impl ProviderCall {
 
     async fn local_time(&self, time: Timestamp) -> Result<String, Failure> {
         let zone = self.broker.store.settings().await?.time_zone.clone();
-        Ok(time.to_zoned_datetime(zone).strftime("%Y-%m-%d at %H:%M %Z").to_string())
+        let time = time.to_zoned_datetime(zone);
+        // Editors read this form, to show the time in their user's zone.
+        let offset = if time.offset().is_zero() { "" } else { "%:z" };
+        Ok(time.strftime(&format!("%Y-%m-%d at %H:%M UTC{offset}")).to_string())
     }
 }

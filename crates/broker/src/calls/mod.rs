@@ -5,14 +5,18 @@
 
 mod admission;
 mod caller;
+mod headers;
+mod rejection;
 mod relay;
 mod upstream;
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use axum::body::Body;
 use bytes::Bytes;
 use http::{HeaderMap, Request, Response, StatusCode};
+use parking_lot::Mutex;
 use remote_llm_protocol::{Failure, Model, SessionId};
 use remote_llm_store::UserId;
 use tokio::sync::oneshot;
@@ -22,13 +26,13 @@ use crate::gate::{Gate, Scope};
 use crate::metrics::Counted;
 use crate::providers::Provider;
 use crate::turn::Turn;
-use crate::wire::{Ending, Inference, Route, Wire};
+use crate::wire::{Ending, History, Inference, Route, Wire};
 use caller::{Caller, Refusal};
 
 /// Of a request, and of a response or one line of a stream.
 const MAX_BODY_BYTES: usize = 32 << 20;
 
-#[derive(PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Origin {
     Sandbox,
     Server,
@@ -90,6 +94,8 @@ async fn start(
         chosen: model.clone(),
         route,
         headers: head.headers,
+        history: gate.0.history.clone(),
+        origin,
     };
     let slots = gate.0.call_slots.clone();
     turn.calls.spawn(async move {
@@ -117,12 +123,16 @@ struct ProviderCall {
     chosen: Model,
     route: Route,
     headers: HeaderMap,
+    history: Arc<Mutex<History>>,
+    origin: Origin,
 }
 
 impl ProviderCall {
     async fn run(&self, body: Bytes, caller: &mut Caller) -> Result<(), Refusal> {
-        let inference = Inference::screen(&self.route, &body)?;
-        let mut admitted = self.admit(&inference, body.len(), caller).await?;
+        let mut inference = Inference::screen(&self.route, &body)?;
+        let (model, outline) = (inference.model.clone(), std::mem::take(&mut inference.outline));
+        let estimate = self.history.lock().estimate(&model, &outline, Instant::now());
+        let mut admitted = self.admit(&inference, body.len(), estimate, caller).await?;
         let in_flight = Counted::new(&self.broker.metrics.calls_in_flight);
         let request = self.prepare(inference, &mut admitted);
         drop(body);
@@ -131,6 +141,9 @@ impl ProviderCall {
             Ok(request) => self.exchange(request, caller, &mut ending).await,
             Err(refusal) => Err(refusal),
         };
+        if let Ending::Metered(usage) = ending {
+            self.history.lock().remember(model, outline, usage, Instant::now());
+        }
         self.settle(&admitted.reservation, ending).await;
         drop(in_flight);
         if result.is_ok() {

@@ -36,12 +36,13 @@ pub(super) async fn events(
     tally: &mut Tally,
     key: Option<&Secret>,
     events: Events,
+    on_error: &(dyn Fn(&[u8]) + Sync),
 ) {
     let mut unfinished = BytesMut::new();
     let mut is_first = true;
     while let Ok(Some(bytes)) = chunk {
         if let Some(lines) = whole_lines(&mut unfinished, bytes)
-            && events.send(Some(inspect(lines, tally, key))).await.is_err()
+            && events.send(Some(inspect(lines, tally, key, on_error))).await.is_err()
         {
             return;
         }
@@ -60,7 +61,7 @@ pub(super) async fn events(
     }
     if chunk.is_ok() {
         if !unfinished.is_empty() {
-            let _ = events.send(Some(inspect(unfinished.freeze(), tally, key))).await;
+            let _ = events.send(Some(inspect(unfinished.freeze(), tally, key, on_error))).await;
         }
         let _ = events.send(None).await;
     }
@@ -80,7 +81,12 @@ fn whole_lines(unfinished: &mut BytesMut, mut chunk: Bytes) -> Option<Bytes> {
 }
 
 /// Meters the lines, and gives them back fit for a sandbox.
-fn inspect(lines: Bytes, tally: &mut Tally, key: Option<&Secret>) -> Bytes {
+fn inspect(
+    lines: Bytes,
+    tally: &mut Tally,
+    key: Option<&Secret>,
+    on_error: &dyn Fn(&[u8]),
+) -> Bytes {
     let mut rewritten = Vec::new();
     let (mut copied, mut start) = (0, 0);
     for end in memchr::memchr_iter(b'\n', &lines).chain([lines.len()]) {
@@ -88,6 +94,7 @@ fn inspect(lines: Bytes, tally: &mut Tally, key: Option<&Secret>) -> Bytes {
             && tally.read_event(data)
             && let Some(error) = scrub_error(data, key)
         {
+            on_error(data);
             rewritten.extend_from_slice(&lines[copied..start]);
             rewritten.extend_from_slice(format!("data: {error}").as_bytes());
             copied = end;
@@ -122,7 +129,7 @@ mod tests {
             let mut passed = Vec::new();
             for chunk in stream.as_bytes().chunks(size).map(Bytes::copy_from_slice) {
                 if let Some(lines) = whole_lines(&mut unfinished, chunk) {
-                    passed.extend(inspect(lines, &mut tally, None));
+                    passed.extend(inspect(lines, &mut tally, None, &|_| ()));
                 }
             }
             assert_eq!(String::from_utf8(passed).unwrap(), stream.replace("org-1", "[hidden]"));

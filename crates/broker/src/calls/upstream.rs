@@ -5,25 +5,22 @@ use std::time::Instant;
 use axum::body::Body;
 use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, Response, StatusCode, header};
-use remote_llm_protocol::{Failure, FailureKind, Secret, Usage};
+use remote_llm_protocol::{Failure, Secret, Usage};
 use url::Url;
 
 use super::admission::Admitted;
-use super::caller::json_response;
-use super::{Caller, MAX_BODY_BYTES, ProviderCall, Refusal, relay};
-use crate::wire::{Action, Ending, Inference, Tally, Terms, scrub_error, without_key};
+use super::{Caller, MAX_BODY_BYTES, ProviderCall, Refusal, headers, relay};
+use crate::wire::{Action, Ending, Inference, Tally, Terms, Wire, scrub_error, without_key};
 
-const REQUEST_HEADERS: [&str; 5] =
-    ["accept", "user-agent", "anthropic-version", "anthropic-beta", "x-grok-conv-id"];
-/// The others name the account, or tell of its quota.
-const RESPONSE_HEADERS: [&str; 5] =
-    ["retry-after", "retry-after-ms", "x-should-retry", "request-id", "x-request-id"];
-const MAX_ERROR_BYTES: usize = 64 << 10;
+/// For a caller that names none.
+const VERTEX_VERSION: &str = "vertex-2023-10-16";
 
 pub(super) struct Outgoing {
     client: reqwest::Client,
     url: Url,
+    headers: HeaderMap,
     body: Bytes,
+    streamed: bool,
     estimate: Usage,
 }
 
@@ -33,14 +30,31 @@ impl ProviderCall {
         inference: Inference,
         admitted: &mut Admitted,
     ) -> Result<Outgoing, Refusal> {
+        let asked = admitted.reservation.model.clone();
         self.apply_pin(admitted)?;
-        let model = &admitted.reservation.model;
+        let (model, provider) = (&admitted.reservation.model, &self.provider);
+        let (mut headers, removed) =
+            headers::for_provider(&self.headers, &provider.passes.headers, *model == asked);
+        let is_claude_on_vertex = provider.vertex.is_some() && self.route.wire == Wire::Anthropic;
+        let version = is_claude_on_vertex.then(|| headers.remove("anthropic-version"));
+        let vertex_version = version.as_ref().map(|version| {
+            version.as_ref().and_then(|it| it.to_str().ok()).unwrap_or(VERTEX_VERSION)
+        });
         let provider_tools = admitted.settings.provider_tools;
-        let terms = Terms { model, provider_tools, pass_fields: &self.provider.pass_fields };
+        let terms = Terms { model, provider_tools, passes: &provider.passes, vertex_version };
+        let streamed = inference.streamed;
+        let rendered = inference.render(&terms)?;
+        for removal in self.turn.report.note_removed(rendered.removed.into_iter().chain(removed)) {
+            let labels = [&*provider.name, removal.kind.name()];
+            self.broker.metrics.removals.with_label_values(&labels).inc();
+            self.broker.removals.note(&provider.name, removal);
+        }
         Ok(Outgoing {
             client: self.broker.outbound.client(&admitted.settings)?,
-            url: self.route.url(&self.provider.base_url, model),
-            body: inference.render(&terms)?.into(),
+            url: self.route.url(&provider.base_url, provider.vertex.as_ref(), model, streamed),
+            headers,
+            body: rendered.body.into(),
+            streamed,
             estimate: admitted.reservation.estimate,
         })
     }
@@ -52,31 +66,33 @@ impl ProviderCall {
         caller: &mut Caller,
         ending: &mut Ending,
     ) -> Result<(), Refusal> {
-        let (cut, estimate) = (&self.turn.cut, outgoing.estimate);
+        let (cut, estimate, streamed) = (&self.turn.cut, outgoing.estimate, outgoing.streamed);
         let (mut response, key) = caller.wait(cut, self.send(outgoing, ending)).await??;
         let (key, status) = (key.as_ref(), response.status());
-        let headers = select(response.headers(), &RESPONSE_HEADERS);
+        let headers = headers::for_caller(response.headers());
         let answer = |mut response: Response<Body>, caller: &mut Caller| {
             response.headers_mut().extend(headers.clone());
             caller.answer(Ok(response));
         };
         if !status.is_success() {
-            let error = caller.wait(cut, self.provider_error(response, key)).await??;
+            let error = caller.wait(cut, self.rejection(response, key)).await??;
             answer(error, caller);
             return Ok(());
         }
         let mut tally = Tally::new(self.route.wire);
-        let content_type = response.headers().get(header::CONTENT_TYPE);
-        if content_type.is_some_and(|value| value.as_bytes().starts_with(b"text/event-stream")) {
+        let on_error = |error: &[u8]| drop(self.note_error(status, error, key));
+        if headers::is_stream(response.headers(), streamed) {
             // The head is of no use alone, and goes out in one write with the first event.
             let first = caller.wait(cut, response.chunk()).await?;
             let (events, body) = relay::channel();
             answer(typed(body, "text/event-stream"), caller);
-            cut.run_until_cancelled(relay::events(first, response, &mut tally, key, events)).await;
+            let relayed = relay::events(first, response, &mut tally, key, events, &on_error);
+            cut.run_until_cancelled(relayed).await;
         } else {
             let body = caller.wait(cut, read(response, MAX_BODY_BYTES)).await?;
             let body = body.map_err(|error| self.unreachable(&error))?;
-            let scrubbed = tally.read_whole(&body).then(|| scrub_error(&body, key)).flatten();
+            let error = Some(&body).filter(|body| tally.read_whole(body));
+            let scrubbed = error.inspect(|it| on_error(it)).and_then(|it| scrub_error(it, key));
             let body = scrubbed.map_or_else(|| without_key(body, key), |it| it.to_string().into());
             answer(typed(body.into(), "application/json"), caller);
         }
@@ -112,9 +128,8 @@ impl ProviderCall {
         key: Option<&Secret>,
         ending: &mut Ending,
     ) -> Result<reqwest::Response, Refusal> {
-        let mut headers = select(&self.headers, &REQUEST_HEADERS);
-        headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
-        headers.extend(key.map(|key| self.provider.authorization(key)));
+        let mut headers = outgoing.headers.clone();
+        self.provider.authorize(&mut headers, key);
         let request = outgoing.client.post(outgoing.url.clone()).headers(headers);
         *ending = self.ending(&Tally::new(self.route.wire), outgoing.estimate);
         let started = Instant::now();
@@ -135,48 +150,6 @@ impl ProviderCall {
             Action::CountTokens => Ending::Free,
         }
     }
-
-    async fn provider_error(
-        &self,
-        response: reqwest::Response,
-        key: Option<&Secret>,
-    ) -> Result<Response<Body>, Refusal> {
-        let (status, provider) = (response.status(), &self.provider.name);
-        tracing::warn!(provider, status = status.as_u16(), "the provider rejected a call");
-        let body = read(response, MAX_ERROR_BYTES).await.unwrap_or_default();
-        let error = scrub_error(&body, key);
-        let (message, setting) = match status.as_u16() {
-            300..=399 => {
-                (format!("{provider} answered with a redirect"), "its base URL".to_owned())
-            }
-            407 => ("the outbound proxy refused the server".to_owned(), "its password".to_owned()),
-            401 => {
-                (format!("{provider} rejected the server's key"), self.provider.credential.origin())
-            }
-            // From the broker this status means the user's limit, and nothing else.
-            402 => (format!("{provider} asks for payment"), "the account's billing".to_owned()),
-            _ => {
-                let plain = || self.route.wire.error_body(status, &format!("{provider}: {status}"));
-                return Ok(json_response(status, &error.unwrap_or_else(plain)));
-            }
-        };
-        let failure = Failure::new(FailureKind::Unavailable, message)
-            .hint(format!("the server's operator should check {setting}"));
-        Err(self.end_turn(StatusCode::FORBIDDEN, failure))
-    }
-
-    fn unreachable(&self, error: &(dyn std::error::Error + 'static)) -> Refusal {
-        let what = format!("the server got no answer from {}", self.provider.name);
-        let failure = Failure::because(what, error)
-            .hint("if this lasts, the operator can run `remote-llm-server doctor`");
-        tracing::warn!(cause = failure.message, "a provider call failed");
-        Refusal(StatusCode::BAD_GATEWAY, failure)
-    }
-}
-
-fn select(headers: &HeaderMap, names: &[&str]) -> HeaderMap {
-    let listed = headers.iter().filter(|(name, _)| names.contains(&name.as_str()));
-    listed.map(|(name, value)| (name.clone(), value.clone())).collect()
 }
 
 fn typed(body: Body, content_type: &'static str) -> Response<Body> {
@@ -185,6 +158,6 @@ fn typed(body: Body, content_type: &'static str) -> Response<Body> {
     response
 }
 
-async fn read(response: reqwest::Response, limit: usize) -> Result<Bytes, axum::Error> {
+pub(super) async fn read(response: reqwest::Response, limit: usize) -> Result<Bytes, axum::Error> {
     axum::body::to_bytes(Body::new(reqwest::Body::from(response)), limit).await
 }

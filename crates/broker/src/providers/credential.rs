@@ -8,6 +8,8 @@ use tokio::process::Command;
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
+use super::Lookup;
+
 const READ_TIMEOUT: Duration = Duration::from_secs(30);
 /// A replaced key file takes effect within this time, even while the old key still works.
 const FILE_LIFETIME: Duration = Duration::from_secs(60);
@@ -35,7 +37,7 @@ impl Credential {
         provider: &str,
         prefix: &str,
         needed: bool,
-        variable: &dyn Fn(&str) -> Option<String>,
+        variable: Lookup,
     ) -> Result<Self, Failure> {
         let names = ["", "_FILE", "_COMMAND"].map(|suffix| format!("{prefix}_API_KEY{suffix}"));
         let (index, source) = match names.each_ref().map(|name| variable(name)) {

@@ -10,6 +10,12 @@ use super::Wire;
 const HIDDEN: &str = "[hidden]";
 /// A shorter key is a placeholder for a local server, and may well be a word of the reply.
 const SHORTEST_REAL_KEY: usize = 16;
+const MAX_MESSAGE_LETTERS: usize = 600;
+const MESSAGE_PATHS: [&str; 6] =
+    ["/error/message", "/response/error/message", "/error", "/message", "/Message", "/detail"];
+/// How keys and tokens start, and the ids of organisations, projects, workspaces and users.
+const TELLING_STARTS: &str = "sk- xai- xa** AIza AQ. ya29. eyJ AKIA ASIA ABSK bedrock-api-key- \
+                              org- org_ proj_ wrkspc_ user-";
 
 impl Wire {
     pub(crate) fn error_body(self, status: StatusCode, message: &str) -> Value {
@@ -45,6 +51,24 @@ pub(crate) fn scrub_error(body: &[u8], key: Option<&Secret>) -> Option<Value> {
     Some(error)
 }
 
+/// What went wrong in the provider's words, scrubbed and on one line. A web page has no such words.
+pub(crate) fn error_message(body: &[u8], key: Option<&Secret>) -> Option<String> {
+    let text = match scrub_error(body, key) {
+        Some(error) => {
+            let error = error.get(0).unwrap_or(&error);
+            let text = |path: &str| error.pointer(path)?.as_str();
+            let message = MESSAGE_PATHS.into_iter().find_map(text);
+            let parts: Vec<_> = message.into_iter().chain(text("/error/metadata/raw")).collect();
+            parts.join(": ")
+        }
+        None if body.trim_ascii_start().starts_with(b"<") => return None,
+        None => scrub_text(&String::from_utf8_lossy(body), key.map(Secret::expose)),
+    };
+    let words = text.split(|it: char| it.is_whitespace() || it.is_control());
+    let line = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ");
+    (!line.is_empty()).then(|| format!("{line:.MAX_MESSAGE_LETTERS$}"))
+}
+
 pub(crate) fn without_key(bytes: Bytes, key: Option<&Secret>) -> Bytes {
     match key.map(Secret::expose).filter(|key| key.len() >= SHORTEST_REAL_KEY) {
         Some(key) if memchr::memmem::find(&bytes, key.as_bytes()).is_some() => {
@@ -59,8 +83,14 @@ fn scrub(value: &mut Value, key: Option<&str>) {
         Value::String(text) => *text = scrub_text(text, key),
         Value::Array(values) => values.iter_mut().for_each(|value| scrub(value, key)),
         Value::Object(members) => {
-            // Google and OpenRouter say whose account it is in these.
-            members.retain(|name, _| !matches!(name.as_str(), "metadata" | "user_id"));
+            // Google and OpenRouter say whose account it is in these, and the latter also the cause.
+            members.retain(|name, member| match (name.as_str(), member) {
+                ("metadata", Value::Object(about)) => {
+                    about.retain(|name, _| matches!(name.as_str(), "raw" | "provider_name"));
+                    !about.is_empty()
+                }
+                (name, _) => !matches!(name, "metadata" | "user_id"),
+            });
             members.values_mut().for_each(|value| scrub(value, key));
         }
         _ => {}
@@ -83,11 +113,10 @@ fn scrub_text(text: &str, key: Option<&str>) -> String {
 
 /// A key, whole or masked; the id of an organisation, team or project; or an email address.
 fn names_account(word: &str) -> bool {
-    let prefixes = ["sk-", "xai-", "xa**", "AIza", "org-", "org_", "proj_", "wrkspc_", "user-"];
     let is_uuid = word.split('-').map(str::len).eq([8, 4, 4, 4, 12]);
     let is_long_number = word.len() >= 10 && word.bytes().all(|byte| byte.is_ascii_digit());
     let is_email = word.split_once('@').is_some_and(|(_, domain)| domain.contains('.'));
-    prefixes.iter().any(|prefix| word.starts_with(prefix))
+    TELLING_STARTS.split(' ').any(|start| word.starts_with(start))
         || word.contains("***")
         || is_uuid
         || is_long_number
@@ -118,6 +147,31 @@ mod tests {
             let key = Secret::new("made/up+key=0123456789");
             let scrubbed = scrub_error(body.to_string().as_bytes(), Some(&key));
             assert_eq!(scrubbed, Some(json!({"error": {"message": expected, "code": "c"}})));
+        }
+    }
+
+    #[test]
+    fn the_cause_is_found_in_each_shape_of_error() {
+        for (body, expected) in [
+            (
+                r#"{"error":{"message":"Missing scopes:\n api.responses.write"}}"#,
+                "Missing scopes: api.responses.write",
+            ),
+            (r#"[{"error":{"message":"AQ.Ab8RN6 is not valid"}}]"#, "[hidden] is not valid"),
+            (r#"{"code":"c","error":"No credits"}"#, "No credits"),
+            (
+                r#"{"Message":"arn:aws:iam::123456789012:role/a may not"}"#,
+                "arn:aws:iam::[hidden]:role/a may not",
+            ),
+            (
+                r#"{"error":{"message":"Failed","metadata":{"raw":"org-1 is slow"}}}"#,
+                "Failed: [hidden] is slow",
+            ),
+            ("Token \u{1b}expired\r\n", "Token expired"),
+            (" <html>Gateway Timeout</html>", ""),
+            ("{}", ""),
+        ] {
+            assert_eq!(error_message(body.as_bytes(), None).unwrap_or_default(), expected);
         }
     }
 

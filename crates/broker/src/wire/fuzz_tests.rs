@@ -3,16 +3,16 @@ use remote_llm_testkit::fuzz;
 use serde_json::Value;
 
 use super::request_tests::route;
-use super::{Ending, Inference, Tally, Terms, Wire};
+use super::{Ending, Inference, Passes, Tally, Terms, Wire};
 
 const WIRES: [Wire; 4] = [Wire::Anthropic, Wire::Responses, Wire::Chat, Wire::Gemini];
 
 const REQUESTS: [&str; 6] = [
     r#"{"model":"m","stream":true,"store":true,"max_output_tokens":99,"input":[{"role":"user","content":[{"type":"input_image","image_url":"data:image/png;base64,AA"}]},{"type":"reasoning","id":"rs_1","summary":[]},{"type":"additional_tools","tools":[{"type":"web_search"},{"type":"namespace","tools":[{"type":"custom"}]}]}],"tools":[{"type":"function","name":"f"},{"type":"web_search"}]}"#,
     r#"{"model":"m","max_tokens":99,"system":[{"type":"text","text":"s"}],"messages":[{"role":"user","content":[{"type":"image","source":{"type":"base64","media_type":"image/png","data":"AA"}}]}],"tools":[{"name":"f"},{"type":"web_search_20250305"}]}"#,
-    r#"{"model":"m","stream":true,"n":1,"stream_options":{"include_usage":false},"messages":[{"role":"user","content":"hi"}],"web_search_options":{},"tool_choice":"auto"}"#,
+    r#"{"model":"m","stream":true,"n":1,"stream_options":{"include_usage":false},"messages":[{"role":"user","content":"hi"}],"search_parameters":{"mode":"off"},"tool_choice":"auto"}"#,
     r#"{"contents":[{"role":"user","parts":[{"text":"hi"},{"inlineData":{"mimeType":"image/png","data":"AA"}}]}],"generationConfig":{"maxOutputTokens":99},"tools":[{"functionDeclarations":[],"googleSearch":{}}]}"#,
-    r#"{"model":"m","background":true,"previous_response_id":"r","cachedContent":"c","container":"c"}"#,
+    r#"{"model":"m","web_search_options":{},"background":true,"previous_response_id":"r","cachedContent":"c","container":"c"}"#,
     r#"{"model":"m","input":[{"type":"item_reference","id":"i"},{"content":[{"file_id":"f"}]}]}"#,
 ];
 
@@ -30,10 +30,11 @@ const EVENTS: [&str; 8] = [
 #[test]
 fn fuzzed_requests_pass_only_with_the_pin_and_without_what_is_barred() {
     for wire in WIRES {
-        let terms = Terms { model: "pinned", provider_tools: false, pass_fields: &[] };
+        let passes = &Passes::default();
+        let terms = Terms { model: "pinned", provider_tools: false, passes, vertex_version: None };
         let pass = |bytes: &[u8]| Inference::screen(&route(wire), bytes)?.render(&terms);
         fuzz(&REQUESTS, 2000, |bytes| {
-            let Ok(sent) = pass(bytes) else { return false };
+            let Ok(sent) = pass(bytes).map(|it| it.body) else { return false };
             assert!(pass(&sent).is_ok(), "what was sent would not pass");
             // What is passed on unread may hold a number or an escape that `Value` cannot.
             if let Ok(sent) = serde_json::from_slice(&sent) {

@@ -13,6 +13,8 @@ use serde_json::value::RawValue;
 
 const MAX_MEMBERS: usize = 64;
 const MAX_ELEMENTS: usize = 50_000;
+/// Of all objects in a list. A member takes far more memory than its bytes.
+pub(super) const MAX_LIST_MEMBERS: usize = 400_000;
 
 /// The bulk of a request. These are split in the first pass, which spares them a second.
 const CONVERSATIONS: [&str; 3] = ["input", "messages", "contents"];
@@ -76,6 +78,11 @@ impl<'a> Object<'a> {
 
     pub fn retain(&mut self, mut keep: impl FnMut(&str) -> bool) {
         self.0.retain(|(key, _)| keep(&key.0));
+    }
+
+    /// Also drops the members that are `null`, without asking.
+    pub fn retain_set(&mut self, mut keep: impl FnMut(&str, &Member<'a>) -> bool) {
+        self.0.retain(|(key, member)| member.raw() != "null" && keep(&key.0, member));
     }
 }
 
@@ -202,10 +209,16 @@ impl<'a> Visitor<'a> for OneLevel {
     }
 
     fn visit_seq<A: SeqAccess<'a>>(self, mut elements: A) -> Result<Member<'a>, A::Error> {
-        let mut list = Vec::new();
+        let (mut list, mut members) = (Vec::new(), 0);
         while let Some(object) = elements.next_element_seed(Members { outermost: false })? {
             if list.len() == MAX_ELEMENTS {
                 return Err(de::Error::custom(format!("a list has over {MAX_ELEMENTS} items")));
+            }
+            members += object.0.len();
+            if members > MAX_LIST_MEMBERS {
+                return Err(de::Error::custom(format!(
+                    "a list has over {MAX_LIST_MEMBERS} fields"
+                )));
             }
             list.push(object);
         }

@@ -1,10 +1,13 @@
 //! What the providers' four formats look like. Nothing here does I/O.
 
 mod errors;
+mod estimate;
 mod json;
+mod removal;
 mod request;
 mod route;
 mod rules;
+mod tools;
 mod usage;
 
 #[cfg(test)]
@@ -14,12 +17,14 @@ mod request_tests;
 #[cfg(test)]
 mod usage_tests;
 
-use http::HeaderName;
 use serde::Deserialize;
 
-pub(crate) use errors::{scrub_error, without_key};
+pub(crate) use errors::{error_message, scrub_error, without_key};
+pub(crate) use estimate::{History, Outline};
+pub(crate) use removal::{Passes, TRANSPORT_HEADERS};
+pub use removal::{Removal, RemovalKind};
 pub(crate) use request::{Inference, Terms};
-pub(crate) use route::{Action, Route};
+pub(crate) use route::{Action, Route, VertexPlace};
 pub(crate) use usage::{Ending, Tally};
 
 /// Estimates count this many bytes of text as one token.
@@ -44,15 +49,6 @@ impl Wire {
         match self {
             Self::Responses | Self::Chat => "/v1",
             Self::Anthropic | Self::Gemini => "",
-        }
-    }
-
-    /// The header for an API key and how such keys start, where keys do not go as bearers.
-    pub(crate) fn key_header(self) -> Option<(HeaderName, &'static str)> {
-        match self {
-            Self::Anthropic => Some((HeaderName::from_static("x-api-key"), "sk-ant-api")),
-            Self::Gemini => Some((HeaderName::from_static("x-goog-api-key"), "AIza")),
-            Self::Responses | Self::Chat => None,
         }
     }
 }

@@ -1,25 +1,26 @@
 //! Checks a request against its format's rules, and writes the one that the provider gets.
 
-use remote_llm_protocol::{Failure, Usage};
+use remote_llm_protocol::Failure;
 use serde_json::json;
 
 use super::json::{Member, Object, same_name};
 use super::rules::{Runner, STORED, lists};
-use super::{BYTES_PER_TOKEN, Route, Wire};
+use super::tools::ToolFilter;
+use super::{Action, Outline, Passes, Removal, RemovalKind, Route, Wire};
 
 const MAX_DEPTH: usize = 8;
-/// An image's tokens follow from its size in pixels, which providers cap, and not from its bytes.
-const IMAGE_TOKENS: u64 = 1600;
+const COMPARED: &str = "comparison_response_id";
+const NOT_ALLOWED: &str = "the admin has not allowed provider tools, such as web search";
 
 /// A request that may pass.
 pub(crate) struct Inference<'a> {
     /// As the caller asked for it.
     pub model: String,
     pub output_limit: Option<u64>,
-    /// What it costs if the provider never says.
-    pub estimate: Usage,
+    pub outline: Outline,
+    pub streamed: bool,
     wire: Wire,
-    streamed: bool,
+    action: Action,
     length: usize,
     body: Object<'a>,
 }
@@ -28,7 +29,15 @@ pub(crate) struct Inference<'a> {
 pub(crate) struct Terms<'a> {
     pub model: &'a str,
     pub provider_tools: bool,
-    pub pass_fields: &'a [String],
+    pub passes: &'a Passes,
+    /// For Claude on Vertex, which takes the API's version in the body and the model in the path.
+    pub vertex_version: Option<&'a str>,
+}
+
+/// The body that the provider gets, and what it lacks.
+pub(crate) struct Rendered {
+    pub body: Vec<u8>,
+    pub removed: Vec<Removal>,
 }
 
 impl<'a> Inference<'a> {
@@ -41,7 +50,18 @@ impl<'a> Inference<'a> {
                 return Err(refusal(name, reason));
             }
         }
-        let mut inspection = Inspection { wire, image_bytes: 0, images: 0 };
+        for options in body.get("prompt_cache_options").into_iter().map(Member::objects) {
+            if options.map_err(malformed)?.iter().any(|it| it.get(COMPARED).is_some()) {
+                return Err(refusal(COMPARED, STORED));
+            }
+        }
+        let mut inspection = Inspection { wire, outline: Outline::new(bytes.len()) };
+        for name in ["tools", "system", "instructions"] {
+            let whole = body.get(name).map_or("", Member::raw);
+            if name == "tools" || whole.starts_with('"') {
+                inspection.outline.add_text(whole);
+            }
+        }
         for name in [wire.rules().conversation, "system", "systemInstruction", "instructions"] {
             if let Some(member) = body.get_mut(name) {
                 let parts = member.open().map_err(malformed)?;
@@ -62,54 +82,46 @@ impl<'a> Inference<'a> {
             Some(_) => return Err(malformed("`stream` is not true or false")),
         };
         let model = route.model.clone().or_else(|| body.text("model").map(String::from));
-        let text_bytes = bytes.len().saturating_sub(inspection.image_bytes) as u64;
-        let input = text_bytes.div_ceil(BYTES_PER_TOKEN) + inspection.images * IMAGE_TOKENS;
         Ok(Self {
             model: model.ok_or_else(|| malformed("it names no model"))?,
             output_limit,
-            estimate: Usage { input, estimated: true, ..Usage::default() },
+            outline: inspection.outline,
+            streamed: if wire == Wire::Gemini { route.streams } else { streamed },
             wire,
-            streamed,
+            action: route.action,
             length: bytes.len(),
             body,
         })
     }
 
-    pub fn render(self, terms: &Terms) -> Result<Vec<u8>, Failure> {
-        let Self { wire, mut body, .. } = self;
-        let rules = wire.rules();
+    pub fn render(mut self, terms: &Terms) -> Result<Rendered, Failure> {
         if !terms.provider_tools && ["-search", ":online"].iter().any(|it| terms.model.contains(it))
         {
-            return Err(refusal(
-                terms.model,
-                "it searches the web, which the admin has not allowed",
-            ));
+            return Err(refusal(terms.model, NOT_ALLOWED));
         }
-        body.retain(|name| {
-            let passes = lists(rules.passed, name)
-                || terms.provider_tools && lists(rules.provider_run, name)
-                || terms.pass_fields.iter().any(|listed| same_name(listed, name));
-            if !passes && !lists("model store stream_options", name) {
-                tracing::debug!(?wire, field = name, "dropped from a request");
-            }
-            passes
-        });
-        if filter_tools(wire, &mut body, terms.provider_tools).map_err(malformed)? {
-            // Providers reject a choice among no tools.
-            body.retain(|name| !lists("tools tool_choice toolConfig", name));
-            if wire == Wire::Chat {
-                body.retain(|name| !same_name(name, "parallel_tool_calls"));
-            }
-        }
+        let version = self.body.text("anthropic_version");
+        let mut removed = self.remove_fields(terms)?;
+        removed.extend(self.remove_tools(terms)?);
+        let Self { wire, mut body, .. } = self;
         if wire == Wire::Responses
             && let Some(items @ (Member::List(_) | Member::Object(_))) = body.get_mut("input")
         {
-            items.retain(|item| !is_stored_reasoning(item)).map_err(malformed)?;
-            for item in items.open().map_err(malformed)? {
-                filter_tools(wire, item, terms.provider_tools).map_err(malformed)?;
-            }
+            let mut has_stored = false;
+            let keep = |item: &mut Object| {
+                let is_stored = is_stored_reasoning(item);
+                has_stored |= is_stored;
+                !is_stored
+            };
+            items.retain(keep).map_err(malformed)?;
+            let stored = || Removal::new(RemovalKind::Field, "input[stored reasoning]");
+            removed.extend(has_stored.then(stored));
         }
-        if wire != Wire::Gemini {
+        if let Some(from_header) = terms.vertex_version {
+            body.set("anthropic_version", version.as_deref().unwrap_or(from_header));
+        }
+        let model_is_in_path = wire == Wire::Gemini
+            || terms.vertex_version.is_some() && self.action == Action::Generate;
+        if !model_is_in_path {
             body.set("model", terms.model);
         }
         // Chat completions store only when asked, and not every server knows the field.
@@ -121,14 +133,61 @@ impl<'a> Inference<'a> {
         }
         let mut bytes = Vec::with_capacity(self.length + 256);
         serde_json::to_writer(&mut bytes, &body).map_err(malformed)?;
-        Ok(bytes)
+        Ok(Rendered { body: bytes, removed })
+    }
+
+    fn remove_fields(&mut self, terms: &Terms) -> Result<Vec<Removal>, Failure> {
+        let rules = self.wire.rules();
+        let passes = |name: &str| {
+            lists(rules.passed, name)
+                || terms.provider_tools && lists(rules.provider_run, name)
+                || terms.passes.fields.iter().any(|listed| same_name(listed, name))
+        };
+        let mut removed = Vec::new();
+        for (name, member) in self.body.members().filter(|(name, _)| !passes(name)) {
+            if lists(rules.provider_run, name) && is_turned_on(member) {
+                return Err(refusal(name, NOT_ALLOWED));
+            }
+            let is_ours_to_set = lists("model stream_options anthropic_version", name);
+            if !is_ours_to_set && member.raw() != "false" {
+                removed.push(Removal::new(RemovalKind::Field, name));
+            }
+        }
+        // The pin must hold whatever the operator passes.
+        self.body.retain(|name| passes(name) && !same_name(name, "model"));
+        Ok(removed)
+    }
+
+    fn remove_tools(&mut self, terms: &Terms) -> Result<Vec<Removal>, Failure> {
+        let (wire, body) = (self.wire, &mut self.body);
+        let mut filter = ToolFilter::new(wire, terms);
+        let took_all = filter.apply(body).map_err(malformed)?;
+        if let Some(items) = body.get_mut("input").filter(|_| wire == Wire::Responses) {
+            for item in items.open().map_err(malformed)? {
+                filter.apply(item).map_err(malformed)?;
+            }
+        }
+        if let Some(tool) = filter.essential(body) {
+            let reason = match tool.runner {
+                Runner::Provider => NOT_ALLOWED,
+                _ => "it is a tool that this server cannot meter or keep apart between users",
+            };
+            return Err(refusal(&format!("{:.64}", tool.kind), reason));
+        }
+        if took_all {
+            // Providers reject a choice among no tools.
+            body.retain(|name| !lists("tools tool_choice toolConfig", name));
+            if wire == Wire::Chat {
+                body.retain(|name| !same_name(name, "parallel_tool_calls"));
+            }
+        }
+        Ok(filter.removed.iter().map(|tool| Removal::new(RemovalKind::Tool, &tool.kind)).collect())
     }
 }
 
 struct Inspection {
     wire: Wire,
-    image_bytes: usize,
-    images: u64,
+    outline: Outline,
 }
 
 impl Inspection {
@@ -141,25 +200,21 @@ impl Inspection {
         }
         for (name, member) in part.members() {
             let raw = member.raw();
-            if is_image(name, raw, part) {
-                self.images += 1;
-                self.image_bytes += raw.len();
-            } else if raw.starts_with(['{', '[']) && lists(self.wire.rules().nested, name) {
+            if raw.starts_with(['{', '[']) && lists(self.wire.rules().nested, name) {
                 let parts = member.objects().map_err(malformed)?;
                 parts.iter().try_for_each(|part| self.visit(name, part, depth + 1))?;
+            } else {
+                self.outline.add(name, raw, part);
             }
         }
         Ok(())
     }
 }
 
-fn is_image(name: &str, raw: &str, part: &Object) -> bool {
-    let typed = |name| part.text(name).is_some_and(|media| media.starts_with("image/"));
-    match name {
-        "url" | "image_url" => raw.starts_with("\"data:image/"),
-        "data" => raw.starts_with('"') && (typed("media_type") || typed("mimeType")),
-        _ => false,
-    }
+/// Whether a field that has the provider search or call out asks for that.
+fn is_turned_on(field: &Member) -> bool {
+    let is_on = |settings: &Object| settings.text("mode").as_deref() != Some("off");
+    field.objects().map_or(true, |all| all.iter().any(is_on))
 }
 
 /// Also refuses several replies at once, which would multiply the limit.
@@ -177,29 +232,6 @@ fn output_limit(wire: Wire, settings: &Object) -> Result<Option<u64>, Failure> {
         }
     }
     Ok(limit.filter(|_| binding))
-}
-
-/// Removes the tools that may not run, and says whether that took the last one.
-fn filter_tools(wire: Wire, holder: &mut Object, provider_tools: bool) -> serde_json::Result<bool> {
-    let Some(tools) = holder.get_mut("tools") else { return Ok(false) };
-    let allowed = |name: &str, tool: &Object| match wire.runner(name, tool) {
-        Runner::Agent => true,
-        Runner::Provider => provider_tools,
-        Runner::Nobody => false,
-    };
-    tools.retain(|tool| match (wire, tool.text("type")) {
-        (Wire::Gemini, _) => {
-            tool.retain(|name| allowed(name, &Object::default()));
-            tool.members().next().is_some()
-        }
-        (Wire::Anthropic, None) => tool.get("type").is_none(),
-        (_, Some(kind)) if kind == "namespace" => tool.get("tools").is_some_and(|inner| {
-            let plain =
-                |it: &Object| matches!(it.text("type").as_deref(), Some("function" | "custom"));
-            inner.objects().is_ok_and(|inner| inner.iter().all(plain))
-        }),
-        (_, kind) => kind.is_some_and(|kind| allowed(&kind, tool)),
-    })
 }
 
 /// Reasoning that has only an id is looked up at the provider. The chat works without it.

@@ -1,7 +1,9 @@
+use std::time::Instant;
+
 use http::Method;
 use serde_json::{Value, json};
 
-use super::{Inference, Route, Terms, Wire};
+use super::{History, Inference, Passes, Route, Terms, Wire};
 
 pub(super) fn route(wire: Wire) -> Route {
     let path = match wire {
@@ -16,10 +18,11 @@ pub(super) fn route(wire: Wire) -> Route {
 /// The text that the provider gets for these members, or the reason why it gets none.
 fn pass(wire: Wire, members: &str, provider_tools: bool) -> Result<String, String> {
     let body = format!(r#"{{"model":"m",{members}}}"#);
-    let terms = Terms { model: "pinned", provider_tools, pass_fields: &["own".to_owned()] };
+    let passes = Passes { fields: vec!["own".to_owned()], ..Passes::default() };
+    let terms = Terms { model: "pinned", provider_tools, passes: &passes, vertex_version: None };
     let rendered =
         Inference::screen(&route(wire), body.as_bytes()).and_then(|it| it.render(&terms));
-    rendered.map(|bytes| String::from_utf8(bytes).unwrap()).map_err(|failure| failure.message)
+    rendered.map(|it| String::from_utf8(it.body).unwrap()).map_err(|failure| failure.message)
 }
 
 fn passed(wire: Wire, members: &str, provider_tools: bool) -> Value {
@@ -44,6 +47,7 @@ fn responses_refuses() {
         metered | "background":true
         metered | "background":"true"
         stored  | "previous_response_id":"resp_1"
+        stored  | "prompt_cache_options":{"comparison_response_id":"resp_1"}
         stored  | "conversation":{"id":"conv_1"}
         stored  | "prompt":{"id":"pmpt_1"}
         stored  | "input":[{"type":"item_reference","id":"msg_1"}]
@@ -135,7 +139,9 @@ fn sizes_and_depths_have_limits() {
     let deep = format!(r#""input":{}1{}"#, r#"[{"content":"#.repeat(9999), "}]".repeat(9999));
     let long = format!(r#""input":[{}{{}}]"#, "{},".repeat(50_000));
     let wide = (0..64).map(|index| format!(r#""f{index}":0"#)).collect::<Vec<_>>().join(",");
-    for (members, reason) in [(deep, "nested over 8"), (long, "50000 items"), (wide, "64 fields")] {
+    let many = format!(r#""input":[{}{{}}]"#, format!("{{{wide}}},").repeat(6300));
+    let reasons = ["nested over 8", "50000 items", "64 fields", "400000 fields"];
+    for (members, reason) in [deep, long, wide, many].into_iter().zip(reasons) {
         assert!(pass(Wire::Responses, &members, false).unwrap_err().contains(reason));
     }
 }
@@ -175,7 +181,7 @@ fn provider_tools_need_the_admin_and_stateful_ones_never_pass() {
         (
             Wire::Responses,
             with(
-                typed("function custom apply_patch shell"),
+                typed("function custom apply_patch clock shell"),
                 json!([
                     {"type": "tool_search", "execution": "client"},
                     {"type": "shell", "environment": {"type": "local"}},
@@ -221,18 +227,53 @@ fn tools_are_removed_wherever_they_are_declared() {
     assert_eq!(passed(Wire::Responses, members, false), expected);
     let none_at_the_top = passed(Wire::Responses, r#""tools":[],"tool_choice":"required""#, false);
     assert_eq!(none_at_the_top["tool_choice"], "required");
-    for (wire, name) in [(Wire::Anthropic, "mcp_servers"), (Wire::Chat, "web_search_options")] {
-        let members = format!(r#""{name}":{{}}"#);
-        assert_eq!(passed(wire, &members, false), json!({"model": "pinned"}));
-        assert_eq!(passed(wire, &members, true)[name], json!({}));
+}
+
+#[test]
+fn a_call_that_was_made_to_search_is_refused_and_not_answered_from_memory() {
+    let (search, own) = (r#"{"type":"web_search_1","name":"web_search"}"#, r#"{"type":"custom"}"#);
+    for (wire, members, is_refused) in [
+        (Wire::Anthropic, r#""tools":[SEARCH]"#, true),
+        (Wire::Anthropic, r#""tools":[SEARCH,OWN]"#, false),
+        (Wire::Anthropic, r#""tools":[SEARCH],"tool_choice":{"type":"none"}"#, false),
+        (
+            Wire::Anthropic,
+            r#""tools":[SEARCH,OWN],"tool_choice":{"type":"tool","name":"web_search"}"#,
+            true,
+        ),
+        (
+            Wire::Anthropic,
+            r#""tools":[SEARCH,OWN],"tool_choice":{"type":"tool","name":"own"}"#,
+            false,
+        ),
+        (Wire::Anthropic, r#""mcp_servers":[{}]"#, true),
+        (Wire::Anthropic, r#""mcp_servers":[]"#, false),
+        (Wire::Responses, r#""tools":[SEARCH],"tool_choice":"auto""#, true),
+        (Wire::Responses, r#""tools":[SEARCH,OWN],"tool_choice":{"type":"web_search_1"}"#, true),
+        (Wire::Responses, r#""input":[{"type":"additional_tools","tools":[SEARCH]}]"#, true),
+        (Wire::Chat, r#""web_search_options":{}"#, true),
+        (Wire::Chat, r#""search_parameters":{"mode":"auto"}"#, true),
+        (Wire::Chat, r#""search_parameters":{"mode":"off"}"#, false),
+        (Wire::Gemini, r#""tools":[{"googleSearch":{}}]"#, true),
+        (Wire::Gemini, r#""tools":[{"urlContext":{},"functionDeclarations":null}]"#, true),
+        (Wire::Gemini, r#""tools":[{"googleSearch":{},"functionDeclarations":[]}]"#, false),
+    ] {
+        let members = members.replace("SEARCH", search).replace("OWN", own);
+        match pass(wire, &members, false) {
+            Ok(sent) => assert!(!is_refused && !sent.contains("earch"), "{members}: {sent}"),
+            Err(why) => assert!(is_refused && why.contains("provider tools"), "{members}: {why}"),
+        }
+        assert!(pass(wire, &members, true).is_ok(), "{members}");
     }
+    check_refused(Wire::Responses, r#"cannot meter | "tools":[{"type":"code_interpreter"}]"#);
 }
 
 #[test]
 fn a_model_that_searches_is_a_provider_tool() {
     for provider_tools in [false, true] {
         let inference = Inference::screen(&route(Wire::Chat), br#"{"model":"m"}"#).unwrap();
-        let terms = Terms { model: "gpt-4o-search-preview", provider_tools, pass_fields: &[] };
+        let (model, passes) = ("gpt-4o-search-preview", &Passes::default());
+        let terms = Terms { model, provider_tools, passes, vertex_version: None };
         assert_eq!(inference.render(&terms).is_ok(), provider_tools);
     }
 }
@@ -272,7 +313,8 @@ fn an_image_is_not_estimated_as_text() {
         (Wire::Responses, "input", json!({"image_url": format!("data:image/png;base64,{data}")})),
     ] {
         let body = json!({"model": "m", field: [{"role": "user", "content": [part]}]}).to_string();
-        let estimate = Inference::screen(&route(wire), body.as_bytes()).unwrap().estimate;
+        let outline = Inference::screen(&route(wire), body.as_bytes()).unwrap().outline;
+        let estimate = History::default().estimate("m", &outline, Instant::now());
         assert!((1600..1700).contains(&estimate.input), "{estimate:?}");
     }
 }
@@ -280,5 +322,6 @@ fn an_image_is_not_estimated_as_text() {
 #[test]
 fn an_input_of_one_bare_item_is_filtered_like_a_list() {
     let input = r#""input":{"type":"additional_tools","tools":[{"type":"web_search"}]}"#;
-    assert_eq!(passed(Wire::Responses, input, false)["input"][0]["tools"], json!([]));
+    let members = format!(r#"{input},"tools":[{{"type":"function"}}]"#);
+    assert_eq!(passed(Wire::Responses, &members, false)["input"][0]["tools"], json!([]));
 }

@@ -10,11 +10,18 @@ use super::Wire;
 pub(crate) struct Route {
     pub wire: Wire,
     pub action: Action,
-    /// Gemini names the model in the path.
+    /// Gemini and Vertex name the model in the path.
     pub model: Option<String>,
-    segments: Vec<&'static str>,
-    gemini_method: &'static str,
-    query: Option<(&'static str, &'static str)>,
+    /// Gemini also says there whether it streams.
+    pub streams: bool,
+    gemini_version: &'static str,
+    beta: bool,
+}
+
+/// Where in Google's cloud the models are called.
+pub(crate) struct VertexPlace {
+    pub project: String,
+    pub location: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,49 +38,88 @@ impl Route {
             return None;
         }
         let asks = |pair| uri.query().is_some_and(|query| query.split('&').any(|it| it == pair));
-        let beta = asks("beta=true").then_some(("beta", "true"));
-        let plain = |wire, action, segments: &[&'static str], query| {
-            let segments = segments.to_vec();
-            Some(Self { wire, action, model: None, segments, gemini_method: "", query })
+        let plain = |wire, action| Self {
+            wire,
+            action,
+            model: None,
+            streams: false,
+            gemini_version: "v1beta",
+            beta: wire == Wire::Anthropic && asks("beta=true"),
         };
-        match uri.path().split('/').skip(2).take(5).collect::<Vec<_>>()[..] {
-            ["v1", "responses"] => plain(Wire::Responses, Action::Generate, &["responses"], None),
-            ["v1", "chat", "completions"] => {
-                plain(Wire::Chat, Action::Generate, &["chat", "completions"], None)
+        let gemini = |call: &str, gemini_version| {
+            let (model, method) = call.rsplit_once(':')?;
+            let (action, streams) = match method {
+                "generateContent" => (Action::Generate, false),
+                "streamGenerateContent" if asks("alt=sse") => (Action::Generate, true),
+                "countTokens" => (Action::CountTokens, false),
+                _ => return None,
+            };
+            let model = Some(model.to_owned());
+            Some(Self { model, streams, gemini_version, ..plain(Wire::Gemini, action) })
+        };
+        match uri.path().split('/').skip(2).take(10).collect::<Vec<_>>()[..] {
+            ["v1", "responses"] => Some(plain(Wire::Responses, Action::Generate)),
+            ["v1", "chat", "completions"] => Some(plain(Wire::Chat, Action::Generate)),
+            ["v1", "messages"] => Some(plain(Wire::Anthropic, Action::Generate)),
+            ["v1", "messages", "count_tokens"] => Some(plain(Wire::Anthropic, Action::CountTokens)),
+            ["v1", "models", call] => gemini(call, "v1"),
+            ["v1beta", "models", call]
+            | [_, "publishers", "google", "models", call]
+            | [_, "projects", _, "locations", _, "publishers", "google", "models", call] => {
+                gemini(call, "v1beta")
             }
-            ["v1", "messages"] => {
-                plain(Wire::Anthropic, Action::Generate, &["v1", "messages"], beta)
-            }
-            ["v1", "messages", "count_tokens"] => {
-                let segments = ["v1", "messages", "count_tokens"];
-                plain(Wire::Anthropic, Action::CountTokens, &segments, beta)
-            }
-            [version, "models", call] => {
-                let version = ["v1", "v1beta"].into_iter().find(|known| *known == version)?;
-                let (model, gemini_method) = call.rsplit_once(':')?;
-                let (action, gemini_method, query) = match gemini_method {
-                    "generateContent" => (Action::Generate, "generateContent", None),
-                    "streamGenerateContent" if asks("alt=sse") => {
-                        (Action::Generate, "streamGenerateContent", Some(("alt", "sse")))
+            ["v1", "projects", _, "locations", _, "publishers", "anthropic", "models", call] => {
+                match call.rsplit_once(':')? {
+                    ("count-tokens", "rawPredict") => {
+                        Some(plain(Wire::Anthropic, Action::CountTokens))
                     }
-                    "countTokens" => (Action::CountTokens, "countTokens", None),
-                    _ => return None,
-                };
-                let route = plain(Wire::Gemini, action, &[version, "models"], query)?;
-                Some(Self { model: Some(model.to_owned()), gemini_method, ..route })
+                    (model, "rawPredict" | "streamRawPredict") => {
+                        let model = Some(model.to_owned());
+                        Some(Self { model, ..plain(Wire::Anthropic, Action::Generate) })
+                    }
+                    _ => None,
+                }
             }
             _ => None,
         }
     }
 
-    pub fn url(&self, base: &Url, model: &str) -> Url {
+    pub fn url(&self, base: &Url, vertex: Option<&VertexPlace>, model: &str, streams: bool) -> Url {
+        let call = match (self.wire, self.action, streams) {
+            (Wire::Gemini, Action::CountTokens, _) => format!("{model}:countTokens"),
+            (Wire::Gemini, _, true) => format!("{model}:streamGenerateContent"),
+            (Wire::Gemini, _, false) => format!("{model}:generateContent"),
+            (_, Action::CountTokens, _) => "count-tokens:rawPredict".to_owned(),
+            (_, _, true) => format!("{model}:streamRawPredict"),
+            (_, _, false) => format!("{model}:rawPredict"),
+        };
         let mut url = base.clone();
-        let call = self.model.as_ref().map(|_| format!("{model}:{}", self.gemini_method));
         let mut path = url.path_segments_mut().expect("an http URL has a path");
-        path.pop_if_empty().extend(&self.segments).extend(call);
+        path.pop_if_empty();
+        match (self.wire, vertex) {
+            (Wire::Responses, _) => path.push("responses"),
+            (Wire::Chat, _) => path.extend(["chat", "completions"]),
+            (Wire::Anthropic, None) => {
+                let counts = self.action == Action::CountTokens;
+                path.extend(["v1", "messages"]).extend(counts.then_some("count_tokens"))
+            }
+            (Wire::Gemini, None) => path.extend([self.gemini_version, "models", &call]),
+            (wire, Some(VertexPlace { project, location })) => {
+                // Anthropic's SDK has the version in its base URL, and Google's does not.
+                let (version, publisher) = match wire {
+                    Wire::Gemini => (Some("v1beta1"), "google"),
+                    _ => (None, "anthropic"),
+                };
+                path.extend(version).extend(["projects", project, "locations", location]);
+                path.extend(["publishers", publisher, "models", &call])
+            }
+        };
         drop(path);
-        if let Some((name, value)) = self.query {
-            url.query_pairs_mut().append_pair(name, value);
+        if self.beta && vertex.is_none() {
+            url.query_pairs_mut().append_pair("beta", "true");
+        }
+        if self.streams {
+            url.query_pairs_mut().append_pair("alt", "sse");
         }
         url
     }
@@ -86,7 +132,7 @@ mod tests {
     fn upstream(method: Method, path: &str) -> Option<String> {
         let base = Url::parse("http://provider.test/base/").unwrap();
         let route = Route::find(&method, &path.parse().unwrap())?;
-        Some(route.url(&base, "a/b").as_str().replace(base.as_str(), ""))
+        Some(route.url(&base, None, "a/b", route.streams).as_str().replace(base.as_str(), ""))
     }
 
     #[test]
@@ -95,6 +141,10 @@ mod tests {
             ("/p/v1/responses?background=true", "responses"),
             ("/p/v1/chat/completions", "chat/completions"),
             ("/p/v1/messages?x=1&beta=true", "v1/messages?beta=true"),
+            (
+                "/p/v1/projects/x/locations/y/publishers/anthropic/models/m:rawPredict",
+                "v1/messages",
+            ),
             ("/p/v1/messages/count_tokens", "v1/messages/count_tokens"),
             ("/p/v1/models/m:generateContent?fields=candidates", "v1/models/a%2Fb:generateContent"),
             (
@@ -119,6 +169,8 @@ mod tests {
             "/p/v1beta/cachedContents",
             "/p/v1beta/models/m:batchGenerateContent",
             "/p/v1beta/models/m:streamGenerateContent",
+            "/p/v1/projects/x/locations/y/publishers/anthropic/models/m:predict",
+            "/p/v1/projects/x/locations/y/publishers/meta/models/m:rawPredict",
             "/p",
         ] {
             assert_eq!(upstream(Method::POST, path), None, "{path}");

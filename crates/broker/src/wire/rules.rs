@@ -1,6 +1,6 @@
 //! What each format may carry. Users share one account, so a request may neither reach what is
 //! stored there, nor make the provider fetch something, nor start work that its response does not
-//! account for. A field that is in none of the lists is dropped.
+//! account for. A field that is in none of the lists is removed, and the operator is told.
 
 use super::Wire;
 use super::json::{Object, is_among, same_name};
@@ -42,7 +42,7 @@ impl Wire {
             Self::Anthropic => &Rules {
                 passed: "messages system max_tokens stream tools tool_choice thinking temperature \
                          top_k top_p stop_sequences metadata cache_control context_management \
-                         compaction output_config output_format",
+                         compaction output_config output_format inference_geo",
                 provider_run: "mcp_servers",
                 nested: "content source tool_changes tool definition",
                 output_limits: "max_tokens",
@@ -53,7 +53,7 @@ impl Wire {
                 passed: "input instructions max_output_tokens stream stream_options tools \
                          tool_choice parallel_tool_calls max_tool_calls reasoning include text \
                          temperature top_p top_logprobs truncation metadata user safety_identifier \
-                         prompt_cache_key prompt_cache_retention",
+                         prompt_cache_key prompt_cache_retention prompt_cache_options",
                 provider_run: "search_parameters",
                 nested: "content output image_url",
                 output_limits: "max_output_tokens",
@@ -70,7 +70,7 @@ impl Wire {
                          parallel_tool_calls functions function_call reasoning_effort verbosity \
                          response_format temperature top_p stop seed frequency_penalty \
                          presence_penalty logit_bias logprobs top_logprobs user safety_identifier \
-                         prompt_cache_key prompt_cache_retention",
+                         prompt_cache_key prompt_cache_retention prompt_cache_options",
                 provider_run: "web_search_options search_parameters",
                 nested: "content file image_url video_url audio_url",
                 output_limits: "max_tokens max_completion_tokens",
@@ -151,6 +151,8 @@ impl Wire {
                 let agent = match name {
                     "function" | "custom" | "namespace" | "local_shell" | "apply_patch" => true,
                     "computer" | "computer_use_preview" => true,
+                    // The provider runs it, but it only tells the time.
+                    "clock" => true,
                     "tool_search" => tool.text("execution").as_deref() == Some("client"),
                     "shell" => tool.get("environment").is_none_or(|environment| {
                         let local = |it: &Object| it.text("type").as_deref() == Some("local");

@@ -3,6 +3,7 @@
 
 use remote_llm_protocol::Usage;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
 use super::{BYTES_PER_TOKEN, Wire};
@@ -15,6 +16,8 @@ pub(crate) struct Tally {
     complete: bool,
     failed: bool,
     output_bytes: u64,
+    /// Those that the reply shows, for providers that give no figure.
+    searches: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,7 +50,7 @@ impl Ending {
 
 impl Tally {
     pub fn new(wire: Wire) -> Self {
-        Self { wire, reported: None, complete: false, failed: false, output_bytes: 0 }
+        Self { wire, reported: None, complete: false, failed: false, output_bytes: 0, searches: 0 }
     }
 
     /// Reads the data of one event of a stream, and says whether it is an error.
@@ -63,6 +66,10 @@ impl Tally {
         let failed = event.error.is_some() || matches!(kind, "error" | "response.failed");
         self.failed |= failed;
         self.output_bytes += event.output_bytes(self.wire);
+        if kind == "response.output_item.done" {
+            self.searches += u64::from(event.item.is_some_and(is_search));
+        }
+        self.searches = self.searches.max(event.grounding_searches());
         let finished = |replies: &Option<Vec<Reply>>| {
             replies.iter().flatten().all(|reply| reply.finish_reason.is_some())
         };
@@ -74,7 +81,9 @@ impl Tally {
             Wire::Chat => finished(&event.choices),
             Wire::Gemini => finished(&event.candidates),
         };
-        if let Some(figures) = event.figures() {
+        // Anthropic may add events whose `usage` means something else.
+        let has_totals = is_final || self.wire != Wire::Anthropic || kind == "message_start";
+        if let Some(figures) = event.figures().filter(|_| has_totals) {
             self.record(&figures);
             self.complete = is_final;
         }
@@ -88,6 +97,10 @@ impl Tally {
         if !self.failed {
             self.output_bytes = body.len() as u64;
         }
+        let items =
+            event.output.and_then(|it| serde_json::from_str::<Vec<&RawValue>>(it.get()).ok());
+        let searches = items.into_iter().flatten().filter(|item| is_search(item)).count();
+        self.searches = searches as u64 + event.grounding_searches();
         if let Some(figures) = event.figures() {
             self.record(&figures);
             self.complete = true;
@@ -99,14 +112,19 @@ impl Tally {
     pub fn ending(&self, estimate: Usage) -> Ending {
         // Some servers send zeros in place of figures that they do not have.
         let with_input = self.reported.filter(|usage| usage.total() > usage.output);
+        let searches = match self.reported {
+            Some(usage) if usage.searches > 0 => usage.searches,
+            _ => self.searches,
+        };
         match with_input {
-            Some(usage) if self.complete => Ending::Metered(usage),
+            Some(usage) if self.complete => Ending::Metered(Usage { searches, ..usage }),
             None if self.failed && self.output_bytes == 0 => Ending::Rejected,
             _ => {
                 let seen = self.output_bytes.div_ceil(BYTES_PER_TOKEN);
                 let output = self.reported.map_or(0, |usage| usage.output).max(seen).max(1);
                 Ending::Estimated(Usage {
                     output,
+                    searches,
                     estimated: true,
                     ..with_input.unwrap_or(estimate)
                 })
@@ -134,6 +152,8 @@ struct Event<'a> {
     message: Option<&'a RawValue>,
     response: Option<Holder>,
     delta: Option<&'a RawValue>,
+    item: Option<&'a RawValue>,
+    output: Option<&'a RawValue>,
     choices: Option<Vec<Reply<'a>>>,
     candidates: Option<Vec<Reply<'a>>>,
 }
@@ -150,6 +170,8 @@ struct Reply<'a> {
     finish_reason: Option<&'a RawValue>,
     #[serde(alias = "content")]
     delta: Option<&'a RawValue>,
+    #[serde(rename = "groundingMetadata")]
+    grounding: Option<&'a RawValue>,
 }
 
 /// The members that hold generated text, and those that lead to them, in any format's delta.
@@ -173,6 +195,17 @@ impl Event<'_> {
         self.usage.or_else(|| self.response.or_else(message)?.usage)
     }
 
+    fn grounding_searches(&self) -> u64 {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Grounding {
+            web_search_queries: Vec<IgnoredAny>,
+        }
+        let groundings = self.candidates.iter().flatten().filter_map(|reply| reply.grounding);
+        let groundings = groundings.flat_map(|it| serde_json::from_str::<Grounding>(it.get()));
+        groundings.map(|grounding| grounding.web_search_queries.len() as u64).sum()
+    }
+
     fn output_bytes(&self, wire: Wire) -> u64 {
         let replies = self.choices.iter().chain(&self.candidates).flatten();
         let deltas = self.delta.into_iter().chain(replies.filter_map(|reply| reply.delta));
@@ -192,6 +225,20 @@ impl Delta<'_> {
         let inner = self.parts.iter().flatten().chain(self.function.as_deref()).map(Self::bytes);
         own.chain(inner).sum()
     }
+}
+
+/// Opening a page and looking into it are items of the same type, and cost nothing.
+fn is_search(item: &RawValue) -> bool {
+    #[derive(Deserialize)]
+    struct Typed<'a> {
+        #[serde(rename = "type")]
+        kind: &'a str,
+        #[serde(borrow)]
+        action: Option<Box<Typed<'a>>>,
+    }
+    serde_json::from_str::<Typed>(item.get()).is_ok_and(|item| {
+        item.kind == "web_search_call" && item.action.is_none_or(|action| action.kind == "search")
+    })
 }
 
 fn text_bytes(text: &RawValue) -> u64 {
@@ -219,6 +266,21 @@ struct Figures {
     #[serde(rename = "toolUsePromptTokenCount")]
     tool_prompt_tokens: Option<u64>,
     iterations: Option<Vec<Figures>>,
+    cache_creation: Option<CacheLifetimes>,
+    #[serde(alias = "server_side_tool_usage_details")]
+    server_tool_use: Option<SearchFigures>,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+struct CacheLifetimes {
+    ephemeral_1h_input_tokens: Option<u64>,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+struct SearchFigures {
+    #[serde(alias = "web_search_calls")]
+    web_search_requests: Option<u64>,
+    x_search_calls: Option<u64>,
 }
 
 #[derive(Clone, Copy, Default, Deserialize)]
@@ -230,7 +292,9 @@ struct CacheFigures {
 impl Figures {
     /// Anthropic's kinds do not overlap, and a later figure replaces an earlier one.
     fn running_totals(&self, earlier: Usage) -> Usage {
+        let for_an_hour = self.cache_creation.and_then(|it| it.ephemeral_1h_input_tokens);
         let totals = Usage {
+            cache_write_hour: for_an_hour.unwrap_or(earlier.cache_write_hour),
             input: self.input_tokens.unwrap_or(earlier.input),
             cache_read: self.cache_read_input_tokens.unwrap_or(earlier.cache_read),
             cache_write: self.cache_creation_input_tokens.unwrap_or(earlier.cache_write),
@@ -242,7 +306,18 @@ impl Figures {
         for iteration in self.iterations.iter().flatten() {
             iterations += iteration.running_totals(Usage::default());
         }
-        std::cmp::max_by_key(iterations, totals, Usage::total)
+        let larger = std::cmp::max_by_key(iterations, totals, Usage::total);
+        Usage {
+            cache_write_hour: larger.cache_write_hour.min(larger.cache_write),
+            searches: self.searches().unwrap_or(earlier.searches),
+            ..larger
+        }
+    }
+
+    fn searches(&self) -> Option<u64> {
+        let figures = self.server_tool_use?;
+        let on_the_web = figures.web_search_requests.unwrap_or(0);
+        Some(on_the_web.saturating_add(figures.x_search_calls.unwrap_or(0)))
     }
 
     /// In the other formats the input includes what came from the cache or went into it.
@@ -262,6 +337,7 @@ impl Figures {
             cache_write,
             // xAI counts reasoning in the total, but not in the completion.
             output: output.max(self.total_tokens.unwrap_or(0).saturating_sub(input)),
+            searches: self.searches().unwrap_or(0),
             ..Usage::default()
         }
     }

@@ -137,3 +137,32 @@ fn an_error_costs_nothing_unless_work_was_done() {
         estimated([5000, 0, 0, 1]),
     );
 }
+
+#[test]
+fn hour_long_cache_writes_and_searches_are_counted() {
+    let start = r#"{"type":"message_start","message":{"usage":{"input_tokens":1,"cache_creation_input_tokens":70,"cache_creation":{"ephemeral_5m_input_tokens":20,"ephemeral_1h_input_tokens":50}}}}"#;
+    let end = r#"{"type":"message_delta","usage":{"output_tokens":5,"server_tool_use":{"web_search_requests":2,"web_fetch_requests":9}}}"#;
+    let expected = Usage { cache_write_hour: 50, searches: 2, ..usage([1, 0, 70, 5], false) };
+    check(Wire::Anthropic, &format!("{start}\n{end}"), Ending::Metered(expected));
+
+    let searched = |searches| Ending::Metered(Usage { searches, ..usage([1, 0, 0, 5], false) });
+    let items = ["search", "open_page"]
+        .map(|action| format!(r#"{{"type":"web_search_call","action":{{"type":"{action}"}}}}"#));
+    let figures = r#""input_tokens":1,"output_tokens":5"#;
+    let of_xai = r#","server_side_tool_usage_details":{"web_search_calls":1,"x_search_calls":2}"#;
+    for (more, searches) in [("", 1), (of_xai, 3)] {
+        let whole = format!(r#"{{"output":[{}],"usage":{{{figures}{more}}}}}"#, items.join(","));
+        let done = |item| format!(r#"{{"type":"response.output_item.done","item":{item}}}"#);
+        let events = items.each_ref().map(done).join("\n");
+        let end = format!(r#"{{"type":"response.completed","response":{whole}}}"#);
+        check(Wire::Responses, &format!("{events}\n{end}"), searched(searches));
+        let mut tally = Tally::new(Wire::Responses);
+        tally.read_whole(whole.as_bytes());
+        assert_eq!(tally.ending(REQUEST), searched(searches));
+    }
+    check(
+        Wire::Gemini,
+        r#"{"candidates":[{"finishReason":"STOP","groundingMetadata":{"webSearchQueries":["a","b"]}}],"usageMetadata":{"promptTokenCount":1,"candidatesTokenCount":5}}"#,
+        searched(2),
+    );
+}

@@ -17,7 +17,7 @@ async fn a_helpers_token_is_renewed_once_for_all_calls_when_it_expires() {
     rig.provider.respond_with(|_| Some(costing(10)));
     let mut meter = rig.turn(Wire::Anthropic);
     for token in ["token-1", "token-2"] {
-        rig.provider.set_key(token);
+        rig.provider.set_token(token);
         let answers = join_all((0..5).map(|_| rig.call(Wire::Anthropic))).await;
         assert!(answers.iter().all(|answer| answer.0 == 200), "{answers:?}");
     }
@@ -55,7 +55,7 @@ async fn a_key_that_is_missing_or_wrong_ends_the_turn_and_names_the_setting() {
             status == 403 && body.contains("OPENAI_API_KEY") && !body.contains("sk-"),
             "{body}"
         );
-        assert_eq!(refusal(&mut meter).message, expected);
+        assert!(refusal(&mut meter).message.starts_with(expected));
         assert_eq!(meter.finish().await.total(), 0);
     }
 }
@@ -84,6 +84,10 @@ async fn wrong_settings_are_refused_at_the_start() {
     for (name, value) in [
         ("XAI_API_KEY_FILE", "beside-the-key"),
         ("XAI_API_KEY", "hunter2 and more"),
+        ("XAI_KEY_TYPE", "hunter2"),
+        ("ANTHROPIC_WORKSPACE_ID", "hunter2\n3"),
+        ("GOOGLE_CLOUD", "bedrock"),
+        ("OPENAI_CLOUD", "bedrock"),
         ("XAI_BASE_URL", "localhost:1"),
         ("XAI_BASE_URL", "http://ann:hunter2@localhost:1"),
     ] {
@@ -116,5 +120,55 @@ async fn an_operators_provider_has_its_own_address_header_and_fields() {
         assert_eq!(sent.headers.get("api-key").map(|value| value.to_str().unwrap()), key);
         assert_eq!((sent.body.get("top_k"), sent.body.get("min_p")), (Some(&json!(5)), None));
         assert!(!sent.headers.contains_key("authorization"));
+    }
+}
+
+#[tokio::test]
+async fn a_credential_is_sent_as_its_setting_says_and_not_as_it_looks() {
+    for (wire, name, printed, kind, is_token) in [
+        (Wire::Gemini, "GOOGLE", "AQ.Ab8RN6", "", false),
+        (Wire::Gemini, "GOOGLE", "AIzaLooksLikeAKey", "token", true),
+        (Wire::Anthropic, "ANTHROPIC", "sk-ant-oat01", "", true),
+        (Wire::Anthropic, "ANTHROPIC", "looks-like-a-token", "Key", false),
+    ] {
+        let mut rig = Rig::start().await;
+        let names = ["API_KEY", "API_KEY_COMMAND", "KEY_TYPE"].map(|it| format!("{name}_{it}"));
+        let command = format!("echo {printed}");
+        rig.restart(&[(&names[0], ""), (&names[1], &command), (&names[2], kind)], Vec::new()).await;
+        if is_token {
+            rig.provider.set_token(printed)
+        } else {
+            rig.provider.set_key(printed)
+        }
+        rig.provider.push(costing(10));
+        let _meter = rig.turn(wire);
+
+        let request = rig.request(wire, true, "hi").header("anthropic-beta", "a");
+        assert_eq!(answer(request).await.0, 200, "{printed}");
+
+        let sent = &rig.provider.requests()[0].headers;
+        let has_bare_key = sent.contains_key("x-api-key") || sent.contains_key("x-goog-api-key");
+        assert_eq!(has_bare_key, !is_token, "{printed}");
+        let is_oauth = is_token && wire == Wire::Anthropic;
+        assert_eq!(sent["anthropic-beta"], if is_oauth { "a,oauth-2025-04-20" } else { "a" });
+    }
+}
+
+#[tokio::test]
+async fn the_server_names_the_workspace_or_project_and_a_sandbox_cannot() {
+    for (wire, variable, header) in [
+        (Wire::Anthropic, "ANTHROPIC_WORKSPACE_ID", "anthropic-workspace-id"),
+        (Wire::Responses, "OPENAI_ORG_ID", "openai-organization"),
+        (Wire::Chat, "OPENAI_PROJECT_ID", "openai-project"),
+    ] {
+        let mut rig = Rig::start().await;
+        rig.provider.require_header(header, "ours");
+        rig.provider.push(costing(10));
+        for (setting, from_sandbox, status) in [("", "ours", 400), ("ours", "theirs", 200)] {
+            rig.restart(&[(variable, setting)], Vec::new()).await;
+            let _meter = rig.turn(wire);
+            let request = rig.request(wire, true, "hi").header(header, from_sandbox);
+            assert_eq!(answer(request).await.0, status, "{header}");
+        }
     }
 }

@@ -124,7 +124,7 @@ async fn a_spent_limit_is_refused_in_each_format_until_the_month_turns_in_tokyo(
         assert_eq!((status, failure.kind), (402, FailureKind::LimitSpent));
         assert_eq!(
             failure.message,
-            "your token limit is spent; it resets on 2027-08-01 at 00:00 JST"
+            "your token limit is spent; it resets on 2027-08-01 at 00:00 UTC+09:00"
         );
         assert_eq!(body["error"]["message"], failure.to_string());
         assert_eq!(body["type"] == "error", wire == Wire::Anthropic);

@@ -1,10 +1,13 @@
 //! The broker against the mock provider and listeners on loopback.
 
+mod clouds;
 mod commands;
 mod credentials;
 mod limits;
 mod lookups;
 mod metering;
 mod outbound;
+mod rejections;
+mod removals;
 mod rig;
 mod secrecy;

@@ -156,3 +156,47 @@ async fn counting_tokens_is_free() {
     assert_eq!(meter.finish().await, Usage::default());
     assert!(rig.ledger().await.is_empty());
 }
+
+#[tokio::test]
+async fn a_stream_is_metered_whatever_a_proxy_has_done_to_its_content_type() {
+    let rig = Rig::start().await;
+    for wire in WIRES {
+        for reply in
+            [costing(70).without_content_type(), costing(70).header("content-type", "text/plain")]
+        {
+            rig.provider.push(reply);
+            let mut meter = rig.turn(wire);
+            let response = rig.request(wire, true, "hi").send().await.unwrap();
+            assert_eq!(response.headers()["content-type"], "text/event-stream");
+            assert!(response.text().await.unwrap().contains("done"));
+            assert_eq!(meter.finish().await, Usage { input: 69, output: 1, ..Usage::default() });
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_cancel_is_estimated_from_the_chats_last_metered_call() {
+    let rig = Rig::start().await;
+    let pdf = format!("data:application/pdf;base64,{}", "JVBE".repeat(2_500_000 / 3));
+    let file = json!({"type": "input_file", "filename": "a.pdf", "file_data": pdf});
+    let mut input =
+        vec![json!({"role": "user", "content": [file, {"type": "input_text", "text": "Read"}]})];
+    let call = async |input: &[serde_json::Value], reply: Reply| {
+        rig.provider.push(reply);
+        let mut meter = rig.turn(Wire::Responses);
+        let body = json!({"model": "m", "stream": true, "input": input});
+        let mut response = rig.post("/openai/v1/responses", &body).send().await.unwrap();
+        read_until(&mut response, "done").await;
+        meter.finish().await
+    };
+    let cancelled = || Reply::new().text("done").hold(&Hold::new());
+
+    let first = call(&input, cancelled()).await;
+    assert!(first.estimated && (50_000..55_000).contains(&first.input), "{first:?}");
+    assert!(!call(&input, costing(9001)).await.estimated);
+    input.push(json!({"role": "user", "content": "word".repeat(500)}));
+    let later = call(&input, cancelled()).await;
+
+    assert!(later.estimated && (500..520).contains(&later.input), "{later:?}");
+    assert_eq!(later.cache_read, 9000);
+}
