@@ -97,8 +97,22 @@ mod tests {
         let text = "\u{feff}[agents.Claude]\r\nmodels = ['ours']\r\nvariables.A = 'b'\r\n";
         let claude = &AgentsConfig::parse(text).unwrap().profiles[0];
         assert_eq!(claude.about.models, ["ours"]);
-        let variables = &claude.setup(Mode::Ask).variables;
+        let variables = &claude.setup(Mode::Ask, Default::default(), None).variables;
         assert_eq!((&*variables["A"], &*variables["ANTHROPIC_API_KEY"]), ("b", "${key}"));
+    }
+
+    #[test]
+    fn install_hints_name_the_versions_that_the_tests_run() {
+        let tested = [
+            include_str!("../../../deploy/install-agents"),
+            include_str!("../../../scripts/install-agents"),
+        ];
+        let tested = tested.concat();
+        let config = AgentsConfig::parse(include_str!("../profiles/examples.toml")).unwrap();
+        for hint in config.profiles.iter().map(|profile| profile.about.install.as_ref().unwrap()) {
+            let package = hint.rsplit(' ').next().unwrap();
+            assert!(tested.split_whitespace().any(|word| word == package), "{hint}");
+        }
     }
 
     #[test]
@@ -121,6 +135,8 @@ mod tests {
             ("[agents.'a/b']\ncommand = 'a'", "letters, digits"),
             ("[agents.a]\ncommand = 'a'\nmodels = ['a b']", "not a valid model"),
             ("[agents.a]\ncommand = 'a'\nmodes.plan = {}", "not a valid mode"),
+            ("[agents.a]\ncommand = 'a'\nwhen.aws = {}", "when.aws is not known"),
+            ("[agents.a]\ncommand = 'a'\nwhen.pinned.arguments = 1", "expected a sequence"),
             ("[agents.a]\ncommand = 'a'\nmodes.ask.command = 'b'", "unknown field `command`"),
             ("[agents.a]\ncommand = 'a'\narguments = ['${modle}']", "${modle} is not known"),
             ("[agents.a]\ncommand = 'a'\narguments = ['${key}']", "needs a `provider`"),

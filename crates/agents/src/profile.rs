@@ -5,6 +5,7 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
+use remote_llm_broker::{Cloud, Policy};
 use remote_llm_protocol::{Failure, Mode, Model};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -30,8 +31,8 @@ const PLACEHOLDERS: [&str; 9] = [
 pub struct Profile {
     pub name: String,
     pub about: About,
-    /// In the order of [`Mode::ALL`].
-    setups: Vec<Setup>,
+    /// The paths in HOME that it writes in any mode and under any condition.
+    pub home_paths: BTreeSet<String>,
 }
 
 /// What is the same in every mode.
@@ -54,11 +55,14 @@ pub struct About {
     pub takes_images: Option<bool>,
     #[serde(default)]
     modes: BTreeMap<String, Table>,
+    /// By the names of [`conditions`].
+    #[serde(default)]
+    when: BTreeMap<String, Table>,
     #[serde(flatten)]
     setup: Table,
 }
 
-/// What a mode can change. Its values may hold placeholders.
+/// What a mode or a condition can change. Its values may hold placeholders.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Setup {
@@ -86,24 +90,48 @@ impl Profile {
         for id in &about.models {
             format!("{name}/{id}").parse::<Model>()?;
         }
-        let mut tables = Mode::ALL.map(|mode| (mode, about.setup.clone()));
-        for (mode, changes) in &about.modes {
-            let mode: Mode = mode.parse()?;
-            let of_mode = tables.iter_mut().filter(|(candidate, _)| *candidate == mode);
-            of_mode.for_each(|(_, table)| merge(table, changes.clone()));
+        about.modes.keys().try_for_each(|mode| mode.parse::<Mode>().map(drop))?;
+        let everything = Policy { is_pinned: true, provider_tools: true };
+        let known = Cloud::ALL.into_iter().flat_map(|cloud| conditions(everything, Some(cloud)));
+        let known: BTreeSet<_> = known.collect();
+        if let Some(unknown) = about.when.keys().find(|it| !known.contains(it.as_str())) {
+            let known = Vec::from_iter(known).join(", ");
+            return Err(Failure::invalid(format!(
+                "when.{unknown} is not known; there are {known}"
+            )));
         }
-        let setups = tables.into_iter().map(|(_, table)| decode::<Setup>(table)?.checked(&about));
-        Ok(Self { name: name.to_owned(), setups: setups.collect::<Result<_, _>>()?, about })
+        let mut home_paths = BTreeSet::new();
+        for mode in Mode::ALL {
+            for condition in about.when.keys().map(|it| Some(it.as_str())).chain([None]) {
+                let setup = decode::<Setup>(about.table(mode, condition))?.checked(&about)?;
+                home_paths.extend(setup.files.into_keys().chain(setup.links.into_keys()));
+            }
+        }
+        Ok(Self { name: name.to_owned(), about, home_paths })
     }
 
-    pub fn setup(&self, mode: Mode) -> &Setup {
-        &self.setups[Mode::ALL.iter().take_while(|other| **other != mode).count()]
+    pub fn setup(&self, mode: Mode, policy: Policy, cloud: Option<Cloud>) -> Setup {
+        let table = self.about.table(mode, conditions(policy, cloud));
+        decode(table).expect("each layer was checked, and layers merge key by key")
     }
+}
 
-    /// The paths in HOME that any mode writes.
-    pub fn home_paths(&self) -> BTreeSet<&String> {
-        self.setups.iter().flat_map(|setup| setup.files.keys().chain(setup.links.keys())).collect()
+impl About {
+    fn table<'a>(&self, mode: Mode, conditions: impl IntoIterator<Item = &'a str>) -> Table {
+        let of_mode = self.modes.iter().filter(|(name, _)| name.parse().ok() == Some(mode));
+        let holding = conditions.into_iter().filter_map(|name| self.when.get(name));
+        let mut table = self.setup.clone();
+        for layer in of_mode.map(|(_, layer)| layer).chain(holding) {
+            merge(&mut table, layer.clone());
+        }
+        table
     }
+}
+
+/// The names of the `when` tables that hold, in the order in which they are laid over the rest.
+fn conditions(policy: Policy, cloud: Option<Cloud>) -> impl Iterator<Item = &'static str> {
+    let tools = policy.provider_tools.then_some("provider-tools");
+    tools.into_iter().chain(cloud.map(Cloud::name)).chain(policy.is_pinned.then_some("pinned"))
 }
 
 impl Setup {
@@ -198,11 +226,29 @@ mod tests {
             [("instructions", "${project}".to_owned()), ("project", "/p".to_owned())].into();
 
         assert_eq!(
-            profile.setup(Mode::Ask).fill(&given).arguments,
+            profile.setup(Mode::Ask, Policy::default(), None).fill(&given).arguments,
             ["low", "${project}", "${HOME}"]
         );
-        let auto = profile.setup(Mode::Auto).fill(&given);
+        let auto = profile.setup(Mode::Auto, Policy::default(), None).fill(&given);
         assert_eq!(auto.arguments[0], "high");
         assert_eq!(auto.meta["a"], serde_json::json!({"kept": 1, "text": "/p", "added": true}));
+    }
+
+    #[test]
+    fn the_conditions_that_hold_are_laid_over_the_mode() {
+        let text = r#"
+            command = "a"
+            modes.ask.variables = { A = "ask", B = "ask" }
+            when.vertex.variables = { A = "vertex", C = "vertex" }
+            when.pinned = { variables.C = "pinned", files.pin = "" }
+            when.provider-tools.variables.B = "tools"
+        "#;
+        let profile = Profile::new("a", text.parse().unwrap()).unwrap();
+        let pinned = Policy { is_pinned: true, provider_tools: false };
+
+        let setup = profile.setup(Mode::Ask, pinned, Some(Cloud::Vertex));
+
+        assert_eq!(Vec::from_iter(setup.variables.values()), ["vertex", "ask", "pinned"]);
+        assert!(profile.home_paths.contains("pin"));
     }
 }

@@ -85,7 +85,8 @@ async fn a_prompt_that_names_its_turn_runs_once_and_can_ask_for_a_review() {
     editor.request("session/prompt", prompt(json!({ "review": true }))).await.unwrap();
 
     assert_eq!(project.read("a.txt"), "first\nmore\n");
-    let turns = editor.request("_remote-llm/turns", json!({ "cwd": project.root() })).await.unwrap();
+    let turns =
+        editor.request("_remote-llm/turns", json!({ "cwd": project.root() })).await.unwrap();
     assert_eq!(turns["turns"][0]["turn"], "one");
     assert_eq!(turns["turns"][1]["files"][0]["reason"]["kind"], "review");
 }

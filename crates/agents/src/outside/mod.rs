@@ -45,12 +45,13 @@ pub async fn spawn(
         }
     };
 
-    let template = profile.setup(launch.mode);
+    let cloud = about.provider.as_ref().and_then(|provider| launch.gate.cloud(provider));
+    let template = profile.setup(launch.mode, launch.gate.policy().await?, cloud);
     let mut setup = template.fill(&given);
     if let Some(id) = launch.model.id().filter(|_| !template.placeholders().contains("model")) {
         setup.options.insert("model".to_owned(), id.to_owned());
     }
-    home::prepare(sandbox, profile.home_paths(), &setup).await?;
+    home::prepare(sandbox, profile.home_paths.iter().collect(), &setup).await?;
     let mut command = program.command(sandbox, setup.arguments.clone());
     command.variables.extend(launch.variables.iter().cloned().chain(setup.variables.clone()));
     let process = sandbox.spawn(command).await?;

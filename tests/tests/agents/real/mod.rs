@@ -1,6 +1,7 @@
 //! The real agents at their pinned versions, through our client, against the mock provider. Each
 //! runs only in the server's sandbox.
 
+mod providers;
 mod scenarios;
 mod setting;
 
