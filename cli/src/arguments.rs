@@ -143,6 +143,14 @@ pub enum Command {
         #[arg(long)]
         force: bool,
     },
+    /// Bring here the changes that wait on the server, which `status` lists
+    Fetch {
+        /// A session or job, also another folder's or machine's [default: this folder's sessions]
+        id: Option<SessionId>,
+        /// Take them from the folder that they wait for, which then never gets them
+        #[arg(long, requires = "id")]
+        take: bool,
+    },
     /// Hand work to an agent that goes on without you
     Jobs {
         #[command(subcommand)]
@@ -164,7 +172,7 @@ pub enum Command {
     },
     /// Forget a saved token
     Logout { url: Option<String> },
-    /// Show who you are, your limit, and what waits in this project
+    /// Show who you are, your limit, and what waits here or on the server
     Status,
     /// Check the login, the gateway, the models and the project
     Doctor,

@@ -21,7 +21,9 @@ use clap::error::ErrorKind;
 use remote_llm_protocol::{Failure, FailureKind};
 
 use crate::arguments::{Arguments, Command};
-use crate::commands::{account, attach, doctor, files, hosts, instructions, lists, variables};
+use crate::commands::{
+    account, attach, doctor, fetch, files, hosts, instructions, lists, variables,
+};
 use crate::setup::Setup;
 
 /// How a command ended, unless it failed.
@@ -68,7 +70,7 @@ async fn run(arguments: Arguments) -> Result<Exit, Failure> {
         if project.has_abandoned_turns() {
             output::tell(&format!("note: {}", view::notices::ABANDONED));
         }
-        Ok::<_, Failure>(setup.changes(&project))
+        setup.changes(&project)
     };
     match command {
         Command::Exec { command, stdin } => script::exec(setup, command, stdin).await,
@@ -79,6 +81,7 @@ async fn run(arguments: Arguments) -> Result<Exit, Failure> {
         }
         Command::Undo(arguments) => changes::undo(&changes()?, arguments).map(Exit::unless_waiting),
         Command::Get { path, force } => files::get(setup, &path, force).await,
+        Command::Fetch { id, take } => fetch::run(setup, id, take).await,
         Command::Jobs { action } => jobs::run(setup, action).await,
         Command::Review(arguments) => jobs::review(setup, arguments).await,
         Command::Compare(arguments) => jobs::compare(setup, arguments).await,

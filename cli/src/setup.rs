@@ -45,9 +45,9 @@ impl Setup {
         Project::locate(&self.state, ".".as_ref(), self.options.workspace.as_deref())
     }
 
-    pub fn changes(&self, project: &Project) -> changes::Context {
-        let (root, state) = (project.root.clone(), project.state_directory.clone());
-        changes::Context { root, state, json: self.options.json }
+    pub fn changes(&self, project: &Project) -> Result<changes::Context, Failure> {
+        let Project { root, state_directory: state, .. } = project.followed()?;
+        Ok(changes::Context { root, state, json: self.options.json })
     }
 
     /// What a snapshot or an apply has to tell goes to standard error.

@@ -166,9 +166,8 @@ impl Chats {
         let roots = [&root, &project.root].map(|root| root.to_string_lossy());
         let paths =
             Paths::new(roots.iter().map(AsRef::as_ref).filter(|_| is_synced), cfg!(windows));
-        let context = setup.changes(&project);
-        let (chat, events) = Chat::open(http, project, target, options)?;
-        Ok((Relay::new(self.clone(), chat, id, root, paths, context), events))
+        let (chat, events) = Chat::open(http, project.clone(), target, options)?;
+        Ok((Relay::new(self.clone(), chat, id, root, paths, project), events))
     }
 
     /// Waits until the chat has let go of its session, so that the next opening can take it.

@@ -3,7 +3,9 @@
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::path::PathBuf;
 
-use remote_llm_client::{Chat, ChatEvent, ChatEvents, Finished, Opened, Permission, Prompt};
+use remote_llm_client::{
+    Chat, ChatEvent, ChatEvents, Finished, Opened, Permission, Project, Prompt,
+};
 use remote_llm_protocol::extension::{self, Event, to_meta};
 use remote_llm_protocol::files::Skipped;
 use remote_llm_protocol::{ChatId, Failure, FailureKind, Mode, TurnId, acp, rpc};
@@ -25,7 +27,7 @@ pub struct Relay {
     id: Option<ChatId>,
     root: PathBuf,
     paths: Paths,
-    context: changes::Context,
+    project: Project,
     /// Only for an editor that does not know our events.
     remarks: Option<Remarks>,
     /// The request that opens the chat and the way to reach us, until it is open.
@@ -47,7 +49,7 @@ impl Relay {
         id: Option<ChatId>,
         root: PathBuf,
         paths: Paths,
-        context: changes::Context,
+        project: Project,
     ) -> Self {
         let remarks = (!chats.extended).then(Remarks::default);
         let (opening, running, prompts, option_changes, closings, questions) = Default::default();
@@ -57,7 +59,7 @@ impl Relay {
             id,
             root,
             paths,
-            context,
+            project,
             remarks,
             opening,
             running,
@@ -135,7 +137,7 @@ impl Relay {
     async fn prompt(&mut self, id: &Value, mut blocks: Value, terms: Terms) -> Result<(), Failure> {
         let typed = blocks[0]["text"].as_str().filter(|_| self.remarks.is_some());
         if let Some(line) = typed.filter(|line| remarks::is_command(line)) {
-            let (context, line) = (self.context.clone(), line.to_owned());
+            let (context, line) = (self.chats.setup.changes(&self.project)?, line.to_owned());
             let text = super::blocking(move || changes::run_line(&context, &line)).await?;
             self.update(remarks::message(&text, "diff")).await;
             self.chats.editor.reply(id, Ok(json!({ "stopReason": "end_turn" }))).await;

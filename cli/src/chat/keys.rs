@@ -67,6 +67,9 @@ impl App {
         if self.status.turn.is_some() {
             return self.queued.push_back(text);
         }
+        if let Ok(project) = self.project.followed() {
+            self.project = project;
+        }
         match attachments::compose(&text, "", &self.project) {
             Ok(prompt) => {
                 if let Prompt::Content(blocks) = &prompt {
@@ -101,6 +104,7 @@ impl App {
             self.paths = Some(Vec::new());
             let project = self.project.clone();
             self.fetches.spawn_blocking(move || {
+                let project = project.followed()?;
                 let paths = transfer::selection(&project.root, &project.state_directory)?.paths;
                 Ok(Fetched::Paths(paths.iter().map(ToString::to_string).collect()))
             });

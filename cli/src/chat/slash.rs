@@ -152,7 +152,7 @@ impl App {
         self.transcript.make_room();
         self.draw()?;
         let context = self.setup.changes(&self.project);
-        if let Err(failure) = self.screen.lend(|| command(&context)).await? {
+        if let Err(failure) = self.screen.lend(|| command(&context?)).await? {
             self.transcript.note(&notices::error(&failure));
         }
         Ok(())

@@ -49,6 +49,8 @@ pub fn logout(setup: &Setup, url: Option<String>) -> Result<Exit, Failure> {
 pub async fn status(setup: &Setup) -> Result<Exit, Failure> {
     let (http, project) = (setup.http()?, setup.project()?);
     let (me, models, mut sessions) = tokio::try_join!(http.me(), http.models(), http.sessions())?;
+    let mut offered = project.offered(&sessions);
+    offered.retain(|offered| offered.files > 0);
     sessions.retain(|session| session.project.as_ref() == Some(&project.key));
     let model = models.into_iter().find(|model| model.default).map(|model| model.model);
     let waiting = WriteBack::open(&project.root, &project.state_directory)?.waiting_files()?;
@@ -56,6 +58,7 @@ pub async fn status(setup: &Setup) -> Result<Exit, Failure> {
         return output::json(&json!({
             "gateway": http.gateway(), "me": me, "model": model, "sessions": sessions,
             "project": project.root.to_string_lossy(), "projectKey": project.key, "waitingFiles": waiting,
+            "offered": offered,
         }));
     }
     let pinned = if me.pinned_model.is_some() { " (pinned by your admin)" } else { "" };
@@ -71,11 +74,11 @@ pub async fn status(setup: &Setup) -> Result<Exit, Failure> {
     rows.extend(
         running.map(|chat| ("Running", format!("chat {chat}; `remote-llm attach` follows it"))),
     );
-    rows.extend(project.has_abandoned_turns().then(|| ("Left", notices::ABANDONED.to_owned())));
     if waiting > 0 {
         let files = figures::count(waiting, "file");
         rows.push(("Waiting", format!("changes to {files}; see `remote-llm diff` and `apply`")));
     }
+    rows.extend(super::fetch::status_rows(&offered));
     output::lines(wrap::labelled(
         rows.into_iter().map(|(name, value)| (name, one_line(&value).into())),
     ))

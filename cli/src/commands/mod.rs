@@ -3,6 +3,7 @@
 pub mod account;
 pub mod attach;
 pub mod doctor;
+pub mod fetch;
 pub mod files;
 pub mod hosts;
 pub mod instructions;

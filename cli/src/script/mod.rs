@@ -78,7 +78,7 @@ pub async fn run(
     printer.finish();
     let exit = outcome.unwrap_or_else(|| Err(Failure::other("the chat ended unexpectedly")))?;
     if exit == Exit::ChangesWait && attended && setup.options.review {
-        return changes::review(&setup.changes(&project)).map(Exit::unless_waiting);
+        return changes::review(&setup.changes(&project)?).map(Exit::unless_waiting);
     }
     Ok(exit)
 }

@@ -13,7 +13,7 @@ use crate::changes;
 use crate::text::{one_line, visible};
 
 pub const ABANDONED: &str = "an earlier turn's changes may still be on the server; \
-    any run fetches them, even `remote-llm exec true`";
+    any run or `remote-llm fetch` gets them";
 
 const NAMED_FILES: usize = 3;
 const BAR_CELLS: u64 = 20;

@@ -6,8 +6,10 @@ pub mod transfer;
 mod address;
 mod chat;
 mod http;
+mod identity;
 mod jobs;
 mod logins;
+mod offers;
 mod persistence;
 mod project;
 mod queries;
@@ -22,6 +24,7 @@ pub use chat::{
 pub use http::{Http, Login};
 pub use jobs::LocalWorkspace;
 pub use logins::Logins;
+pub use offers::{Offered, Whose};
 pub use project::Project;
 pub use sessions::Siblings;
 pub use state::State;

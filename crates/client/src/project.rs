@@ -3,7 +3,8 @@ use std::path::{Path, PathBuf};
 use remote_llm_protocol::{Failure, ProjectKey};
 
 use crate::State;
-use crate::state::{cannot, create_private_directory};
+use crate::identity::{Identity, Place, identify, last_seen};
+use crate::state::cannot;
 
 /// A local project, and the names that the gateway knows it by.
 #[derive(Clone, Debug)]
@@ -15,6 +16,10 @@ pub struct Project {
     pub key: ProjectKey,
     /// Where the client keeps what it knows of this project.
     pub state_directory: PathBuf,
+    pub(crate) state: State,
+    /// Names this folder on this machine, among all that have had the project's key.
+    pub(crate) mark: ProjectKey,
+    place: Place,
     /// Why the project must not be synced, though it was the one found.
     refusal: Option<Failure>,
 }
@@ -26,13 +31,11 @@ impl Project {
         current: &Path,
         workspace: Option<&Path>,
     ) -> Result<Self, Failure> {
-        let canonical =
-            |path: &Path| dunce::canonicalize(path).map_err(|e| cannot("open", path, &e));
         let current = canonical(current)?;
-        let home = std::env::home_dir().and_then(|home| dunce::canonicalize(home).ok());
+        let home = home();
         let root = match workspace {
             Some(workspace) => canonical(&current.join(workspace))?,
-            None => find_root(&current, home.as_deref()).to_owned(),
+            None => find_top(&current, home.as_deref()).unwrap_or(&current).to_owned(),
         };
         if !root.is_dir() {
             return Err(Failure::invalid(format!("{} is not a directory", root.display())));
@@ -46,12 +49,30 @@ impl Project {
 
         let below = current.strip_prefix(&root).unwrap_or(Path::new(""));
         let parts: Vec<_> = below.iter().map(|part| part.to_string_lossy()).collect();
-        let subfolder = parts.join("/");
-        let key = short_hash(&[&state.machine_id()?, root.as_os_str().as_encoded_bytes()]);
-        let state_directory = state.directory().join("projects").join(&key);
-        create_private_directory(&state_directory)?;
-        let key = key.parse().expect("a hash in hexadecimal is a valid key");
-        Ok(Self { root, subfolder, key, state_directory, refusal })
+        Ok(Self { subfolder: parts.join("/"), refusal, ..Self::at(state, root)? })
+    }
+
+    /// The project where it is now. Its folder may have moved since it was located, and another
+    /// may have taken its path.
+    pub fn followed(&self) -> Result<Self, Failure> {
+        if self.place.is_at(&self.root) {
+            return Ok(self.clone());
+        }
+        // A process's directory moves with the folder that it is in.
+        let current = std::env::current_dir().unwrap_or_default();
+        let above = current.ancestors().filter_map(|path| canonical(path).ok());
+        let elsewhere = above.chain(self.place.whereabouts()).filter(|path| self.place.is_at(path));
+        let places = [self.root.clone()].into_iter().chain(elsewhere);
+        for root in places.chain(last_seen(&self.state_directory)).filter(|root| root.is_dir()) {
+            let found = Self::at(&self.state, root)?;
+            if found.state_directory == self.state_directory {
+                let (subfolder, refusal) = (self.subfolder.clone(), self.refusal.clone());
+                return Ok(Self { subfolder, refusal, ..found });
+            }
+        }
+        Err(Failure::other(format!("the project is no longer at {}", self.root.display())).hint(
+            "run remote-llm in its new place; if it is gone, `remote-llm status` shows what waits",
+        ))
     }
 
     /// Refuses a home directory or a filesystem root that the user did not name.
@@ -62,16 +83,47 @@ impl Project {
     pub fn name(&self) -> String {
         self.root.file_name().unwrap_or(self.root.as_os_str()).to_string_lossy().into_owned()
     }
+
+    fn at(state: &State, root: PathBuf) -> Result<Self, Failure> {
+        let Identity { state_directory, record } = identify(state, &root)?;
+        Ok(Self {
+            root,
+            subfolder: String::new(),
+            key: record.key,
+            state_directory,
+            state: state.clone(),
+            mark: hashed_key(&[record.mark.as_bytes(), &state.fingerprint()?]),
+            place: record.place,
+            refusal: None,
+        })
+    }
+}
+
+pub(crate) fn hashed_key(parts: &[&[u8]]) -> ProjectKey {
+    short_hash(parts).parse().expect("a hash in hexadecimal is a valid key")
 }
 
 pub(crate) fn short_hash(parts: &[&[u8]]) -> String {
     blake3::hash(&parts.join(&0)).to_hex()[..16].to_owned()
 }
 
+/// The top of the work tree that `path` lies in.
+pub(crate) fn find_repository(path: &Path) -> Option<&Path> {
+    find_top(path, home().as_deref())
+}
+
 /// A home directory that is a repository of dotfiles is not the root of what lies below it.
-fn find_root<'a>(current: &'a Path, home: Option<&Path>) -> &'a Path {
-    let mut candidates = current.ancestors().take_while(|path| !is_too_wide(path, home));
-    candidates.find(|path| path.join(".git").exists()).unwrap_or(current)
+fn find_top<'a>(path: &'a Path, home: Option<&Path>) -> Option<&'a Path> {
+    let mut candidates = path.ancestors().take_while(|path| !is_too_wide(path, home));
+    candidates.find(|path| path.join(".git").exists())
+}
+
+fn canonical(path: &Path) -> Result<PathBuf, Failure> {
+    dunce::canonicalize(path).map_err(|error| cannot("open", path, &error))
+}
+
+fn home() -> Option<PathBuf> {
+    std::env::home_dir().and_then(|home| dunce::canonicalize(home).ok())
 }
 
 fn is_too_wide(path: &Path, home: Option<&Path>) -> bool {
@@ -107,7 +159,7 @@ mod tests {
         let home = tempfile::tempdir().unwrap();
         let notes = home.path().join("notes");
         std::fs::create_dir(home.path().join(".git")).unwrap();
-        assert_eq!(find_root(&notes, Some(home.path())), notes);
+        assert_eq!(find_top(&notes, Some(home.path())), None);
         assert!(is_too_wide(home.path(), Some(home.path())));
         assert!(is_too_wide(home.path().parent().unwrap(), Some(home.path())));
     }

@@ -1,9 +1,10 @@
 //! Which of a project's sessions a chat uses, and which may still hold changes for it.
 //!
 //! A session's id is the project's key, then `-n` and a hash of `--session`, then `-empty` without
-//! sync, then `-` and a number for a sibling. Below the project's state directory, `turns/ID.lock`
-//! is locked by the process that uses the session, and `turns/ID.CHAT.open` exists from before a
-//! prompt is sent until its changes are settled. It is empty unless they are to be reviewed.
+//! sync, then `-` and a number for a sibling. Below the state directory of that key,
+//! `turns/ID.lock` is locked by the process that uses the session. Below the folder's own,
+//! `turns/ID.CHAT.open` exists from before a prompt is sent until its changes are settled, so that
+//! the next start fetches them before it scans. It is empty unless they are to be reviewed.
 
 use std::fs::{File, TryLockError};
 use std::io::Write;
@@ -71,9 +72,7 @@ impl Project {
 
     /// Drops what the client keeps for a session that is gone. Undo data stays.
     pub async fn forget(&self, http: &Http, session: &SessionId) -> Result<(), Failure> {
-        for (_, chat) in self.open_turns().iter().filter(|(open, _)| open == session) {
-            self.mark_settled(session, chat);
-        }
+        self.mark_all_settled(session);
         if let Some(_unused) = self.claim(session)? {
             let _ = std::fs::remove_file(self.lock_file(session));
         }
@@ -87,8 +86,8 @@ impl Project {
 
     /// Nothing, if another process or chat uses the session. It is free once the file is closed.
     pub(crate) fn claim(&self, session: &SessionId) -> Result<Option<File>, Failure> {
-        create_private_directory(&self.turns())?;
         let path = self.lock_file(session);
+        create_private_directory(path.parent().unwrap_or(&path))?;
         let file = File::create(&path).map_err(|error| cannot("create", &path, &error))?;
         match file.try_lock() {
             Ok(()) => Ok(Some(file)),
@@ -116,6 +115,7 @@ impl Project {
         chat: &ChatId,
         review: bool,
     ) -> Result<(), Failure> {
+        create_private_directory(&self.turns())?;
         let path = self.marker(session, chat);
         // An earlier turn that is not settled keeps its wish for a review.
         let file = File::options().create(true).append(true).open(&path);
@@ -135,6 +135,12 @@ impl Project {
         let _ = std::fs::remove_file(self.marker(session, chat));
     }
 
+    pub(crate) fn mark_all_settled(&self, session: &SessionId) {
+        for (_, chat) in self.open_turns().iter().filter(|(open, _)| open == session) {
+            self.mark_settled(session, chat);
+        }
+    }
+
     pub(crate) fn open_turns(&self) -> Vec<(SessionId, ChatId)> {
         let entries = std::fs::read_dir(self.turns()).into_iter().flatten().flatten();
         let parse = |name: &str| {
@@ -145,14 +151,14 @@ impl Project {
     }
 
     fn lock_file(&self, session: &SessionId) -> PathBuf {
-        self.turns().join(format!("{session}.lock"))
+        self.state.project_directory(&self.key).join("turns").join(format!("{session}.lock"))
     }
 
     fn marker(&self, session: &SessionId, chat: &ChatId) -> PathBuf {
         self.turns().join(format!("{session}.{chat}.open"))
     }
 
-    fn turns(&self) -> PathBuf {
+    pub(crate) fn turns(&self) -> PathBuf {
         self.state_directory.join("turns")
     }
 }

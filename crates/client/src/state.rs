@@ -2,8 +2,12 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use etcetera::BaseStrategy;
-use remote_llm_protocol::{Failure, random_hex};
+use remote_llm_protocol::{Failure, ProjectKey, random_hex};
 use tempfile::NamedTempFile;
+
+use crate::identity::FileId;
+
+const MACHINE_ID: &str = "machine-id";
 
 /// The user's state directory, which holds all that the client keeps.
 #[derive(Clone, Debug)]
@@ -28,9 +32,22 @@ impl State {
         &self.directory
     }
 
-    /// Random and made once, so that one path on two machines names two projects.
+    pub(crate) fn project_directory(&self, name: &ProjectKey) -> PathBuf {
+        self.directory.join("projects").join(name.as_str())
+    }
+
+    /// Differs in a copy of this directory, and on a clone of a Linux machine's disk.
+    pub(crate) fn fingerprint(&self) -> Result<Vec<u8>, Failure> {
+        let path = self.directory.join(MACHINE_ID);
+        let metadata = path.metadata().map_err(|error| cannot("read", &path, &error))?;
+        let FileId { inode, born } = FileId::of(&metadata);
+        let system = std::fs::read("/etc/machine-id").unwrap_or_default();
+        Ok([&born.unwrap_or(inode).to_le_bytes()[..], &system].concat())
+    }
+
+    /// Random and made once.
     pub(crate) fn machine_id(&self) -> Result<Vec<u8>, Failure> {
-        let path = self.directory.join("machine-id");
+        let path = self.directory.join(MACHINE_ID);
         if !path.exists() {
             let draft = self.draft(random_hex::<16>().as_bytes())?;
             // Of two first runs at once, both must end up with the winner's id.

@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::files::{ChangeSummary, Offer, SyncRefusal, SyncRequest};
-use crate::http::Me;
+use crate::http::{Me, SessionInfo};
 use crate::{ChatId, Failure, Mode, Model, ProjectKey, TurnId, Usage, acp};
 
 /// The key of our fields in an ACP `_meta`.
@@ -17,7 +17,7 @@ pub const META_KEY: &str = "remote-llm";
 
 /// Notification from the gateway, with [`EventParams`].
 pub const EVENT: &str = "_remote-llm/event";
-/// Request from the client, with [`Confirm`]. The result is an [`Offer`] of what is left.
+/// Request from the client, with [`Confirm`]. The result is an [`AddressedOffer`] of what is left.
 pub const CONFIRM: &str = "_remote-llm/confirm";
 
 /// Makes a `_meta` that holds `fields`.
@@ -51,6 +51,9 @@ pub struct Hello {
 #[serde(rename_all = "camelCase")]
 pub struct Welcome {
     pub me: Me,
+    /// The project's sessions in which changes wait, without its jobs.
+    #[serde(default)]
+    pub offering: Vec<SessionInfo>,
 }
 
 /// On `session/new`, `session/load` and `session/resume`.
@@ -93,6 +96,9 @@ pub struct TurnRequest {
     /// The tree to run on. Without it, the turn runs on the copy as it is.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sync: Option<SyncRequest>,
+    /// Whose tree that is. The turn is refused while changes wait for another folder.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub recipient: Option<Recipient>,
     /// The user's folder below the project root, with `/` between its parts.
     #[serde(default)]
     pub subfolder: String,
@@ -122,6 +128,7 @@ impl TurnRequest {
         Self {
             turn,
             sync: None,
+            recipient: None,
             subfolder: String::new(),
             exec: None,
             input: None,
@@ -131,6 +138,22 @@ impl TurnRequest {
             no_queue: false,
         }
     }
+}
+
+/// The folder that a session's copy last followed. All that changes in the copy is for that folder.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
+pub struct Recipient {
+    /// A name that the client made for one folder on one machine.
+    pub folder: ProjectKey,
+    /// The changes are to be held for the user.
+    pub review: bool,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct AddressedOffer {
+    #[serde(flatten)]
+    pub offer: Offer,
+    pub recipient: Option<Recipient>,
 }
 
 /// On the response to a prompt with a [`TurnRequest`]. An error response means that nothing ran.

@@ -1,9 +1,13 @@
 //! The JSON bodies of the `/v1` routes. `docs/protocol.md` lists the routes.
 
+use std::collections::HashSet;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::extension::Recipient;
+use crate::files::Offer;
 use crate::{ChatId, Failure, FailureKind, Mode, Model, ProjectKey, SessionId};
 
 /// `GET /v1/me`
@@ -49,6 +53,27 @@ pub struct SessionInfo {
     #[schema(value_type = String, format = DateTime)]
     pub active_at: Timestamp,
     pub disk_bytes: u64,
+    pub waiting: Option<Waiting>,
+}
+
+/// The changes that a session offers, and that no client has confirmed.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Waiting {
+    pub files: usize,
+    pub recipient: Option<Recipient>,
+    /// Names the newest change set.
+    pub last: String,
+}
+
+impl Waiting {
+    pub fn of(offer: &Offer) -> Option<Self> {
+        let changes = offer.change_sets.iter().flat_map(|set| &set.changes);
+        (!offer.is_empty()).then(|| Self {
+            files: changes.map(|change| &change.path).collect::<HashSet<_>>().len(),
+            recipient: None,
+            last: format!("{}-{}", offer.last.copy, offer.last.number),
+        })
+    }
 }
 
 /// An item of `GET /v1/chats`, newest first. `?project=KEY` narrows the list.

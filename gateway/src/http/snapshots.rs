@@ -3,11 +3,10 @@
 use axum::Json;
 use axum::extract::State;
 use remote_llm_api::web::{ApiError, Authenticated, JsonBody, PathParameters};
-use remote_llm_protocol::extension::Confirm;
-use remote_llm_protocol::files::{Offer, SyncRefusal, SyncRequest};
+use remote_llm_protocol::extension::{AddressedOffer, Confirm};
+use remote_llm_protocol::files::{SyncRefusal, SyncRequest};
 use remote_llm_protocol::{Failure, FailureKind, SessionId};
 
-use super::CopyOf;
 use crate::Gateway;
 
 pub async fn put(
@@ -27,14 +26,20 @@ pub async fn put(
     }
 }
 
-pub async fn offer(CopyOf(copy): CopyOf) -> Result<Json<Offer>, ApiError> {
-    Ok(Json(copy.offer().await?))
+pub async fn offer(
+    State(gateway): State<Gateway>,
+    Authenticated(caller): Authenticated,
+    PathParameters(id): PathParameters<SessionId>,
+) -> Result<Json<AddressedOffer>, ApiError> {
+    Ok(Json(gateway.session(&caller.user, &id).await?.offer().await?))
 }
 
 pub async fn confirm(
-    CopyOf(copy): CopyOf,
+    State(gateway): State<Gateway>,
+    Authenticated(caller): Authenticated,
+    PathParameters(id): PathParameters<SessionId>,
     JsonBody(Confirm { confirmed }): JsonBody<Confirm>,
-) -> Result<Json<Offer>, ApiError> {
-    copy.confirm(&confirmed).await?;
-    Ok(Json(copy.offer().await?))
+) -> Result<Json<AddressedOffer>, ApiError> {
+    let session = gateway.session(&caller.user, &id).await?;
+    Ok(Json(gateway.confirm(&session, &confirmed).await?))
 }

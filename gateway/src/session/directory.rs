@@ -25,7 +25,7 @@ impl Directory {
                 match job {
                     Job::Report(done) => drop(done.send(())),
                     Job::Publish(session) => {
-                        if let Some(record) = describe(&session, &node)
+                        if let Some(record) = describe(&session, &node).await
                             && let Err(failure) = store.put_session(&record).await
                         {
                             tracing::warn!(%failure, "could not list a session");
@@ -49,7 +49,8 @@ impl Directory {
     }
 }
 
-fn describe(session: &Session, node: &str) -> Option<SessionRecord> {
+async fn describe(session: &Session, node: &str) -> Option<SessionRecord> {
+    let waiting = session.waiting().await;
     let modified = session.directory.metadata().ok()?.modified().ok()?;
     let running = session.queue.running().map(|turn| turn.chat.clone());
     let record = session.record.lock().clone();
@@ -65,6 +66,7 @@ fn describe(session: &Session, node: &str) -> Option<SessionRecord> {
             running: running.map(|chat| chat.id.clone()),
             active_at: Timestamp::try_from(modified).unwrap_or_default(),
             disk_bytes: record.disk_bytes,
+            waiting,
         },
     })
 }

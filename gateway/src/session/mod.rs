@@ -3,6 +3,7 @@
 mod cut_turn;
 mod directory;
 mod listing;
+mod offers;
 mod queue;
 mod registry;
 mod workspaces;
@@ -13,7 +14,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock, Weak};
 
 use parking_lot::Mutex;
-use remote_llm_protocol::extension::Hello;
+use remote_llm_protocol::extension::{Hello, Recipient};
 use remote_llm_protocol::{ChatId, Failure, FailureKind, ProjectKey, SessionId};
 use remote_llm_store::{Store, UserId};
 use serde::{Deserialize, Serialize};
@@ -62,6 +63,7 @@ pub struct SessionRecord {
     pub project: Option<ProjectKey>,
     pub label: Option<String>,
     pub ephemeral: bool,
+    pub recipient: Option<Recipient>,
     /// The setup script and lockfiles with which the setup last succeeded.
     pub set_up: Option<String>,
     /// Up to a minute old while turns run.

@@ -115,8 +115,7 @@ impl Connection {
             "session/delete" => self.delete(&chat_id(&parameters()?)?).await?,
             extension::CONFIRM => {
                 let Confirm { confirmed } = rpc::decode(params)?;
-                self.session.copy.confirm(&confirmed).await?;
-                json!(self.session.copy.offer().await?)
+                json!(self.gateway.confirm(&self.session, &confirmed).await?)
             }
             _ => {
                 let refusal = rpc::error_response(id, &RpcError::unknown_method(method));
@@ -142,8 +141,10 @@ impl Connection {
         if let Some(hello) = extension::from_meta::<Hello>(parameters.meta.as_ref())? {
             self.extended = true;
             self.session.greet(&hello);
-            let me = self.gateway.store.me(&self.session.user).await?;
-            result["_meta"] = extension::to_meta(&Welcome { me }).into();
+            let (gateway, user) = (&self.gateway, &self.session.user);
+            let (me, offering) =
+                tokio::try_join!(gateway.store.me(user), gateway.offering(user, &hello.project))?;
+            result["_meta"] = extension::to_meta(&Welcome { me, offering }).into();
         }
         Ok(result)
     }

@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use remote_llm_protocol::files::{
     ChangeSummary, Confirmed, Manifest, Offer, SyncRefusal, SyncRequest,
 };
+use remote_llm_protocol::http::Waiting;
 use remote_llm_protocol::{Failure, TurnId};
 use remote_llm_sync::content::{ContentStore, Patience};
 use remote_llm_sync::copy::{CopySettings, ProjectCopy, flush_filesystem};
@@ -31,6 +32,8 @@ pub(super) struct Shared {
     store: Mutex<Option<Arc<ContentStore>>>,
     pub copy: Mutex<Option<ProjectCopy>>,
     flush: Mutex<Option<AbortOnDropHandle<()>>>,
+    /// What the copy offered when it was last used. `None` before that.
+    waiting: Mutex<Option<Option<Waiting>>>,
 }
 
 impl SessionCopy {
@@ -88,6 +91,18 @@ impl SessionCopy {
         self.with(move |copy| copy.confirm(&confirmed)).await
     }
 
+    /// Never waits for the copy, which a slow upload may hold for long.
+    pub async fn waiting(&self) -> Option<Waiting> {
+        let shared = self.0.clone();
+        let read = move || {
+            let store = shared.slot.load(&shared.content_directory, shared.transfer.0.settings)?;
+            let stored = Waiting::of(&shared.open(store)?.offer());
+            Ok(shared.waiting.lock().get_or_insert(stored).clone())
+        };
+        let known = self.0.waiting.lock().clone();
+        if let Some(known) = known { known } else { blocking(read).await.ok()? }
+    }
+
     /// A copy that cannot be read may have some.
     pub async fn has_unconfirmed(&self) -> bool {
         let shared = self.0.clone();
@@ -121,10 +136,13 @@ impl SessionCopy {
         let shared = self.0.clone();
         blocking(move || {
             let mut slot = shared.copy.lock();
-            match &mut *slot {
-                Some(copy) => work(copy),
-                None => work(slot.insert(shared.open(shared.store()?)?)),
-            }
+            let copy = match &mut *slot {
+                Some(copy) => copy,
+                None => slot.insert(shared.open(shared.store()?)?),
+            };
+            let result = work(copy);
+            *shared.waiting.lock() = Some(Waiting::of(&copy.offer()));
+            result
         })
         .await
     }
@@ -178,9 +196,9 @@ impl Shared {
         content: PathBuf,
         directory: &Path,
     ) -> Self {
-        let (git, store, copy, flush) = Default::default();
+        let (git, store, copy, flush, waiting) = Default::default();
         let (content_directory, directory) = (content, directory.to_owned());
-        Self { transfer, directory, git, slot, content_directory, store, copy, flush }
+        Self { transfer, directory, git, slot, content_directory, store, copy, flush, waiting }
     }
 
     /// This blocks.

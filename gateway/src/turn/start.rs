@@ -68,12 +68,19 @@ pub async fn get_ready(
     // A sandbox would go on showing a copy that has been removed from under it.
     let copy_is_there = session.has_copy();
     session.save().await?;
+    if session.changes_hands(&submission.request).await? {
+        if let Some(workshop) = workshop.take() {
+            workshop.close().await;
+        }
+        session.hand_over().await?;
+    }
 
     let synced = CancellationToken::new();
     let sync = async {
         if let Some(request) = &submission.request.sync {
             let prepared = session.copy.prepare(request).await?;
             prepared.map_err(|refusal| Outcome::NotSynced(Box::new(refusal)))?;
+            session.follow(submission.request.recipient.clone()).await?;
         }
         synced.cancel();
         Ok::<_, Outcome>(())

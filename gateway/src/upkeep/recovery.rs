@@ -1,12 +1,15 @@
 //! Takes up what a gateway left undone when it stopped.
 
+use std::collections::HashSet;
 use std::path::Path;
 
+use jiff::Timestamp;
+use remote_llm_protocol::http::Waiting;
 use remote_llm_protocol::{Failure, SessionId};
 use remote_llm_store::UserId;
 
 use crate::jobs::{self, Job};
-use crate::session::{Session, sessions_directory};
+use crate::session::{Session, SessionRecord, sessions_directory};
 use crate::{Gateway, disk};
 
 /// Loading a session ends the turn that was cut in it. Unfinished jobs go on.
@@ -43,6 +46,44 @@ pub async fn recover(gateway: &Gateway) -> Result<(), Failure> {
                 tracing::warn!(%failure, %user, session = %id, "could not recover a session")
             }
         }
+    }
+    relist(gateway).await
+}
+
+/// The store may be older than the disk, as after an import, so the disk decides what is listed.
+/// Reading every copy takes long, so only the sessions that are missing hold up the start.
+async fn relist(gateway: &Gateway) -> Result<(), Failure> {
+    let listed = gateway.store.sessions(None).await?.into_iter();
+    let listed: HashSet<_> = listed.map(|record| (record.user, record.info.id)).collect();
+    let is_whole = |directory: &Path| matches!(SessionRecord::read(directory), Ok(Some(_)));
+    let stored = stored_sessions(gateway, is_whole).await?.into_iter();
+    let (known, missing) = stored.partition(|session| listed.contains(session));
+    correct_all(gateway.clone(), missing).await;
+    tokio::spawn(correct_all(gateway.clone(), known));
+    Ok(())
+}
+
+async fn correct_all(gateway: Gateway, sessions: Vec<(UserId, SessionId)>) {
+    for (user, id) in sessions.iter().take_while(|_| !gateway.draining.is_cancelled()) {
+        if let Err(failure) = correct(&gateway, user, id).await {
+            tracing::warn!(%failure, %user, session = %id, "could not list a session");
+        }
+    }
+}
+
+async fn correct(gateway: &Gateway, user: &UserId, id: &SessionId) -> Result<(), Failure> {
+    let copy = gateway.copy(user, id);
+    let changed = gateway.session_directory(user, id).metadata().and_then(|it| it.modified());
+    let Ok(Ok(changed)) = changed.map(Timestamp::try_from) else { return Ok(()) };
+    let (waiting, listed) = (copy.waiting().await, gateway.store.session(user, id).await?);
+    let last = |waiting: Option<Waiting>| waiting.map(|waiting| waiting.last);
+    if !listed
+        .is_some_and(|it| it.info.active_at == changed && last(it.info.waiting) == last(waiting))
+        && gateway.store.user(user).await?.is_some()
+        && gateway.claim(user, id).await?
+    {
+        gateway.directory.publish(&gateway.session(user, id).await?);
+        gateway.directory.settled().await;
     }
     Ok(())
 }

@@ -136,6 +136,7 @@ async fn open_session(store: &Store, user: &UserId, index: usize) {
     let (label, (agent, model, _)) = (USERS[index].1, MODELS[index % MODELS.len()]);
     let running = [0, 1, 3].contains(&index).then(ChatId::random);
     let info = SessionInfo {
+        waiting: None,
         id: SessionId::random(),
         project: None,
         label: label.to_owned(),

@@ -204,7 +204,7 @@ async fn a_killed_clients_changes_come_back_with_a_later_run_in_any_session() {
         (!project.run(&["chats"]).await.stdout.contains("running")).then_some(())
     })
     .await;
-    assert!(project.run(&["status"]).await.stdout.contains("may still be on the server"));
+    assert!(project.run(&["status"]).await.stdout.contains("files on the server"));
     project.run(&["--session", "other", "exec", "test", "-f", "late.txt"]).await.success();
     assert_eq!(project.run(&["exec", "true"]).await.success().stderr, "");
 }

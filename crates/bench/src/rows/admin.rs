@@ -87,6 +87,7 @@ async fn add_users(store: &Store) -> Result<Vec<UserId>> {
             let (id, label) = (SessionId::random(), format!("project-{project}"));
             let running = (project == 0 && number % 5 == 0).then(ChatId::random);
             let info = SessionInfo {
+                waiting: None,
                 id,
                 project: None,
                 label,

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, VecDeque};
 use std::fs::File;
 
-use remote_llm_protocol::extension::{ChatOpened, Event, Hello, OpenChat};
+use remote_llm_protocol::extension::{ChatOpened, Event, Hello, OpenChat, Welcome};
 use remote_llm_protocol::http::Me;
 use remote_llm_protocol::{ChatId, Failure, SessionId, TurnId, acp};
 use tokio::sync::mpsc;
@@ -15,7 +15,7 @@ use super::steps::Done;
 use super::turns::Turns;
 use super::{ChatEvent, ChatOptions, Command, Opened, Target};
 use crate::transfer::ProjectSync;
-use crate::{Http, Project};
+use crate::{Http, Offered, Project, Whose};
 
 pub struct Driver {
     pub http: Http,
@@ -40,6 +40,8 @@ pub struct Driver {
     /// The settings are sent until the gateway has stored the chat with them.
     open: OpenChat,
     me: Option<Me>,
+    /// The siblings that were not tried, as they kept changes for another folder.
+    passed_over: Vec<SessionId>,
     /// The requests that the face has seen, each with our answer once there is one.
     permissions: HashMap<String, Option<String>>,
     /// The first of them is in flight.
@@ -57,10 +59,16 @@ impl Driver {
         let has_leftovers = project.has_abandoned_turns();
         let mut hello =
             Hello { project: project.key.clone(), label: project.name(), ephemeral: false };
+        let mut passed_over = Vec::new();
         let (session, chat, claim, siblings, reopening) = match target {
             Target::New(siblings) => {
                 let mut ids = siblings.ids().collect::<Vec<_>>().into_iter();
-                let (session, claim) = project.claim_first(&mut ids)?;
+                let usable = ids.by_ref().filter(|id| {
+                    let is_kept = project.is_kept_for_another(id);
+                    passed_over.extend(is_kept.then(|| id.clone()));
+                    !is_kept
+                });
+                let (session, claim) = project.claim_first(usable)?;
                 (hello.label, hello.ephemeral) = (siblings.label, siblings.ephemeral);
                 (session, ChatId::random(), Some(claim), Some(ids), None)
             }
@@ -73,10 +81,7 @@ impl Driver {
         let mut sync = None;
         if project.is_copied_to(&session) {
             project.check_syncable()?;
-            let sync = sync.insert(project.sync(&http));
-            if options.long_lived {
-                sync.watch();
-            }
+            sync = Some(open_sync(&project, &http, &options));
         }
         let (model, effort) = (options.model.clone(), options.effort.clone());
         Ok(Self {
@@ -97,6 +102,7 @@ impl Driver {
             was_opened: false,
             work: JoinSet::new(),
             me: None,
+            passed_over,
             permissions: HashMap::new(),
             option_changes: VecDeque::new(),
         })
@@ -133,13 +139,29 @@ impl Driver {
         Ok(())
     }
 
+    /// Goes after the project's folder, and fails if that is gone. Whatever else has taken its path
+    /// must be neither read nor written.
+    pub fn follow_project(&mut self) -> Result<(), Failure> {
+        if self.sync.is_none() {
+            return Ok(());
+        }
+        let project = self.project.followed()?;
+        if project.root != self.project.root {
+            self.sync = Some(open_sync(&project, &self.http, &self.options));
+            let moved = format!("the project has moved to {}", project.root.display());
+            let _ = self.events.try_send(ChatEvent::Warning(Failure::other(moved)));
+        }
+        self.project = project;
+        Ok(())
+    }
+
     async fn serve(
         &mut self,
         commands: &mut mpsc::UnboundedReceiver<Command>,
     ) -> Result<(), Failure> {
-        let mut downloads = self.sync.as_ref().map(ProjectSync::downloads);
         loop {
             self.advance();
+            let mut downloads = self.sync.as_ref().map(ProjectSync::downloads);
             self.link.set_in_turn(self.turns.is_busy());
             tokio::select! {
                 command = commands.recv() => match command {
@@ -190,7 +212,7 @@ impl Driver {
 
     async fn receive(&mut self, incoming: Incoming) -> Result<(), Failure> {
         match incoming {
-            Incoming::Welcome(welcome) => self.me = Some(welcome?.me),
+            Incoming::Welcome(welcome) => self.welcomed(welcome?).await,
             Incoming::Opened(opened) => {
                 let (opened, options) = opened?;
                 self.opened(opened, options).await;
@@ -219,6 +241,34 @@ impl Driver {
             Incoming::Offer(_) | Incoming::Deleted(_) | Incoming::Ignored => {}
         }
         Ok(())
+    }
+
+    /// Notes which of the project's sessions have changes to collect. Our own prompt finds those of
+    /// its session by itself.
+    async fn welcomed(&mut self, welcome: Welcome) {
+        let is_first = self.me.replace(welcome.me).is_none();
+        if self.sync.is_none() || self.hello.ephemeral {
+            return;
+        }
+        self.project.drop_receipts(&self.passed_over, &welcome.offering);
+        for Offered { whose, session, files, review, .. } in self.project.offered(&welcome.offering)
+        {
+            match whose {
+                Whose::Here if session == self.session && self.turns.own.is_some() => {
+                    self.turns.holds_earlier = review;
+                }
+                Whose::Here => {
+                    self.turns.offering.insert(session);
+                    self.turns.leftovers_due = true;
+                }
+                Whose::Elsewhere if is_first && files > 0 => {
+                    let hint = format!("`remote-llm fetch {session}` brings them here too");
+                    let failure = Failure::other("changes wait for another folder or machine");
+                    self.emit(ChatEvent::Warning(failure.hint(hint))).await;
+                }
+                _ => {}
+            }
+        }
     }
 
     async fn opened(&mut self, opened: ChatOpened, options: Vec<acp::SessionConfigOption>) {
@@ -306,4 +356,12 @@ impl Driver {
         let failure = result.as_ref().err().cloned();
         self.emit(ChatEvent::OptionSet { options: result.unwrap_or_default(), failure }).await;
     }
+}
+
+fn open_sync(project: &Project, http: &Http, options: &ChatOptions) -> ProjectSync {
+    let sync = project.sync(http);
+    if options.long_lived {
+        sync.watch();
+    }
+    sync
 }

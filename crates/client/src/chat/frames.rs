@@ -1,10 +1,10 @@
 //! The frames that a client sends, and the reading of those that it gets.
 
 use remote_llm_protocol::extension::{
-    self, Base64, ChatOpened, Confirm, Event, Hello, Numbered, OpenChat, TurnReply, TurnRequest,
-    Welcome, from_meta, to_meta,
+    self, AddressedOffer, Base64, ChatOpened, Confirm, Event, Hello, Numbered, OpenChat, TurnReply,
+    TurnRequest, Welcome, from_meta, to_meta,
 };
-use remote_llm_protocol::files::{Confirmed, Offer};
+use remote_llm_protocol::files::Confirmed;
 use remote_llm_protocol::rpc::{self, Frame, RpcError};
 use remote_llm_protocol::{ChatId, Failure, PROJECT_ROOT, TurnId, acp};
 use serde::Deserialize;
@@ -28,7 +28,7 @@ pub enum Incoming {
     Opened(Result<(ChatOpened, Vec<acp::SessionConfigOption>), Failure>),
     Reply(Result<Box<TurnReply>, Failure>),
     OptionSet(Result<Vec<acp::SessionConfigOption>, Failure>),
-    Offer(Result<Offer, Failure>),
+    Offer(Result<AddressedOffer, Failure>),
     Deleted(Result<(), Failure>),
     Update(Option<u64>, Update),
     Log(Option<u64>, Event),

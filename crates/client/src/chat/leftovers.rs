@@ -1,6 +1,8 @@
-//! Collects the changes of turns whose client went away.
+//! Collects the changes that no running client has taken.
 
-use remote_llm_protocol::extension::{Hello, OpenChat};
+use std::collections::BTreeSet;
+
+use remote_llm_protocol::extension::{AddressedOffer, Hello, OpenChat};
 use remote_llm_protocol::{ChatId, Failure, FailureKind, SessionId};
 
 use super::ChatEvent;
@@ -18,14 +20,21 @@ pub struct Leftovers {
 
 impl Leftovers {
     /// A session that another process uses is left to it. The caller has `claimed` one itself.
-    pub async fn all(&self, claimed: Option<SessionId>) -> Vec<ChatEvent> {
+    pub async fn all(
+        &self,
+        mut offering: BTreeSet<SessionId>,
+        claimed: Option<SessionId>,
+    ) -> Vec<ChatEvent> {
+        let open = self.project.open_turns();
+        offering.retain(|session| open.iter().all(|(marked, _)| marked != session));
+        let open = open.into_iter().map(|(session, chat)| (session, Some(chat)));
         let mut events = Vec::new();
-        for (session, chat) in self.project.open_turns() {
+        for (session, chat) in open.chain(offering.into_iter().map(|session| (session, None))) {
             let claim = self.project.claim(&session);
             if claimed.as_ref() != Some(&session) && !matches!(claim, Ok(Some(_))) {
                 continue;
             }
-            match self.one(&session, &chat, true).await {
+            match self.one(&session, chat.as_ref(), true).await {
                 Ok(collected) => events.extend(collected),
                 Err(failure) => {
                     let failure = failure.context("cannot fetch the changes of an earlier turn");
@@ -36,20 +45,23 @@ impl Leftovers {
         events
     }
 
+    /// With a `chat`, also finds out whether its turn still runs.
     pub async fn one(
         &self,
         session: &SessionId,
-        chat: &ChatId,
+        chat: Option<&ChatId>,
         earlier: bool,
     ) -> Result<Vec<ChatEvent>, Failure> {
         let mut socket = Socket::connect(&self.http, session).await?;
         let (project, label) = (self.project.key.clone(), self.project.name());
         socket.send(frames::initialize(&Hello { project, label, ephemeral: false }));
         // In this order, a turn that ends between the two answers counts as running.
-        socket.send(frames::open_existing(chat, false, &OpenChat::default()));
+        if let Some(chat) = chat {
+            socket.send(frames::open_existing(chat, false, &OpenChat::default()));
+        }
         socket.send(frames::ask_for_offer(self.sync.confirmed(session).await?));
 
-        let (mut running, mut offer) = (None, None);
+        let (mut running, mut offer) = (chat.is_none().then_some(false), None);
         while running.is_none() || offer.is_none() {
             match frames::read(&socket.next(Heartbeat::ERRAND).await?)? {
                 Incoming::Welcome(welcome) => drop(welcome?),
@@ -61,14 +73,20 @@ impl Leftovers {
                 _ => {}
             }
         }
-        let hold = self.hold || self.project.awaits_review(session);
-        let settled = self.sync.settle(session, offer.unwrap_or_default(), hold).await?;
-        socket.send(frames::confirm(settled.confirmed.clone()));
+        let mut events = Vec::new();
+        let AddressedOffer { offer, recipient } = offer.unwrap_or_default();
+        if !self.project.is_another(recipient.as_ref()) {
+            let review = recipient.is_some_and(|recipient| recipient.review);
+            let hold = self.hold || review || self.project.awaits_review(session);
+            let settled = self.sync.settle(session, offer, hold).await?;
+            socket.send(frames::confirm(settled.confirmed.clone()));
+            events = ChatEvent::of_settled(settled, earlier);
+        }
         socket.close().await;
-        let mut events = ChatEvent::of_settled(settled, earlier);
-        match running {
-            Some(true) => events.push(ChatEvent::StillRunning { chat: chat.clone() }),
-            _ => self.project.mark_settled(session, chat),
+        match (chat, running) {
+            (Some(chat), Some(true)) => events.push(ChatEvent::StillRunning { chat: chat.clone() }),
+            (Some(chat), _) => self.project.mark_settled(session, chat),
+            (None, _) => {}
         }
         Ok(events)
     }

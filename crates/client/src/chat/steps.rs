@@ -1,6 +1,6 @@
 //! The steps of a turn, from the scan before it to the settling of its changes.
 
-use remote_llm_protocol::extension::{TurnReply, TurnRequest};
+use remote_llm_protocol::extension::{Recipient, TurnReply, TurnRequest};
 use remote_llm_protocol::{Failure, FailureKind, MAX_FRAME_BYTES};
 
 use super::driver::Driver;
@@ -33,10 +33,7 @@ impl Driver {
         if self.turns.leftovers_due {
             // A gateway that cannot be reached is reported once, by the chat's own link.
             if self.was_opened {
-                self.turns.leftovers_due = false;
-                let (leftovers, session) = (self.leftovers(), self.session.clone());
-                let claimed = self.claim.is_some().then_some(session);
-                self.work.spawn(async move { Done::Collected(leftovers.all(claimed).await) });
+                self.collect_leftovers(None);
             }
         } else if let Some(finished) = self.turns.over.pop_front() {
             self.collect_watched(finished);
@@ -72,8 +69,14 @@ impl Driver {
             Done::Settled(Ok(settled), finished) => {
                 self.link.send(frames::confirm(settled.confirmed.clone()));
                 self.project.mark_settled(&self.session, &self.chat);
+                self.turns.holds_earlier = false;
                 self.report(settled, false).await;
-                self.finish(finished).await;
+                if self.turns.leftovers_due {
+                    self.turns.own = None;
+                    self.collect_leftovers(Some(finished));
+                } else {
+                    self.finish(finished).await;
+                }
             }
             Done::Settled(Err(mut failure), mut finished) => {
                 if self.hello.ephemeral {
@@ -93,6 +96,7 @@ impl Driver {
     }
 
     pub async fn replied(&mut self, reply: Result<Box<TurnReply>, Failure>) {
+        let followed = self.follow_project();
         let Some(own) = self.turns.own.as_mut().filter(|own| own.frame.is_some()) else { return };
         (own.frame, own.sent) = (None, false);
         own.stop_upload();
@@ -104,6 +108,9 @@ impl Driver {
                 finished.failure = own.failure.take().or(finished.failure);
                 let Some(sync) = sync else { return self.finish(finished).await };
                 self.work.spawn(async move {
+                    if let Err(gone) = followed {
+                        return Done::Settled(Err(gone), finished);
+                    }
                     let settle = || sync.end_turn(&session, offer.clone(), hold);
                     Done::Settled(persistence.run(settle).await, finished)
                 });
@@ -111,8 +118,11 @@ impl Driver {
             _ if own.cancelled => self.give_up(None).await,
             (Ok(TurnReply::NotSynced { refusal }), Some(sync)) if own.rounds < MAX_SYNC_ROUNDS => {
                 own.rounds += 1;
-                let hold = hold || self.project.awaits_review(&session);
+                let hold = hold || self.turns.holds_earlier || self.project.awaits_review(&session);
                 self.work.spawn(async move {
+                    if let Err(gone) = followed {
+                        return Done::Recovered(Err(gone));
+                    }
                     let recover = || sync.recover(&session, refusal.clone(), hold);
                     Done::Recovered(persistence.run(recover).await)
                 });
@@ -193,13 +203,13 @@ impl Driver {
 
     fn scan(&mut self) {
         let for_model = self.turns.own.as_ref().is_some_and(|own| own.prompt.reaches_agent());
-        let (sync, session) = (self.sync.clone(), self.session.clone());
-        self.work.spawn(async move {
-            Done::Scanned(match sync {
-                Some(sync) => sync.request(&session, for_model).await.map(|it| Some(Box::new(it))),
-                None => Ok(None),
-            })
-        });
+        let sync = self.follow_project().map(|()| self.sync.clone());
+        let session = self.session.clone();
+        let scan = async move {
+            let Some(sync) = sync? else { return Ok(None) };
+            Ok(Some(Box::new(sync.request(&session, for_model).await?)))
+        };
+        self.work.spawn(async move { Done::Scanned(scan.await) });
     }
 
     async fn ask(&mut self, prepared: Option<Box<Prepared>>) -> Result<(), Failure> {
@@ -214,7 +224,9 @@ impl Driver {
         if sync.is_some() && !self.hello.ephemeral {
             self.project.mark_open(&self.session, &self.chat, self.options.review)?;
         }
+        let (folder, review) = (self.project.mark.clone(), self.options.review);
         let request = TurnRequest {
+            recipient: sync.is_some().then_some(Recipient { folder, review }),
             subfolder: sync.as_ref().map(|_| self.project.subfolder.clone()).unwrap_or_default(),
             sync,
             notes,
@@ -256,6 +268,21 @@ impl Driver {
         self.emit(ChatEvent::Finished(finished)).await;
     }
 
+    /// A script leaves once its turn has `finished`, so that is told last.
+    fn collect_leftovers(&mut self, finished: Option<Box<Finished>>) {
+        self.turns.leftovers_due = false;
+        let (leftovers, offering) = (self.leftovers(), std::mem::take(&mut self.turns.offering));
+        let claimed = self.claim.is_some().then(|| self.session.clone());
+        self.work.spawn(async move {
+            let mut events = match leftovers {
+                Ok(leftovers) => leftovers.all(offering, claimed).await,
+                Err(gone) => vec![ChatEvent::Warning(gone)],
+            };
+            events.extend(finished.map(ChatEvent::Finished));
+            Done::Collected(events)
+        });
+    }
+
     /// The changes are ours to fetch only if no other process here uses the session.
     fn collect_watched(&mut self, mut finished: Box<Finished>) {
         let (leftovers, persistence) = (self.leftovers(), self.link.persistence());
@@ -264,7 +291,11 @@ impl Driver {
         self.work.spawn(async move {
             let mut events = Vec::new();
             if is_ours {
-                match persistence.run(|| leftovers.one(&session, &chat, false)).await {
+                let collect = async {
+                    let leftovers = leftovers?;
+                    persistence.run(|| leftovers.one(&session, Some(&chat), false)).await
+                };
+                match collect.await {
                     Ok(collected) => events = collected,
                     Err(failure) => finished.failure = Some(not_fetched(failure)),
                 }
@@ -274,10 +305,11 @@ impl Driver {
         });
     }
 
-    fn leftovers(&self) -> Leftovers {
+    fn leftovers(&mut self) -> Result<Leftovers, Failure> {
+        self.follow_project()?;
         let sync = self.sync.clone().unwrap_or_else(|| self.project.sync(&self.http));
         let (http, project) = (self.http.clone(), self.project.clone());
-        Leftovers { http, project, sync, hold: self.options.review }
+        Ok(Leftovers { http, project, sync, hold: self.options.review })
     }
 }
 

@@ -1,10 +1,10 @@
 //! Which turns wait, run and have ended in a chat.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 
 use remote_llm_protocol::extension::TurnEnd;
 use remote_llm_protocol::files::Skipped;
-use remote_llm_protocol::{Failure, FailureKind, TurnId};
+use remote_llm_protocol::{Failure, FailureKind, SessionId, TurnId};
 use tokio::task::AbortHandle;
 
 use super::{Finished, Prompt};
@@ -17,8 +17,11 @@ pub struct Turns {
     pub watched: Option<TurnId>,
     /// Watched turns that have ended, and whose changes are yet to be fetched.
     pub over: VecDeque<Box<Finished>>,
-    /// Earlier clients have left turns open.
+    /// Earlier clients have left turns open, or sessions are `offering` changes.
     pub leftovers_due: bool,
+    pub offering: BTreeSet<SessionId>,
+    /// What our own session offered when we connected is to be reviewed.
+    pub holds_earlier: bool,
     /// What the face was last told does not travel.
     pub skipped: Vec<Skipped>,
 }
@@ -43,8 +46,17 @@ pub struct Own {
 
 impl Turns {
     pub fn new(leftovers_due: bool) -> Self {
-        let (queue, over, skipped) = Default::default();
-        Self { queue, own: None, watched: None, over, leftovers_due, skipped }
+        let (queue, over, offering, holds_earlier, skipped) = Default::default();
+        Self {
+            queue,
+            own: None,
+            watched: None,
+            over,
+            leftovers_due,
+            offering,
+            holds_earlier,
+            skipped,
+        }
     }
 
     pub fn is_busy(&self) -> bool {

@@ -4,8 +4,7 @@ mod patches;
 
 use async_trait::async_trait;
 use remote_llm_delegation::{Applied, Gateway, Workspace, net_changes};
-use remote_llm_protocol::extension::Confirm;
-use remote_llm_protocol::files::{Offer, SyncRefusal};
+use remote_llm_protocol::files::SyncRefusal;
 use remote_llm_protocol::jobs::JobInfo;
 use remote_llm_protocol::{Failure, ProjectKey, SessionId};
 use reqwest::Method;
@@ -28,8 +27,8 @@ impl Gateway for Http {
     }
 }
 
-/// A job's changes reach the project only through [`Workspace::apply`]. No mark of an open turn is
-/// left for it, so no later start collects them.
+/// A job's changes reach the project only through [`Workspace::apply`]. Its session's id does not start
+/// with the project's key, so no later start collects them.
 pub struct LocalWorkspace {
     http: Http,
     project: Project,
@@ -47,6 +46,12 @@ impl LocalWorkspace {
         tell: impl Fn(ChatEvent) + Send + Sync + 'static,
     ) -> Self {
         Self { http, project, hold, tell: Box::new(tell) }
+    }
+
+    /// An MCP server lives long, so the folder may have moved or been replaced.
+    fn syncable(&self) -> Result<Project, Failure> {
+        self.project.check_syncable()?;
+        self.project.followed()
     }
 
     async fn bring_up(&self, sync: &ProjectSync, session: &SessionId) -> Result<(), Failure> {
@@ -82,10 +87,6 @@ impl LocalWorkspace {
             failed = upload => failed,
         }
     }
-
-    async fn offer(&self, job: &SessionId) -> Result<Offer, Failure> {
-        self.http.json(self.http.request(Method::GET, &format!("/v1/sessions/{job}/offer"))).await
-    }
 }
 
 #[async_trait]
@@ -99,23 +100,21 @@ impl Workspace for LocalWorkspace {
     }
 
     async fn snapshot(&self, session: &SessionId) -> Result<(), Failure> {
-        self.project.check_syncable()?;
-        let sync = self.project.sync(&self.http);
+        let sync = self.syncable()?.sync(&self.http);
         let result = self.bring_up(&sync, session).await;
         // The copy is never synced again, so nothing of it needs remembering.
         result.and(sync.forget(session).await)
     }
 
     async fn diff(&self, base: Option<&str>) -> Result<String, Failure> {
-        self.project.check_syncable()?;
-        let (project, base) = (self.project.clone(), base.map(str::to_owned));
+        let (project, base) = (self.syncable()?, base.map(str::to_owned));
         let diff =
             tokio::task::spawn_blocking(move || patches::of_project(&project, base.as_deref()));
         diff.await.map_err(|error| Failure::because("cannot make the diff", &error))?
     }
 
     async fn patch(&self, job: &SessionId) -> Result<String, Failure> {
-        let changes = net_changes(&self.offer(job).await?);
+        let changes = net_changes(&self.http.offer(job).await?.offer);
         let hashes = patches::hashes_to_show(&changes);
         Ok(patches::of_changes(
             &changes,
@@ -124,24 +123,21 @@ impl Workspace for LocalWorkspace {
     }
 
     async fn apply(&self, job: &SessionId) -> Result<Applied, Failure> {
-        self.project.check_syncable()?;
+        let project = self.syncable()?;
         let info: JobInfo =
             self.http.json(self.http.request(Method::GET, &format!("/v1/jobs/{job}"))).await?;
         if info.project.is_some_and(|project| project != self.project.key) {
             return Err(Failure::invalid(format!(
                 "job {job} belongs to another project or machine"
             ))
-            .hint("apply it where it was started; `jobs result --diff` shows it anywhere"));
+            .hint(format!("apply it there, or bring it here with `remote-llm fetch {job}`")));
         }
-        let (sync, offer) = (self.project.sync(&self.http), self.offer(job).await?);
-        let settled =
-            Persistence::alone().run(|| sync.settle(job, offer.clone(), self.hold)).await?;
-        let confirm = Confirm { confirmed: settled.confirmed.clone() };
+        let offer = self.http.offer(job).await?.offer;
+        let settled = project.settle(&self.http, job, offer, self.hold).await?;
+        let confirmed = self.http.confirm(job, &settled).await;
         let waiting = settled.reports.iter().any(|report| report.waits());
         let report = serde_json::json!(settled.reports);
         ChatEvent::of_settled(settled, false).into_iter().for_each(&self.tell);
-        let request = self.http.request(Method::POST, &format!("/v1/sessions/{job}/offer"));
-        self.http.change(request.json(&confirm)).await?;
-        Ok(Applied { waiting, report })
+        confirmed.map(|()| Applied { waiting, report })
     }
 }

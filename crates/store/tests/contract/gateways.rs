@@ -17,7 +17,15 @@ const LONG: Duration = Duration::from_secs(3600);
 
 async fn open_session(fixture: &Fixture, user: &UserId, id: &SessionId, node: &str) {
     let (id, label, active_at) = (id.clone(), "shop".into(), fixture.store.now());
-    let info = SessionInfo { id, project: None, label, running: None, active_at, disk_bytes: 0 };
+    let info = SessionInfo {
+        id,
+        project: None,
+        label,
+        running: None,
+        active_at,
+        disk_bytes: 0,
+        waiting: None,
+    };
     let record =
         SessionRecord { user: user.clone(), node: node.into(), info, model: None, is_job: false };
     fixture.store.put_session(&record).await.unwrap();
