@@ -122,11 +122,17 @@ impl Tool {
     }
 
     fn diff(&self, with_paths: bool) -> Vec<String> {
+        let diffs = self.call.content.iter().filter_map(|content| match content {
+            ToolCallContent::Diff(diff) => Some(diff),
+            _ => None,
+        });
+        let diffs: Vec<_> = diffs.collect();
+        let several_files = diffs.iter().any(|diff| diff.path != diffs[0].path);
         let mut lines = Vec::new();
-        for content in &self.call.content {
-            let ToolCallContent::Diff(diff) = content else { continue };
+        for diff in diffs {
             let path = local_paths(&diff.path.to_string_lossy());
-            if (with_paths || self.call.content.len() > 1) && !self.call.title.contains(&path) {
+            let is_named = !several_files && self.call.title.contains(&path);
+            if (with_paths || self.call.content.len() > 1) && !is_named {
                 lines.push(format!("  {}", style(one_line(&path)).bold()));
             }
             let drawn = render_diff(diff.old_text.as_deref().unwrap_or_default(), &diff.new_text);
@@ -199,6 +205,15 @@ mod tests {
           │ 100%
           │ ^[[2J
         ");
+    }
+
+    #[test]
+    fn each_diff_of_a_call_with_several_files_has_its_path() {
+        let diff = |path| json!({"type": "diff", "path": path, "newText": "x\n"});
+        let content = [diff("/project/a"), diff("/project/b")];
+        let call = json!({"toolCallId": "a", "title": "Write a, Write b", "content": content});
+        let shown = plain(tool(call).for_consent());
+        assert!(shown.contains("\n  a\n") && shown.contains("\n  b\n"), "{shown}");
     }
 
     #[test]
