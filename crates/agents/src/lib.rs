@@ -14,7 +14,7 @@ mod profile;
 
 pub use agent::{Agent, choices};
 pub use agents::{AgentInfo, Agents};
-pub use builtin::{ShellReply, ShellRequest, run_tool_if_asked};
+pub use builtin::{GptSettings, ShellReply, ShellRequest, run_tool_if_asked};
 pub use config::AgentsConfig;
 pub use launch::Launch;
 pub use link::{Link, LinkSender};

@@ -50,6 +50,9 @@ enum Command {
         /// Print the findings as JSON
         #[arg(long)]
         json: bool,
+        /// Also run one small turn through each ready agent, which costs tokens
+        #[arg(long)]
+        live: bool,
     },
 }
 
@@ -77,7 +80,9 @@ fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
     let result = runtime.block_on(async {
         match arguments.command {
             None => serve::serve(&settings, &arguments.services).await?,
-            Some(Command::Doctor { json }) => return doctor::run(&settings, json).await,
+            Some(Command::Doctor { json, live }) => {
+                return doctor::run(&settings, json, live).await;
+            }
             Some(Command::Store(command)) => backup::run(&settings, command).await?,
             Some(Command::User(UserCommand::Add { name })) => add_user(&settings, name).await?,
         }

@@ -14,7 +14,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use crate::listener::{self, Listener};
 use crate::settings::Settings;
-use crate::{Service, observe, parts, warnings};
+use crate::{Service, doctor, observe, parts, warnings};
 
 pub async fn serve(settings: &Settings, services: &[Service]) -> Result<(), Failure> {
     let failed = |error: std::io::Error| Failure::because("could not listen for signals", &error);
@@ -87,7 +87,16 @@ pub async fn serve(settings: &Settings, services: &[Service]) -> Result<(), Fail
         tokio::spawn(listener.serve(observe::observed(router, registry.clone())));
     }
 
-    signalled().await;
+    let live_checks = async {
+        match &gateway {
+            Some(gateway) => doctor::answer_requests(settings, gateway).await,
+            None => std::future::pending().await,
+        }
+    };
+    tokio::select! {
+        () = signalled() => {}
+        () = live_checks => {}
+    }
     if let Some(gateway) = gateway {
         tracing::info!("draining: running turns may finish; a second signal interrupts them");
         let deadline = async { drop(tokio::time::timeout(settings.drain_time, signalled()).await) };

@@ -2,7 +2,7 @@ use remote_llm_tests::{Output, PROVIDER_KEY, Server, ServerBuilder};
 use serde_json::Value;
 
 /// A server on which no agent is installed, whatever this machine has.
-fn bare() -> ServerBuilder {
+pub fn bare() -> ServerBuilder {
     let absent = |builder: ServerBuilder, name| builder.variable(name, "{dir}/absent");
     ["CLAUDE_COMMAND", "CODEX_COMMAND", "GROK_COMMAND"].into_iter().fold(Server::builder(), absent)
 }

@@ -1,6 +1,7 @@
 //! Agents that are programs of their own: a scripted one for faults, and the real ones.
 
 mod doctor;
+mod live;
 mod profiles;
 mod real;
 mod streams;

@@ -1,7 +1,12 @@
 //! Tries each part that the server needs, as the server would, and says how to mend what fails.
-//! It can run beside a server, and calls no model.
+//! It can run beside a server, and only its `live` part calls a model.
 
+mod context;
+mod findings;
+mod live;
 mod report;
+mod requests;
+mod turn;
 
 use std::path::Path;
 use std::process::ExitCode;
@@ -12,23 +17,24 @@ use remote_llm_agents::{AgentInfo, Agents, Program};
 use remote_llm_broker::{Broker, Providers};
 use remote_llm_protocol::Failure;
 use remote_llm_sandbox::{Command, Launcher, Layout, Sandbox};
-use remote_llm_store::Store;
+use remote_llm_store::{CheckStatus as Status, Store};
 
 use crate::settings::Settings;
 use crate::{parts, variables, warnings};
-use report::{Report, Status};
+use live::Live;
+use report::Report;
+pub use requests::answer_requests;
 
 const PATIENCE: Duration = Duration::from_secs(60);
 const SEE_SETTINGS: &str = "correct the setting; .env.example explains each";
 
-pub async fn run(settings: &Settings, json: bool) -> Result<ExitCode, Failure> {
-    let scratch = tempfile::tempdir()
-        .map_err(|error| Failure::because("cannot make a temporary directory", &error))?;
+pub async fn run(settings: &Settings, json: bool, live: bool) -> Result<ExitCode, Failure> {
+    let scratch = scratch_directory()?;
     let mut report = Report::default();
     for warning in warnings::of(settings) {
         report.add("settings", Status::Note, warning);
     }
-    examine(settings, scratch.path(), &mut report).await;
+    examine(settings, scratch.path(), live, &mut report).await;
     if json {
         println!("{:#}", serde_json::json!(report));
     } else {
@@ -37,8 +43,18 @@ pub async fn run(settings: &Settings, json: bool) -> Result<ExitCode, Failure> {
     Ok(if report.has_fault() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 
+fn scratch_directory() -> Result<tempfile::TempDir, Failure> {
+    tempfile::tempdir()
+        .map_err(|error| Failure::because("cannot make a temporary directory", &error))
+}
+
 /// Stops at a fault without which the later parts cannot be tried.
-async fn examine(settings: &Settings, scratch: &Path, report: &mut Report) -> Option<()> {
+async fn examine(
+    settings: &Settings,
+    scratch: &Path,
+    live: bool,
+    report: &mut Report,
+) -> Option<()> {
     let fix = "let the server's user write to the store, or name another";
     let store = report.require("store", fix, Store::open(&settings.store).await)?;
     let place = settings.data_file().map_or("Redis".into(), |path| path.display().to_string());
@@ -80,6 +96,10 @@ async fn examine(settings: &Settings, scratch: &Path, report: &mut Report) -> Op
         }
     }
     sandbox.stop().await;
+    if live {
+        let live = Live { settings, store: &store, agents: &agents, launcher: &launcher };
+        live.run(report, async |_| {}).await;
+    }
     Some(())
 }
 

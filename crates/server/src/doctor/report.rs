@@ -1,28 +1,12 @@
 use std::fmt;
 
 use remote_llm_protocol::Failure;
+use remote_llm_store::{Check, CheckStatus as Status};
 use serde::Serialize;
 
 #[derive(Default, Serialize)]
 pub struct Report {
-    checks: Vec<Check>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Status {
-    Ok,
-    /// Worth knowing, but the server can do its work.
-    Note,
-    Fault,
-}
-
-#[derive(Serialize)]
-struct Check {
-    name: String,
-    status: Status,
-    detail: String,
-    fix: Option<String>,
+    pub checks: Vec<Check>,
 }
 
 impl Report {

@@ -1,0 +1,129 @@
+//! The doctor's turn: the agent must fetch a random word from a file, which takes a tool call and a
+//! second model call with its result.
+
+use std::time::{Duration, Instant};
+
+use remote_llm_agents::{Agent, Agents, Launch};
+use remote_llm_broker::{BrokerEvent, Meter, ProviderError, Removal, TurnAccess};
+use remote_llm_protocol::rpc::{self, Frame, RpcError};
+use remote_llm_protocol::{Failure, Usage, random_hex};
+use remote_llm_sandbox::Command;
+use serde_json::{Value, json};
+
+/// A model on a team's own machine may have to be loaded first.
+pub const PATIENCE: Duration = Duration::from_secs(180);
+const PROMPT: &str = "Use a tool to read the file word.txt in the project. Then answer with only \
+    the word that it holds.";
+/// Agents retry for minutes. A turn is given up after this long, if it has met that many errors.
+const PATIENCE_WITH_ERRORS: Duration = Duration::from_secs(30);
+const MANY_ERRORS: usize = 4;
+const MAX_ANSWER_BYTES: usize = 64 << 10;
+
+pub struct Outcome {
+    pub result: Result<(), Failure>,
+    pub usage: Usage,
+    /// Why the broker would let no further call pass.
+    pub refusal: Option<Failure>,
+    pub errors: Vec<ProviderError>,
+    pub removed: Vec<Removal>,
+}
+
+pub async fn run(agents: &Agents, launch: &Launch, access: TurnAccess) -> Outcome {
+    let mut meter = launch.gate.begin_turn(access);
+    let mut refusal = None;
+    let result = tokio::select! {
+        biased;
+        failure = watch(&mut meter, &mut refusal) => Err(failure),
+        result = fetch_word(agents, launch) => result,
+    };
+    let usage = meter.finish().await;
+    Outcome { result, usage, refusal, errors: meter.provider_errors(), removed: meter.removed() }
+}
+
+/// Returns when the turn is not worth waiting for.
+async fn watch(meter: &mut Meter, refusal: &mut Option<Failure>) -> Failure {
+    let started = Instant::now();
+    loop {
+        let event = tokio::time::timeout(Duration::from_secs(1), meter.next()).await;
+        if let Ok(BrokerEvent::Refused(failure)) = event {
+            return refusal.insert(failure).clone();
+        }
+        let is_failing = meter.provider_errors().len() >= MANY_ERRORS;
+        let patience = if is_failing { PATIENCE_WITH_ERRORS } else { PATIENCE };
+        if started.elapsed() > patience {
+            return Failure::other(format!("the turn did not end within {} s", patience.as_secs()));
+        }
+    }
+}
+
+async fn fetch_word(agents: &Agents, launch: &Launch) -> Result<(), Failure> {
+    let word = format!("quince{}", random_hex::<3>());
+    // Written in the sandbox, so that the file belongs to the sandbox's user.
+    let write = Command::new("sh", ["-c", &format!("echo {word} >word.txt")]);
+    if launch.sandbox.run(write).await?.code != 0 {
+        return Err(Failure::other("cannot write a file in the sandbox")
+            .hint("free some space in the server's temporary directory"));
+    }
+    let mut agent = agents.start(launch.clone(), async {}).await?;
+    let heard = prompt(&mut agent).await;
+    agent.stop().await;
+    let Heard { answer, used_tool } = heard?;
+    if answer.contains(&word) {
+        return Ok(());
+    }
+    let what = if used_tool { "ran a tool but did not give its result" } else { "ran no tool" };
+    Err(Failure::other(format!("the model {what}; it said \"{:.300}\"", answer.trim())).hint(
+        "use a model that can call tools, and turn tool calls on at a server of your own \
+         (vLLM: --enable-auto-tool-choice and --tool-call-parser; llama.cpp: --jinja)",
+    ))
+}
+
+#[derive(Default)]
+struct Heard {
+    answer: String,
+    used_tool: bool,
+}
+
+async fn prompt(agent: &mut Agent) -> Result<Heard, Failure> {
+    const ID: &str = "doctor";
+    let params = json!({ "sessionId": agent.chat, "prompt": [{ "type": "text", "text": PROMPT }] });
+    agent.link.send(rpc::request(&ID, "session/prompt", &params)).await?;
+    let mut heard = Heard::default();
+    loop {
+        let text = agent.link.next().await?;
+        match Frame::parse(&text) {
+            Ok(Frame::Response { id, result }) if id == ID => {
+                return result.map(|_| heard).map_err(Failure::from);
+            }
+            Ok(Frame::Notification { params, .. }) => {
+                heard.take(&rpc::decode::<Value>(params).unwrap_or_default()["update"]);
+            }
+            Ok(Frame::Request { id, method, params }) => {
+                let response = match allowing(&rpc::decode(params).unwrap_or_default()) {
+                    Some(result) => rpc::response(&id, &result),
+                    None => rpc::error_response(&id, &RpcError::unknown_method(&method)),
+                };
+                agent.link.send(response).await?;
+            }
+            _ => {}
+        }
+    }
+}
+
+impl Heard {
+    fn take(&mut self, update: &Value) {
+        match update["sessionUpdate"].as_str() {
+            Some("tool_call") => self.used_tool = true,
+            Some("agent_message_chunk") if self.answer.len() < MAX_ANSWER_BYTES => {
+                self.answer += update["content"]["text"].as_str().unwrap_or_default();
+            }
+            _ => {}
+        }
+    }
+}
+
+/// The answer that the mode `auto` gives to a permission request.
+fn allowing(request: &Value) -> Option<Value> {
+    let once = request["options"].as_array()?.iter().find(|it| it["kind"] == "allow_once")?;
+    Some(json!({ "outcome": { "outcome": "selected", "optionId": once["optionId"] } }))
+}
