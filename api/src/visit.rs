@@ -12,8 +12,7 @@ use crate::web::ApiError;
 /// Each may hold a body in memory.
 const MOST_REQUESTS: usize = 256;
 
-/// The users who have requests under way on one listener. Each request holds a clone of its user's
-/// mark.
+/// Counts each user's requests or sockets, each of which holds a clone of its user's mark.
 #[derive(Clone, Default)]
 pub struct Visitors(Arc<Mutex<HashMap<UserId, Weak<()>>>>);
 
@@ -27,6 +26,15 @@ pub struct Visit {
 }
 
 impl Visitors {
+    /// Gives the user's mark, unless `most` are held already.
+    pub fn enter(&self, user: &UserId, most: usize) -> Option<Arc<()>> {
+        let mut users = self.0.lock();
+        let known = users.entry(user.clone()).or_default();
+        let mark = known.upgrade().unwrap_or_default();
+        *known = Arc::downgrade(&mark);
+        Some(mark).filter(|mark| Arc::strong_count(mark) <= most)
+    }
+
     /// `on_token` is called if the request turns out to have a valid token.
     pub fn visit(&self, on_token: Arc<dyn Fn() + Send + Sync>) -> Visit {
         Visit { visitors: self.clone(), mark: Arc::default(), on_token }
@@ -35,12 +43,9 @@ impl Visitors {
 
 impl Visit {
     pub(crate) fn identify(&self, user: &UserId) -> Result<(), ApiError> {
-        let mut users = self.visitors.0.lock();
-        let known = users.entry(user.clone()).or_default();
-        let mark = known.upgrade().unwrap_or_default();
-        *known = Arc::downgrade(&mark);
-        *self.mark.lock() = Some(mark);
-        if known.strong_count() > MOST_REQUESTS {
+        let mut mark = self.mark.lock();
+        *mark = mark.take().or_else(|| self.visitors.enter(user, MOST_REQUESTS));
+        if mark.is_none() {
             let message =
                 format!("you have {MOST_REQUESTS} requests under way, which is the limit");
             return Err(ApiError::new(StatusCode::TOO_MANY_REQUESTS, message));

@@ -15,6 +15,7 @@ mod models;
 mod passes;
 mod session;
 mod socket;
+mod storage;
 mod turn;
 mod upkeep;
 
@@ -63,6 +64,11 @@ pub struct Limits {
     pub idle_time: Duration,
     pub retention: Duration,
     pub user_disk_bytes: u64,
+    /// For a user who has no cap of their own.
+    pub user_sessions: u32,
+    pub user_connections: usize,
+    /// `None` follows from the size of the disk.
+    pub disk_reserve_bytes: Option<u64>,
 }
 
 pub struct Shared {
@@ -71,6 +77,8 @@ pub struct Shared {
     directory: session::Directory,
     passes: passes::Passes,
     places: turn::Places,
+    connected: remote_llm_api::visit::Visitors,
+    disk_totals: storage::Totals,
     offered_models: models::Offered,
     metrics: metrics::Metrics,
     /// No turn starts after this.
@@ -91,6 +99,8 @@ impl Gateway {
             sessions: session::Registry::default(),
             passes: passes::Passes::default(),
             places: turn::Places::default(),
+            connected: Default::default(),
+            disk_totals: storage::Totals::default(),
             offered_models: models::Offered::default(),
             draining: CancellationToken::new(),
             stopped: CancellationToken::new(),

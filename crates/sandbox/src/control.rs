@@ -18,10 +18,10 @@ use serde::{Deserialize, Serialize};
 use tokio::io::Interest;
 use tokio::net::UnixDatagram;
 
-use crate::{Command, Layout, Limits};
+use crate::{Command, Layout, Limits, Share};
 
 /// The server's file may be replaced while it runs, so the init can be of another version.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 
 /// Fits the kernel's default socket buffer.
 const MAX_PACKET_BYTES: usize = 192 << 10;
@@ -41,7 +41,7 @@ pub struct Plan {
 pub enum Request {
     /// Without limits, the init is not in a sandbox.
     Begin {
-        limits: Option<Limits>,
+        limits: Option<(Limits, Share)>,
         over_disk_limit: bool,
     },
     /// Brings standard input, output and error. `Exited` follows `Done`.
@@ -55,14 +55,49 @@ pub enum Request {
     /// The reply brings a new TCP socket of the sandbox's network.
     Socket,
     MeasureDisk,
+    Look(Look),
 }
 
 #[derive(Serialize, Deserialize)]
 pub enum Reply {
     Done,
+    /// The sandbox has begun, but without one of its limits.
+    Unbounded(String),
     Failed(Failure),
     Exited(i32),
     DiskBytes(u64),
+    Usage(Usage),
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub enum Look {
+    /// May overstate the memory, and leaves out inotify. Given what the user's `others` keep busy,
+    /// it also evens out the CPU.
+    Quick {
+        others: Option<Busy>,
+    },
+    Thorough,
+}
+
+/// What a sandbox holds.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Usage {
+    pub threads: u64,
+    pub memory_bytes: u64,
+    /// The part of that which is in memory filesystems and memory files.
+    pub shared_bytes: u64,
+    /// It may hold shared memory that cannot be measured.
+    pub has_blind_spot: bool,
+    pub inotify_instances: u64,
+    pub inotify_watches: u64,
+    pub busy: Busy,
+}
+
+/// How many threads want the CPU, and in how many process sessions.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Busy {
+    pub threads: u64,
+    pub sessions: u64,
 }
 
 pub struct Packet<T> {

@@ -1,4 +1,3 @@
-use std::collections::HashSet;
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
@@ -6,7 +5,7 @@ use std::path::Path;
 use walkdir::WalkDir;
 
 /// An empty file still takes an inode, of which a filesystem has only so many.
-pub const LEAST_ENTRY_BYTES: u64 = 1024;
+const LEAST_ENTRY_BYTES: u64 = 1024;
 
 /// The bytes that a tree takes on its disk, leaving out what cannot be read. Follows no links.
 pub fn disk_use(root: &Path) -> io::Result<u64> {
@@ -16,18 +15,26 @@ pub fn disk_use(root: &Path) -> io::Result<u64> {
 
 /// `unreadable` says what to count for a path that cannot be looked into.
 pub fn measure(root: &Path, mut unreadable: impl FnMut(&Path) -> u64) -> u64 {
-    let mut linked = HashSet::new();
     let mut total = 0u64;
     for entry in WalkDir::new(root).follow_root_links(false) {
         let bytes = match entry.and_then(|entry| entry.metadata()) {
-            Ok(file) if file.is_file() && file.nlink() > 1 && !linked.insert(file.ino()) => 0,
-            Ok(file) => (file.blocks() * 512).max(LEAST_ENTRY_BYTES),
+            Ok(file) => {
+                // Each name of a file takes its part, so that no list of inodes has to be kept.
+                let names = if file.is_file() { file.nlink().max(1) } else { 1 };
+                (file.blocks() * 512).div_ceil(names).max(LEAST_ENTRY_BYTES)
+            }
             Err(error) if error.io_error().is_some_and(vanished) => 0,
             Err(error) => unreadable(error.path().unwrap_or(root)),
         };
         total = total.saturating_add(bytes);
     }
     total
+}
+
+/// What a whole filesystem holds, by its own count.
+pub fn used_bytes(counts: &rustix::fs::StatVfs) -> u64 {
+    let entries = counts.f_files.saturating_sub(counts.f_ffree);
+    counts.f_blocks.saturating_sub(counts.f_bfree) * counts.f_frsize + entries * LEAST_ENTRY_BYTES
 }
 
 fn vanished(error: &io::Error) -> bool {

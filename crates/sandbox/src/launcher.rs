@@ -7,7 +7,9 @@ use parking_lot::Mutex;
 use remote_llm_protocol::Failure;
 use serde::{Deserialize, Serialize};
 
-use crate::{Limits, Sandbox, environment, view};
+use crate::cgroup::{self, Cgroups};
+use crate::shares::Shares;
+use crate::{Limits, Sandbox, Share, environment, host, view};
 
 /// The user and group that a root server's sandboxes run as on the host. It lies within the 16
 /// bits that containers map, and distributions give it to no account.
@@ -24,6 +26,11 @@ pub struct SandboxSettings {
     /// Never shown, even below a mount. They need not exist.
     pub hidden: Vec<PathBuf>,
     pub limits: Limits,
+    pub share: Share,
+    /// With less of the host's memory free, no work starts. With less than half, sandboxes stop.
+    pub memory_reserve: u64,
+    /// The operator says that this process's cgroup is delegated to it, and to no other.
+    pub cgroup_delegated: bool,
 }
 
 /// The host's paths that are particular to one sandbox.
@@ -37,9 +44,9 @@ pub struct Layout {
     pub mounts: Vec<PathBuf>,
 }
 
-/// Starts sandboxes.
+/// Starts sandboxes, and knows the user against whose share they count.
 #[derive(Clone)]
-pub struct Launcher(pub(crate) Arc<Shared>);
+pub struct Launcher(Arc<Shared>, Arc<str>);
 
 pub(crate) struct Shared {
     pub settings: SandboxSettings,
@@ -47,6 +54,8 @@ pub(crate) struct Shared {
     pub variables: Vec<(String, String)>,
     /// The HOMEs of the sessions that were last seen over their disk limit.
     pub over_disk_limit: Mutex<HashSet<PathBuf>>,
+    pub shares: Shares,
+    pub cgroups: Option<Cgroups>,
 }
 
 impl Launcher {
@@ -69,12 +78,25 @@ impl Launcher {
         settings.hidden = settings.hidden.iter().flat_map(path::absolute).collect();
         let program = std::env::current_exe()
             .map_err(|error| Failure::because("cannot find the server's own program", &error))?;
-        Ok(Self(Arc::new(Shared {
-            settings,
-            program,
-            variables,
-            over_disk_limit: Mutex::default(),
-        })))
+        let cgroups = adopt_cgroup(&settings);
+        let (over_disk_limit, shares) = Default::default();
+        let shared = Shared { settings, program, variables, over_disk_limit, shares, cgroups };
+        Ok(Self(Arc::new(shared), "operator".into()))
+    }
+
+    /// `user` has only letters and digits.
+    #[must_use]
+    pub fn for_user(&self, user: &str) -> Self {
+        Self(self.0.clone(), user.into())
+    }
+
+    pub fn limits(&self) -> &Limits {
+        &self.0.settings.limits
+    }
+
+    /// Fails while the host is too short of memory or processes for more work.
+    pub fn check_host(&self) -> Result<(), Failure> {
+        if self.is_enabled() { host::check(self.0.settings.memory_reserve) } else { Ok(()) }
     }
 
     pub fn is_enabled(&self) -> bool {
@@ -100,8 +122,23 @@ impl Launcher {
                 .map_err(|error| Failure::because("cannot find the session's files", &error))?;
             tokio::fs::create_dir_all(&directory).await.map_err(cannot_make)?;
         }
-        Sandbox::start(self.0.clone(), layout).await
+        Sandbox::start(self.0.clone(), self.1.clone(), layout).await
     }
+}
+
+/// The limits hold without a cgroup, so one that cannot be used stops nothing.
+fn adopt_cgroup(settings: &SandboxSettings) -> Option<Cgroups> {
+    if !settings.enabled || !settings.cgroup_delegated {
+        return None;
+    }
+    let memory_bytes = host::memory().total.saturating_sub(settings.memory_reserve / 4);
+    let own = cgroup::own().ok_or_else(|| io::Error::other("the host is not on cgroup v2 alone"));
+    own.and_then(|own| Cgroups::adopt(&own, rustix::process::geteuid().as_raw(), memory_bytes))
+        .inspect(|_| tracing::info!("sandboxes get cgroups"))
+        .inspect_err(
+            |error| tracing::warn!(%error, "CGROUP_DELEGATED is on, but no cgroup is used"),
+        )
+        .ok()
 }
 
 fn cannot_make(error: io::Error) -> Failure {

@@ -4,6 +4,9 @@
 //! sockets in the sandbox's network, watches the limits, and exits when the socket closes, which
 //! ends everything else inside. This crate knows nothing of agents.
 
+pub mod host;
+
+mod cgroup;
 mod control;
 mod disk;
 mod environment;
@@ -12,12 +15,13 @@ mod launcher;
 mod limits;
 mod process;
 mod sandbox;
+mod shares;
 mod view;
 
 pub use disk::disk_use;
 pub use inside::run_init_if_asked;
 pub use launcher::{Launcher, Layout, SandboxSettings};
-pub use limits::Limits;
+pub use limits::{Limits, Share, size};
 pub use process::{Command, Output, Process};
 pub use sandbox::Sandbox;
 pub use view::check_mount;

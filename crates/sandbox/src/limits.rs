@@ -1,15 +1,49 @@
 use remote_llm_protocol::Failure;
 use serde::{Deserialize, Serialize};
 
+use crate::host;
+
 /// What one sandbox may use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Limits {
     /// Threads count as processes.
     pub processes: u64,
-    /// Of all its processes, with what `/tmp` holds.
+    /// Of all its processes, with what its memory filesystems hold.
     pub memory_bytes: u64,
     /// The copy, HOME and `/tmp` together.
     pub disk_bytes: u64,
+}
+
+/// What all sandboxes of one user may use together.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Share {
+    pub processes: u64,
+    pub memory_bytes: u64,
+    /// One sandbox gets half of these, and of the next.
+    pub inotify_instances: u64,
+    pub inotify_watches: u64,
+}
+
+impl Share {
+    /// Half of the host, and at least what one sandbox may use.
+    pub fn usual(limits: &Limits) -> Self {
+        Self {
+            processes: limits.processes.saturating_mul(4),
+            memory_bytes: limits.memory_bytes.max(host::memory().total / 2),
+            inotify_instances: host::inotify("instances") / 2,
+            inotify_watches: host::inotify("watches") / 2,
+        }
+    }
+}
+
+impl Limits {
+    pub fn no_room(&self, used_bytes: u64) -> Failure {
+        let (used, limit) = (size(used_bytes), size(self.disk_bytes));
+        Failure::other(format!(
+            "the session holds {used}, over its disk limit of {limit}, so it can only delete files"
+        ))
+        .hint(HOW_TO_FREE_DISK)
+    }
 }
 
 impl Default for Limits {
@@ -52,18 +86,17 @@ impl Crossed {
     }
 }
 
-pub fn no_room(used_bytes: u64, limits: &Limits) -> Failure {
-    let (used, limit) = (size(used_bytes), size(limits.disk_bytes));
-    Failure::other(format!(
-        "the session holds {used}, over its disk limit of {limit}, so it can only delete files"
-    ))
-    .hint(HOW_TO_FREE_DISK)
+/// The kernel's ceiling lies above a limit, so that crossing the limit can be seen.
+pub fn process_ceiling(limit: u64) -> u64 {
+    limit.saturating_add(limit / 4 + 16)
 }
 
 const HOW_TO_FREE_DISK: &str = "delete what is not needed in the copy or in $HOME, as in \
-    `remote-llm exec -- rm -rf target`, or ask the operator to raise SESSION_DISK";
+    `remote-llm exec -- rm -rf target`, or a long chat with `remote-llm chats delete ID`; or ask \
+    the operator to raise SESSION_DISK";
 
-fn size(bytes: u64) -> String {
+/// In the units in which limits are set.
+pub fn size(bytes: u64) -> String {
     let (unit, shift) = if bytes >> 30 > 0 { ("GiB", 30) } else { ("MiB", 20) };
     let number = format!("{:.1}", bytes as f64 / (1u64 << shift) as f64);
     format!("{} {unit}", number.trim_end_matches(".0"))

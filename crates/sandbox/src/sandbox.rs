@@ -3,17 +3,20 @@ use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::Path;
 use std::process::Stdio;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
+use parking_lot::Mutex;
 use remote_llm_protocol::{Failure, PROJECT_ROOT};
 use tokio::net::{TcpSocket, TcpStream};
 use tokio::sync::watch;
 
+use crate::cgroup::{Cgroup, Cgroups, OutOfMemory};
 use crate::control::{Channel, Packet, Plan, Reply, Request, VERSION};
 use crate::inside::ENTER;
 use crate::launcher::Shared;
-use crate::limits::{Crossed, no_room};
-use crate::{Layout, view};
+use crate::limits::Crossed;
+use crate::shares::Shares;
+use crate::{Layout, SandboxSettings, view};
 
 /// A running sandbox. All in it ends when it is stopped, its last clone drops, or the server dies.
 #[derive(Clone)]
@@ -22,6 +25,10 @@ pub struct Sandbox {
     pub(crate) ending: Ending,
     launcher: Arc<Shared>,
     layout: Arc<Layout>,
+    user: Arc<str>,
+    /// Why it ended, or is being stopped.
+    verdict: Arc<OnceLock<Failure>>,
+    restriction: Arc<Mutex<Option<Failure>>>,
 }
 
 /// Learns why a sandbox ended, without keeping it alive.
@@ -40,6 +47,11 @@ impl Sandbox {
 
     pub fn own_program(&self) -> &Path {
         self.inside(view::OWN_PROGRAM, &self.launcher.program)
+    }
+
+    /// Against whose share it counts.
+    pub fn user(&self) -> &str {
+        &self.user
     }
 
     /// The PATH that programs get. It starts with a place in HOME for the server's wrappers.
@@ -66,8 +78,26 @@ impl Sandbox {
         })
     }
 
-    /// Fails while the session is over its disk limit. It costs nothing for one that never was.
+    /// With a reason, the programs that start from now on can only delete files.
+    pub fn restrict(&self, reason: Option<Failure>) {
+        *self.restriction.lock() = reason;
+    }
+
+    /// Fails while programs can only delete files.
     pub async fn room(&self) -> Result<(), Failure> {
+        self.own_room().await?;
+        self.restriction.lock().clone().map_or(Ok(()), Err)
+    }
+
+    /// Begins to stop a sandbox that has taken too much disk.
+    pub fn stop_for_disk(&self, reason: Failure) {
+        self.launcher.over_disk_limit.lock().insert(self.layout.home.clone());
+        let _ = self.verdict.set(reason);
+        self.control.close();
+    }
+
+    /// It costs nothing for a session that never was over its disk limit.
+    async fn own_room(&self) -> Result<(), Failure> {
         if !self.launcher.over_disk_limit.lock().contains(&self.layout.home) {
             return Ok(());
         }
@@ -75,7 +105,7 @@ impl Sandbox {
         if let Reply::DiskBytes(used) = self.ask(&Request::MeasureDisk).await?.message
             && used >= limits.disk_bytes
         {
-            return Err(no_room(used, limits));
+            return Err(limits.no_room(used));
         }
         self.launcher.over_disk_limit.lock().remove(&self.layout.home);
         Ok(())
@@ -96,7 +126,11 @@ impl Sandbox {
         self.failed().await;
     }
 
-    pub(crate) async fn start(launcher: Arc<Shared>, layout: Layout) -> Result<Self, Failure> {
+    pub(crate) async fn start(
+        launcher: Arc<Shared>,
+        user: Arc<str>,
+        layout: Layout,
+    ) -> Result<Self, Failure> {
         let cannot_start = |error| Failure::because("cannot start the sandbox", &error);
         let (control, theirs) = Channel::open().map_err(cannot_start)?;
         let child = tokio::process::Command::new(&launcher.program)
@@ -108,19 +142,34 @@ impl Sandbox {
             .stderr(Stdio::piped())
             .spawn()
             .map_err(cannot_start)?;
+        // It waits for its plan, so it has started nothing yet.
+        let SandboxSettings { share, limits, .. } = &launcher.settings;
+        let enter = |(cgroups, id): (&Cgroups, u32)| cgroups.enter(id, &user, share, limits);
+        let cgroup = launcher.cgroups.as_ref().zip(child.id()).map(enter).transpose();
+        let cgroup = cgroup.map_err(cannot_start)?;
         let (ended, ending) = watch::channel(None);
         let (shared, layout) = (launcher.clone(), Arc::new(layout));
-        let home = layout.home.clone();
+        let (verdict, restriction) = (Arc::new(OnceLock::new()), Arc::default());
+        let (home, reason) = (layout.home.clone(), verdict.clone());
         tokio::spawn(async move {
-            ended.send_replace(Some(explain(child.wait_with_output().await, &shared, &home)));
+            let own = explain(child.wait_with_output().await, cgroup.as_ref(), &shared, &home);
+            ended.send_replace(Some(reason.get_or_init(|| own).clone()));
+            if let Some(cgroup) = cgroup {
+                cgroup.remove().await;
+            }
         });
 
-        let sandbox = Self { control: Arc::new(control), ending: Ending(ending), launcher, layout };
+        let (control, ending) = (Arc::new(control), Ending(ending));
+        let sandbox = Self { control, ending, launcher, layout, user, verdict, restriction };
         sandbox.begin().await.map_err(|failure| Failure {
             message: failure.message.replace(ENDED, "cannot start the sandbox"),
             hint: failure.hint.or_else(|| Some(NEEDS_NAMESPACES.to_owned())),
             ..failure
         })?;
+        if sandbox.launcher.settings.enabled {
+            let (user, control) = (sandbox.user.to_string(), Arc::downgrade(&sandbox.control));
+            Shares::add(&sandbox.launcher, user, control, sandbox.verdict.clone());
+        }
         Ok(sandbox)
     }
 
@@ -168,8 +217,12 @@ impl Sandbox {
         // If this fails the sandbox is gone, and the next request learns why.
         let _ = self.control.send(&plan, &[]).await;
         let over_disk_limit = self.launcher.over_disk_limit.lock().contains(&self.layout.home);
-        let limits = settings.enabled.then_some(settings.limits);
-        self.ask(&Request::Begin { limits, over_disk_limit }).await.map(drop)
+        let limits = settings.enabled.then_some((settings.limits, settings.share));
+        let begun = self.ask(&Request::Begin { limits, over_disk_limit }).await?;
+        if let Reply::Unbounded(limit) = begun.message {
+            tracing::warn!(limit, "the host does not let a sandbox set one of its limits");
+        }
+        Ok(())
     }
 
     /// A socket stays in the network in which it was made, whoever binds or connects it.
@@ -196,12 +249,24 @@ const ENDED: &str = "the sandbox ended";
 const NEEDS_NAMESPACES: &str = "the server needs bubblewrap 0.8 or later and unprivileged user \
     namespaces; run `remote-llm-server doctor`, and see docs/sandbox.md";
 
-fn explain(output: io::Result<std::process::Output>, launcher: &Shared, home: &Path) -> Failure {
+fn explain(
+    output: io::Result<std::process::Output>,
+    cgroup: Option<&Cgroup>,
+    launcher: &Shared,
+    home: &Path,
+) -> Failure {
     let output = match output {
         Ok(output) => output,
         Err(error) => return Failure::because(ENDED, &error),
     };
-    let crossed = output.status.code().and_then(Crossed::from_status);
+    let crossed = match cgroup.and_then(Cgroup::out_of_memory) {
+        None => output.status.code().and_then(Crossed::from_status),
+        Some(OutOfMemory::Sandbox) => Some(Crossed::Memory),
+        Some(OutOfMemory::UserOrHost) => {
+            return Failure::other("your sessions or the server ran out of memory")
+                .hint("run less at once, or ask the operator to raise USER_MEMORY");
+        }
+    };
     if crossed == Some(Crossed::Disk) {
         launcher.over_disk_limit.lock().insert(home.to_owned());
     }

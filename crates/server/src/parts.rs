@@ -6,7 +6,7 @@ use remote_llm_broker::{Broker, BrokerSettings, Providers};
 use remote_llm_gateway::transfer::{Transfer, TransferSettings};
 use remote_llm_gateway::{Cluster, Gateway, Parts, Workspaces};
 use remote_llm_protocol::Failure;
-use remote_llm_sandbox::Launcher;
+use remote_llm_sandbox::{Launcher, SandboxSettings};
 use remote_llm_store::{NodeStatus, ProviderStatus, ProxyUrl, Store};
 
 use crate::settings::Settings;
@@ -19,9 +19,13 @@ pub fn providers(settings: &Settings) -> Result<(AgentsConfig, Providers), Failu
 }
 
 pub fn launcher(settings: &Settings, providers: &Providers) -> Result<Launcher, Failure> {
+    Launcher::new(sandbox_settings(settings, providers))
+}
+
+fn sandbox_settings(settings: &Settings, providers: &Providers) -> SandboxSettings {
     let mut sandbox = settings.sandbox.clone();
     sandbox.hidden.extend(providers.key_files());
-    Launcher::new(sandbox)
+    sandbox
 }
 
 /// It settles the calls that `node` left in flight.
@@ -46,7 +50,10 @@ pub async fn gateway(
 ) -> Result<Gateway, Failure> {
     let workspaces = Workspaces::open(&settings.workspaces)?;
     let (config, providers) = providers(settings)?;
-    let launcher = launcher(settings, &providers)?;
+    // Only a gateway takes the cgroup. `doctor` may run beside it, in the same container.
+    let (cgroup_delegated, sandbox) =
+        (settings.cgroup_delegated, sandbox_settings(settings, &providers));
+    let launcher = Launcher::new(SandboxSettings { cgroup_delegated, ..sandbox })?;
     let names: Vec<String> = providers.names().into_iter().map(Into::into).collect();
     let broker = broker(settings, store, providers, workspaces.node(), registry).await?;
     let proxy = settings.outbound_proxy.as_deref().map(str::parse::<ProxyUrl>).transpose()?;

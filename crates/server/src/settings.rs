@@ -8,7 +8,7 @@ use std::time::Duration;
 use remote_llm_gateway::Limits;
 use remote_llm_protocol::files::{Cap, Caps};
 use remote_llm_protocol::{Failure, Secret};
-use remote_llm_sandbox::SandboxSettings;
+use remote_llm_sandbox::{SandboxSettings, Share, host};
 use remote_llm_store::StoreLocation;
 
 use crate::variables::{self, Lookup, count, duration, parsed, size, size_with_unit, switch};
@@ -29,6 +29,7 @@ pub struct Settings {
     pub outbound_proxy: Option<String>,
     pub outbound_dns: Option<String>,
     pub sandbox: SandboxSettings,
+    pub cgroup_delegated: bool,
     pub caps: Caps,
     pub content_bytes: u64,
     pub limits: Limits,
@@ -53,7 +54,14 @@ impl Settings {
         let data_file = path("DATA_FILE").unwrap_or_else(|| "data/remote-llm.sqlite".into());
         let workspaces = path("WORKSPACES_DIR").unwrap_or_else(|| "data/workspaces".into());
         let secret_files = ["TLS_KEY", "MCP_CONFIG", "AGENTS_CONFIG"].into_iter().filter_map(path);
-        let sandbox = remote_llm_sandbox::Limits::default();
+        let number = |name, usual| parsed(lookup, name, usual, count);
+        let session = remote_llm_sandbox::Limits::default();
+        let session = remote_llm_sandbox::Limits {
+            processes: number("SESSION_PROCESSES", session.processes)?,
+            memory_bytes: room("SESSION_MEMORY", session.memory_bytes)?,
+            disk_bytes: room("SESSION_DISK", session.disk_bytes)?,
+        };
+        let share = Share::usual(&session);
         Ok(Self {
             gateway_address: address("GATEWAY_ADDR", 8080)?,
             admin_address: address("ADMIN_ADDR", 8081)?,
@@ -79,12 +87,20 @@ impl Settings {
                     .into_iter()
                     .chain(secret_files)
                     .collect(),
-                limits: remote_llm_sandbox::Limits {
-                    processes: parsed(lookup, "SESSION_PROCESSES", sandbox.processes, count)?,
-                    memory_bytes: room("SESSION_MEMORY", sandbox.memory_bytes)?,
-                    disk_bytes: room("SESSION_DISK", sandbox.disk_bytes)?,
+                limits: session,
+                share: Share {
+                    processes: number("USER_PROCESSES", share.processes)?,
+                    memory_bytes: room("USER_MEMORY", share.memory_bytes)?,
+                    inotify_instances: number("USER_INOTIFY_INSTANCES", share.inotify_instances)?,
+                    inotify_watches: number("USER_INOTIFY_WATCHES", share.inotify_watches)?,
                 },
+                memory_reserve: room(
+                    "HOST_MEMORY_RESERVE",
+                    (host::memory().total / 20).min(2 << 30),
+                )?,
+                cgroup_delegated: false,
             },
+            cgroup_delegated: parsed(lookup, "CGROUP_DELEGATED", false, switch)?,
             store: match lookup("REDIS_URL") {
                 Some(url) => StoreLocation::Redis(Secret::new(url)),
                 None => StoreLocation::File(data_file),
@@ -101,6 +117,11 @@ impl Settings {
                 idle_time: time("SESSION_IDLE_TIME", 30 * 60)?,
                 retention: time("SESSION_RETENTION", 30 * 24 * 60 * 60)?,
                 user_disk_bytes: room("USER_DISK", 100 << 30)?,
+                user_sessions: number("USER_SESSIONS", 16)?.try_into().unwrap_or(u32::MAX),
+                user_connections: number("USER_CONNECTIONS", 64)? as usize,
+                disk_reserve_bytes: parsed(lookup, "HOST_DISK_RESERVE", None, |text| {
+                    size_with_unit(text).map(Some)
+                })?,
             },
             drain_time: time("DRAIN_TIME", 60)?,
             log_filter: lookup("RUST_LOG").unwrap_or_else(|| "info,rmcp=off".to_owned()),

@@ -50,6 +50,7 @@ pub async fn create(gateway: Gateway, caller: Identity, new: NewJob) -> Result<J
             Failure::new(FailureKind::NotFound, "the job has no synced session to start from");
         return Err(failure.hint("give `from`, the id of one of your sessions"));
     }
+    let _filling = crate::storage::fill(&gateway, &session).await?;
     let title = title_from(new.title.as_ref().unwrap_or(&new.prompt));
     let project = new.project.or_else(|| source.as_ref()?.record.lock().project.clone());
     {

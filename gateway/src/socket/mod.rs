@@ -15,7 +15,7 @@ use futures_util::StreamExt;
 use futures_util::stream::SplitStream;
 use remote_llm_api::web::{ApiError, Authenticated, PathParameters};
 use remote_llm_broker::Counted;
-use remote_llm_protocol::{FailureKind, MAX_FRAME_BYTES, SessionId};
+use remote_llm_protocol::{Failure, FailureKind, MAX_FRAME_BYTES, SessionId};
 
 use self::connection::Connection;
 use self::outbox::Outgoing;
@@ -38,6 +38,12 @@ pub async fn accept(
     PathParameters(id): PathParameters<SessionId>,
     upgrade: WebSocketUpgrade,
 ) -> Result<Response, ApiError> {
+    let most = gateway.limits.user_connections;
+    let place = gateway.connected.enter(&identity.user, most).ok_or_else(|| {
+        let message = format!("you have {most} connections open, which is the limit");
+        Failure::new(FailureKind::Conflict, message)
+            .hint("close some chats, or ask the operator to raise USER_CONNECTIONS")
+    })?;
     let session = gateway.session(&identity.user, &id).await?;
     let pass = gateway.passes.issue(identity);
     let upgrade = upgrade
@@ -46,7 +52,10 @@ pub async fn accept(
         .max_frame_size(MAX_FRAME_BYTES)
         .max_message_size(MAX_FRAME_BYTES);
     Ok(upgrade.on_upgrade(|socket| {
-        gateway.sockets.clone().track_future(serve(gateway, session, pass, socket))
+        gateway.sockets.clone().track_future(async move {
+            serve(gateway, session, pass, socket).await;
+            drop(place);
+        })
     }))
 }
 

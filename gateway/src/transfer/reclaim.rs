@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 use remote_llm_protocol::files::ContentHash;
 use remote_llm_protocol::{Failure, SessionId};
 
+use super::Transfer;
 use super::session_copy::Shared;
 use crate::disk;
 
@@ -71,6 +72,15 @@ impl Progress {
 impl Drop for Waiting<'_> {
     fn drop(&mut self) {
         self.0.update(self.1, |progress| progress.needed = None);
+    }
+}
+
+impl Transfer {
+    /// How far the user's content is over its limit, as edits that nobody takes can bring it. This
+    /// blocks.
+    pub fn excess_bytes(&self, user_directory: &Path) -> u64 {
+        let bytes = remote_llm_sandbox::disk_use(&user_directory.join("content"));
+        bytes.unwrap_or_default().saturating_sub(self.0.settings.content_bytes)
     }
 }
 

@@ -1,4 +1,4 @@
-//! Keeps each user within the cap on running sessions.
+//! Keeps each user within the cap on running sessions, and new work off a host that is full.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
@@ -12,9 +12,9 @@ use tokio::sync::watch;
 use crate::session::Session;
 use crate::{Gateway, passes};
 
-/// Jobs are started in bulk, so they queue past this even for a user who has no cap.
+/// Jobs are started in bulk, so they leave room for the chats of a user who has no cap of their own.
 const DEFAULT_JOB_CAP: u32 = 8;
-/// How soon a waiting job learns that the admin has raised the cap, or the store is back.
+/// How soon a waiting job learns that the cap was raised, the store is back or the host has room.
 const RECHECK: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
@@ -46,19 +46,20 @@ pub async fn admit(
     let _first_in_line = if waits { Some(room.line.lock().await) } else { None };
     loop {
         let mut changes = room.taken.subscribe();
-        let user = match gateway.store.user(&session.user).await {
-            // Otherwise a moment without the store would fail every job in the line.
+        let user = gateway.store.user(&session.user).await;
+        let user = match gateway.launcher.check_host().and(user) {
+            // Otherwise a moment without the store or memory would fail every job in the line.
             Err(_) if waits => {
                 tokio::time::sleep(RECHECK).await;
                 continue;
             }
             user => user?.ok_or_else(passes::withdrawn)?,
         };
-        let cap =
-            user.allowance.session_cap.unwrap_or(if waits { DEFAULT_JOB_CAP } else { u32::MAX });
+        let (own_cap, usual) = (user.allowance.session_cap, gateway.limits.user_sessions);
+        let cap = own_cap.unwrap_or(if waits { usual.min(DEFAULT_JOB_CAP) } else { usual });
         let take = |taken: &mut u32| (*taken < cap).then(|| *taken += 1).is_some();
         if room.taken.send_if_modified(take) {
-            rest_idle_sessions(gateway, session, user.allowance.session_cap, *room.taken.borrow());
+            rest_idle_sessions(gateway, session, own_cap.unwrap_or(usual), *room.taken.borrow());
             return Ok((user, Place(room.clone())));
         }
         if !waits {
@@ -70,12 +71,15 @@ pub async fn admit(
     }
 }
 
-/// A sandbox between turns still runs, so it gives way.
-fn rest_idle_sessions(gateway: &Gateway, session: &Session, cap: Option<u32>, taken: u32) {
-    let Some(cap) = cap else { return };
-    let others = gateway.sessions.of(&session.user);
-    let idle = others.iter().filter(|it| it.queue.has_worker() && it.queue.running().is_none());
-    idle.skip(cap.saturating_sub(taken) as usize).for_each(|other| other.queue.rest());
+/// A sandbox between turns still runs, so those that have idled longest give way.
+fn rest_idle_sessions(gateway: &Gateway, session: &Session, cap: u32, taken: u32) {
+    let mut idle = gateway.sessions.of(&session.user);
+    idle.retain(|it| it.queue.has_worker() && it.queue.running().is_none());
+    let excess = idle.len().saturating_sub(cap.saturating_sub(taken) as usize);
+    if excess > 0 {
+        idle.sort_by_cached_key(|it| it.used_at());
+        idle[..excess].iter().for_each(|other| other.queue.rest());
+    }
 }
 
 impl Drop for Place {

@@ -17,11 +17,11 @@ use super::relay::Relay;
 use super::start::{self, Ready};
 use super::workshop::{Terms, Workshop};
 use super::{Outcome, Stop, Submission, Turn, setup};
-use crate::Gateway;
 use crate::chat::log::Kind;
 use crate::chat::title_from;
 use crate::models::Menu;
 use crate::session::Session;
+use crate::{Gateway, storage};
 
 /// How long a turn that is still getting ready waits for its client to come back.
 const ABANDONED_AFTER: std::time::Duration = std::time::Duration::from_secs(5);
@@ -34,6 +34,16 @@ pub async fn run(
 ) -> Outcome {
     let mut submissions = turn.submission.subscribe();
     let _in_turn = session.in_turn.lock().await;
+    let shortage = storage::shortage(gateway, session).await;
+    if let Some(failure) = &shortage {
+        let submission = submissions.borrow().clone();
+        // A command of the user's may still run in a copy that exists, to delete files.
+        if submission.is_job || submission.command().is_none() || !session.has_copy() {
+            return Outcome::Refused(failure.clone());
+        }
+    }
+    // An agent could not start under the last turn's restriction.
+    slot.as_ref().inspect(|workshop| workshop.sandbox.restrict(None));
     let Ready { submission, terms, meter, menu, place: _place, is_new_choice } = loop {
         let submission = submissions.borrow_and_update().clone();
         let uploads = submission
@@ -58,6 +68,7 @@ pub async fn run(
         }
     };
     let Some(workshop) = slot else { return Outcome::Withdrawn };
+    workshop.sandbox.restrict(shortage);
     let command = submission.command();
     if let Err(failure) = begin(session, turn, &submission, &terms, command.is_none()).await {
         return Outcome::Refused(failure);

@@ -2,24 +2,17 @@
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
-use std::time::Duration;
 
 use futures_util::FutureExt;
 use remote_llm_protocol::Failure;
-use tokio_util::task::AbortOnDropHandle;
 
 use super::workshop::Workshop;
 use super::{Outcome, Turn, run};
 use crate::session::Session;
-use crate::{Gateway, disk};
-
-/// A session's disk use is measured this long after its first turn, and then after a later one.
-const FIRST_MEASUREMENT: Duration = Duration::from_secs(1);
-const NEXT_MEASUREMENT: Duration = Duration::from_secs(60);
+use crate::{Gateway, disk, storage};
 
 pub async fn work(gateway: Gateway, session: Arc<Session>) {
     let mut workshop: Option<Workshop> = None;
-    let mut measuring: Option<AbortOnDropHandle<()>> = None;
     loop {
         let next = tokio::select! {
             biased;
@@ -29,7 +22,6 @@ pub async fn work(gateway: Gateway, session: Arc<Session>) {
             () = tend(&mut workshop) => None,
         };
         let Some(turn) = next else {
-            measuring = None;
             rest(&gateway, &session, workshop.take()).await;
             if session.queue.retire() {
                 return;
@@ -46,15 +38,6 @@ pub async fn work(gateway: Gateway, session: Arc<Session>) {
         let rejoinable = matches!(outcome, Outcome::Withdrawn) && can_start;
         session.queue.finish(outcome, rejoinable);
         gateway.directory.publish(&session);
-
-        if measuring.as_ref().is_none_or(AbortOnDropHandle::is_finished) {
-            let delay = if measuring.is_none() { FIRST_MEASUREMENT } else { NEXT_MEASUREMENT };
-            let (gateway, session) = (gateway.clone(), session.clone());
-            measuring = Some(AbortOnDropHandle::new(tokio::spawn(async move {
-                tokio::time::sleep(delay).await;
-                measure(&gateway, &session).await;
-            })));
-        }
 
         let chat = turn.chat.clone();
         let saved = chat.save().await.and(session.save().await);
@@ -110,20 +93,11 @@ async fn rest(gateway: &Gateway, session: &Arc<Session>, workshop: Option<Worksh
         session.copy.capture(None).await?;
         session.copy.release().await;
         if !gateway.draining.is_cancelled() {
-            measure(gateway, session).await;
+            storage::measure(gateway, session, true).await;
         }
         session.save().await
     };
     if let Err(failure) = tidy.await {
         tracing::warn!(%failure, "could not put a session to rest");
-    }
-}
-
-async fn measure(gateway: &Gateway, session: &Arc<Session>) {
-    let directory = session.directory.clone();
-    let walk = move || remote_llm_sandbox::disk_use(&directory);
-    if let Ok(bytes) = disk::blocking("measure the session", walk).await {
-        session.record.lock().disk_bytes = bytes;
-        gateway.directory.publish(session);
     }
 }

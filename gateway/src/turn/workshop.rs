@@ -7,12 +7,13 @@ use remote_llm_broker::{Counted, Gate, Serving};
 use remote_llm_protocol::rpc::{self, Frame, RpcError};
 use remote_llm_protocol::{Failure, Mode, Model};
 use remote_llm_sandbox::{Layout, Sandbox};
+use tokio_util::task::AbortOnDropHandle;
 
 use super::updates;
-use crate::Gateway;
 use crate::chat::Chat;
 use crate::passes::Pass;
 use crate::session::Session;
+use crate::{Gateway, storage};
 
 const MAX_BYTES_BETWEEN_TURNS: usize = 4 << 20;
 
@@ -25,6 +26,7 @@ pub struct Workshop {
     layout: Layout,
     serving: Serving,
     _counted: Counted,
+    _measuring: Option<AbortOnDropHandle<()>>,
 }
 
 /// The running agent, and what it was started for.
@@ -60,11 +62,16 @@ impl Workshop {
             read_only: mode == Mode::ReadOnly,
             mounts: gateway.agents.mounts(),
         };
-        let sandbox = gateway.launcher.start(layout.clone()).await?;
+        let sandbox =
+            gateway.launcher.for_user(session.user.as_str()).start(layout.clone()).await?;
         let gate = gateway.broker.open_gate(session.user.clone(), session.id.clone());
         let serving = gate.serve(sandbox.listen().await?)?;
         let _counted = Counted::new(&gateway.metrics.sandboxes);
-        Ok(Self { sandbox, gate, seat: None, pass, layout, serving, _counted })
+        let _measuring = gateway.sessions.get(&session.user, &session.id).map(|session| {
+            let watch = storage::watch(gateway.clone(), session, sandbox.clone());
+            AbortOnDropHandle::new(tokio::spawn(watch))
+        });
+        Ok(Self { sandbox, gate, seat: None, pass, layout, serving, _counted, _measuring })
     }
 
     pub fn suits(&self, mode: Mode) -> bool {

@@ -9,6 +9,7 @@ use remote_llm_protocol::Failure;
 use remote_llm_store::{NodeStatus, Order};
 
 pub use self::recovery::{recover, settle_for_others, stored_sessions};
+pub use self::retention::collect_user;
 use crate::models::Menu;
 use crate::{Gateway, cluster};
 

@@ -15,6 +15,8 @@ const UNCONFIRMED_FACTOR: u32 = 6;
 const EPHEMERAL_RETENTION: Duration = Duration::from_secs(60 * 60);
 /// For the logs of `exec`, which only a reconnecting client reads.
 const EXEC_RETENTION: Duration = Duration::from_secs(7 * 24 * 60 * 60);
+/// A session that was used this lately is somebody's work in hand, and never makes room for others.
+const RECENT: Duration = Duration::from_secs(24 * 60 * 60);
 
 struct Stored {
     id: SessionId,
@@ -52,7 +54,7 @@ pub async fn delete_user(gateway: &Gateway, user: &UserId) -> Result<(), Failure
     disk::blocking("delete the user's data", move || disk::remove_tree(&directory)).await
 }
 
-async fn collect_user(gateway: &Gateway, user: &UserId) -> Result<(), Failure> {
+pub async fn collect_user(gateway: &Gateway, user: &UserId) -> Result<(), Failure> {
     let sessions = survey(gateway, user).await?;
     let doomed = choose(&sessions, &gateway.limits);
     let mut kept = Vec::new();
@@ -96,7 +98,10 @@ async fn survey(gateway: &Gateway, user: &UserId) -> Result<Vec<Stored>, Failure
     };
     let mut sessions = disk::blocking("list the sessions", read).await?;
     for session in &mut sessions {
-        session.in_use = gateway.sessions.get(user, &session.id).is_some();
+        if let Some(loaded) = gateway.sessions.get(user, &session.id) {
+            session.in_use = true;
+            session.record.disk_bytes = loaded.record.lock().disk_bytes;
+        }
         session.unconfirmed = gateway.copy(user, &session.id).has_unconfirmed().await;
     }
     sessions.sort_by_key(|session| std::cmp::Reverse(session.idle));
@@ -115,7 +120,8 @@ fn choose<'a>(sessions: &'a [Stored], limits: &Limits) -> Vec<&'a SessionId> {
     };
     let (mut doomed, rest): (Vec<_>, Vec<_>) = sessions.iter().partition(|it| expired(it));
     let mut bytes: u64 = rest.iter().map(|session| session.record.disk_bytes).sum();
-    for session in rest.into_iter().filter(|session| !session.in_use && !session.unconfirmed) {
+    let may_go = |it: &&Stored| !it.in_use && !it.unconfirmed && it.idle >= RECENT;
+    for session in rest.into_iter().filter(may_go) {
         if bytes > limits.user_disk_bytes {
             bytes -= session.record.disk_bytes;
             doomed.push(session);
@@ -149,6 +155,9 @@ mod tests {
             idle_time: DAY,
             retention: DAY * 30,
             user_disk_bytes: 100,
+            user_sessions: 1,
+            user_connections: 1,
+            disk_reserve_bytes: None,
         };
         let sessions: Vec<_> = sessions.iter().map(stored).collect();
         let doomed: Vec<_> = choose(&sessions, &limits).iter().map(|id| id.as_str()).collect();
@@ -184,5 +193,6 @@ mod tests {
             ],
             &["old", "a", "b"],
         );
+        check(&[("yesterday", 1, 10), ("today", 0, 500)], &["yesterday"]);
     }
 }

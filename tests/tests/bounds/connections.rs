@@ -1,8 +1,10 @@
 use futures_util::future::{join_all, select_all};
-use remote_llm_tests::{Server, World, within};
+use remote_llm_tests::{Project, Server, World, eventually, within};
 use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
+
+use crate::{names, shell};
 
 async fn half_a_header(server: &Server, padding: usize) -> TcpStream {
     let mut stream = TcpStream::connect(server.gateway).await.unwrap();
@@ -44,4 +46,16 @@ async fn strangers_give_way_to_newer_ones_and_users_are_still_served() {
     world.get("/v1/me").await;
     within("one more to make room for that", select_all(newest)).await;
     client.prompt(&chat, "still here").await.unwrap();
+}
+
+#[tokio::test]
+async fn a_user_has_only_so_many_sockets() {
+    let world = World::with(Server::builder().variable("USER_CONNECTIONS", 1)).await;
+    let open = world.chat("one", json!({})).await;
+    names(&shell(&world.project, "true").await.exits(125), "USER_CONNECTIONS");
+    let bob = Project::new(&world.server, &world.server.add_user("bob").await);
+    shell(&bob, "true").await.success();
+    drop(open);
+    eventually("a place", async || (shell(&world.project, "true").await.code == 0).then_some(()))
+        .await;
 }

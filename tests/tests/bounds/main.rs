@@ -3,7 +3,10 @@
 
 mod connections;
 mod content;
+mod disk;
 mod frames;
+mod memory;
+mod shares;
 
 use std::path::Path;
 
@@ -13,6 +16,11 @@ const MIB: u64 = 1 << 20;
 
 async fn shell(project: &Project, script: &str) -> Output {
     project.run(&["exec", "--", "sh", "-c", script]).await
+}
+
+#[track_caller]
+fn names(output: &Output, text: &str) {
+    assert!(output.stderr.contains(text), "{output:?}");
 }
 
 /// The most memory that the server's process has had so far.

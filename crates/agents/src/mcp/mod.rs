@@ -97,7 +97,7 @@ impl McpServers {
     ) -> Vec<Result<(Arc<Server>, Vec<Tool>), Failure>> {
         let host = Arc::new(Host {
             broker: self.broker.clone(),
-            launcher: self.launcher.clone(),
+            launcher: self.launcher.for_user(sandbox.user()),
             layout: layout.clone(),
             search_path: format!("{}:{}", self.search_path, sandbox.search_path()),
         });

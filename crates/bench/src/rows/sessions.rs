@@ -97,7 +97,11 @@ pub fn reconnect(context: &Context) -> Result<Findings> {
 }
 
 fn start(context: &Context) -> (Server, String) {
-    let server = context.runtime.block_on(Server::builder().scripted_agent().start());
+    // One user stands for a whole team here.
+    let shares = ["USER_SESSIONS", "USER_CONNECTIONS"];
+    let server =
+        shares.iter().fold(Server::builder(), |server, name| server.variable(name, 100_000));
+    let server = context.runtime.block_on(server.scripted_agent().start());
     let token = context.runtime.block_on(server.add_user("ann"));
     (server, token)
 }

@@ -2,10 +2,12 @@
 
 use std::collections::HashMap;
 use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use rustix::fs::MemfdFlags;
+
+use crate::host::sum;
 
 pub struct Census {
     pub threads: u64,
@@ -56,13 +58,29 @@ impl Census {
     pub fn unmapped_memory(&self) -> io::Result<u64> {
         let memory_file = rustix::fs::memfd_create("", MemfdFlags::CLOEXEC)?;
         let files = self.deleted_files(fs::File::from(memory_file).metadata()?.dev());
-        let segments = fs::read_to_string("/proc/sysvipc/shm").unwrap_or_default();
-        let unattached = segments.lines().filter_map(|line| {
-            let columns: Vec<_> = line.split_whitespace().collect();
-            let (attached, resident) = (columns.get(6)?, columns.get(14)?);
-            resident.parse::<u64>().ok().filter(|_| *attached == "0")
-        });
-        Ok(files + unattached.sum::<u64>())
+        let segments = system_v("shm", 14, |row| row.get(6) == Some(&"0"));
+        Ok(files + segments)
+    }
+
+    /// The open inotify instances, and the watches in them.
+    pub fn inotify(&self) -> (u64, u64) {
+        let (mut instances, mut watches) = (0, 0);
+        for process in self.directories() {
+            for descriptor in fs::read_dir(process.join("fd")).into_iter().flatten().flatten() {
+                if fs::read_link(descriptor.path()).is_ok_and(|it| it == *"anon_inode:inotify") {
+                    let text = fs::read(process.join("fdinfo").join(descriptor.file_name()));
+                    let lines = text.iter().flat_map(|text| text.split(|byte| *byte == b'\n'));
+                    watches += lines.filter(|line| line.starts_with(b"inotify ")).count() as u64;
+                    instances += 1;
+                }
+            }
+        }
+        (instances, watches)
+    }
+
+    /// Each process's, in `/proc`.
+    pub fn directories(&self) -> impl Iterator<Item = &Path> {
+        self.processes.iter().map(|process| process.directory.as_path())
     }
 
     /// The bytes of files on `device` that were deleted but are still open.
@@ -78,16 +96,16 @@ impl Census {
     }
 }
 
-/// The whole host's, and so a quick bound on [`Census::unmapped_memory`].
-pub fn all_shared_memory() -> io::Result<u64> {
-    Ok(sum(&fs::read("/proc/meminfo")?, &["Shmem"]) << 10)
+/// System V message queues and semaphores, which the kernel keeps in its own memory.
+pub fn message_memory() -> u64 {
+    const OVERHEAD_BYTES: u64 = 64;
+    let pieces = system_v("msg", 4, |_| true) + system_v("sem", 3, |_| true);
+    system_v("msg", 3, |_| true) + pieces * OVERHEAD_BYTES
 }
 
-/// Adds up the named fields of a text with lines such as `RssAnon:  120 kB`.
-fn sum(text: &[u8], names: &[&str]) -> u64 {
-    String::from_utf8_lossy(text)
-        .lines()
-        .filter_map(|line| line.split_once(':').filter(|(name, _)| names.contains(name)))
-        .filter_map(|(_, value)| value.split_whitespace().next()?.parse::<u64>().ok())
-        .sum()
+/// The sum of one column of a table in `/proc/sysvipc`, over the rows that `counts` accepts.
+fn system_v(table: &str, column: usize, counts: fn(&[&str]) -> bool) -> u64 {
+    let text = fs::read_to_string(Path::new("/proc/sysvipc").join(table)).unwrap_or_default();
+    let rows = text.lines().map(|line| line.split_whitespace().collect::<Vec<_>>());
+    rows.filter(|row| counts(row)).filter_map(|row| row.get(column)?.parse::<u64>().ok()).sum()
 }

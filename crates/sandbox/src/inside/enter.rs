@@ -123,6 +123,8 @@ fn arguments(plan: &Plan, binds: &[Bind], view: &View) -> io::Result<Vec<OsStrin
     }
     let mut all = Vec::from(words(["--unshare-all", "--unshare-user", "--as-pid-1"]));
     all.extend(words(["--uid", INNER_ID, "--gid", INNER_ID, "--hostname", USER]));
+    // For the init to set the namespace's inotify limits. It gives this up before anything runs.
+    all.extend(words(["--cap-add", "CAP_SYS_RESOURCE"]));
     all.extend(words(["--clearenv", "--chdir", "/", "--proc", "/proc", "--dev", "/dev"]));
     let room = plan.limits.disk_bytes.min(plan.limits.memory_bytes).to_string();
     for directory in TEMPORARY {

@@ -1,17 +1,19 @@
 //! Process 1 of a sandbox: it answers the server until the server's socket closes.
 
-use std::io;
 use std::os::fd::{AsFd, OwnedFd};
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
+use std::{fs, io, thread};
 
 use remote_llm_protocol::Failure;
 use rustix::net::{AddressFamily, SocketFlags, SocketType};
 use rustix::process::DumpableBehavior;
+use rustix::thread::{CapabilitySet, CapabilitySets};
 
 use super::children::Children;
 use super::watch::Watch;
 use super::while_doing;
-use crate::control::{self, Packet, Reply, Request};
+use crate::Share;
+use crate::control::{self, Look, Packet, Reply, Request};
 
 pub fn run() -> io::Result<()> {
     // Commands run as the same user. This keeps them from tracing the init and from taking its
@@ -22,12 +24,21 @@ pub fn run() -> io::Result<()> {
     else {
         return Ok(());
     };
-    let watch = limits.map(|limits| Watch::start(limits, over_disk_limit)).transpose();
-    let watch = watch.map_err(while_doing("set the limits"))?;
+    let mut unbounded = None;
+    if let Some((_, share)) = &limits {
+        unbounded = limit_inotify(share).err().map(|error| format!("inotify: {error}"));
+        // Each thread has its own, so this comes before the first.
+        drop_capabilities().map_err(while_doing("drop the capabilities"))?;
+    }
+    let watch = limits.map(|(limits, share)| Watch::start(limits, share, over_disk_limit));
+    let watch = watch.transpose().map_err(while_doing("set the limits"))?;
     let children = Children::start(watch.clone())?;
-    descriptors.into_iter().for_each(|replies| answer(&replies, Ok(Reply::Done), None));
+    let looks = watch.clone().map(answer_looks).transpose()?;
+    if let Some(replies) = descriptors.into_iter().next() {
+        answer(&replies, Ok(unbounded.map_or(Reply::Done, Reply::Unbounded)), None);
+    }
 
-    let served = serve(&children, watch.as_ref());
+    let served = serve(&children, watch.as_deref().zip(looks.as_ref()));
     if watch.is_none() {
         // In a sandbox, the kernel does this when process 1 exits.
         children.kill_all()?;
@@ -35,7 +46,35 @@ pub fn run() -> io::Result<()> {
     served
 }
 
-fn serve(children: &Children, watch: Option<&Arc<Watch>>) -> io::Result<()> {
+/// These limits are those of the sandbox's own user namespace, and bind every one below it.
+fn limit_inotify(share: &Share) -> io::Result<()> {
+    let halves = [("instances", share.inotify_instances), ("watches", share.inotify_watches)];
+    halves.into_iter().try_for_each(|(what, most)| {
+        let half = (most / 2).min(i32::MAX as u64);
+        fs::write(format!("/proc/sys/user/max_inotify_{what}"), half.to_string())
+    })
+}
+
+fn drop_capabilities() -> rustix::io::Result<()> {
+    let none = CapabilitySet::empty();
+    let sets = CapabilitySets { effective: none, permitted: none, inheritable: none };
+    rustix::thread::set_capabilities(None, sets)
+}
+
+type Looks = mpsc::SyncSender<(Look, OwnedFd)>;
+
+/// On a thread of its own, so that no program waits for a slow look before it starts.
+fn answer_looks(watch: Arc<Watch>) -> io::Result<Looks> {
+    let (looks, asked): (Looks, _) = mpsc::sync_channel(8);
+    thread::Builder::new().spawn(move || {
+        for (look, replies) in asked {
+            answer(&replies, Ok(Reply::Usage(watch.look(look))), None);
+        }
+    })?;
+    Ok(looks)
+}
+
+fn serve(children: &Children, watch: Option<(&Watch, &Looks)>) -> io::Result<()> {
     while let Some(Packet { message, descriptors }) = control::receive(io::stdin())? {
         let mut descriptors = descriptors.into_iter();
         match (message, descriptors.next(), watch) {
@@ -51,7 +90,11 @@ fn serve(children: &Children, watch: Option<&Arc<Watch>>) -> io::Result<()> {
                     rustix::net::socket_with(AddressFamily::INET, SocketType::STREAM, flags, None)?;
                 answer(&replies, Ok(Reply::Done), Some(socket));
             }
-            (Request::MeasureDisk, Some(replies), Some(watch)) => {
+            (Request::Look(look), Some(replies), Some((_, looks))) => {
+                // The server asks again soon.
+                let _ = looks.try_send((look, replies));
+            }
+            (Request::MeasureDisk, Some(replies), Some((watch, _))) => {
                 answer(&replies, Ok(Reply::DiskBytes(watch.measure_disk_anew())), None);
             }
             _ => return Err(io::Error::other("the init got a request that it cannot answer")),

@@ -4,7 +4,9 @@
 mod census;
 mod children;
 mod enter;
+mod fairness;
 mod init;
+mod nested;
 mod watch;
 
 use std::{fmt, io};

@@ -10,12 +10,14 @@ use parking_lot::Mutex;
 use remote_llm_protocol::PROJECT_ROOT;
 use rustix::process::{Resource, Rlimit};
 
-use super::census::{Census, all_shared_memory};
+use super::census::{Census, message_memory};
+use super::fairness::Fairness;
 use super::give_up;
-use crate::Limits;
-use crate::disk::{self, LEAST_ENTRY_BYTES};
-use crate::limits::Crossed;
+use super::nested::Own;
+use crate::control::{Busy, Look, Usage};
+use crate::limits::{Crossed, process_ceiling};
 use crate::view::{HOME, TEMPORARY};
+use crate::{Limits, Share, disk, host};
 
 const INTERVAL: Duration = Duration::from_millis(250);
 /// How much a session that is over its disk limit may grow while it cleans up.
@@ -23,7 +25,10 @@ const SLACK_BYTES: u64 = 1 << 20;
 
 pub struct Watch {
     limits: Limits,
+    share: Share,
+    own: Own,
     disk: Mutex<Disk>,
+    fairness: Mutex<(Fairness, Busy)>,
 }
 
 /// Walking the files is slow, so it waits until the filesystem's own count, which is free to read,
@@ -38,10 +43,10 @@ struct Disk {
 
 impl Watch {
     /// A session that is known to be over its disk limit is measured before anything runs in it.
-    pub fn start(limits: Limits, over_disk_limit: bool) -> io::Result<Arc<Self>> {
-        // The kernel's ceilings hold between two looks. That of processes is higher than ours, so
-        // that crossing ours can be seen; it counts only this sandbox's user namespace.
-        lower(Resource::Nproc, limits.processes.saturating_add(limits.processes / 4 + 16))?;
+    pub fn start(limits: Limits, share: Share, over_disk_limit: bool) -> io::Result<Arc<Self>> {
+        // The kernel's ceilings hold between two looks. That of processes counts only this sandbox's
+        // user namespace.
+        lower(Resource::Nproc, process_ceiling(limits.processes))?;
         lower(Resource::Fsize, limits.disk_bytes)?;
         lower(Resource::Core, 0)?;
         let disk = Disk {
@@ -50,7 +55,8 @@ impl Watch {
             moved_since: 0,
             filesystem_use: filesystem_use(HOME)?,
         };
-        let watch = Arc::new(Self { limits, disk: Mutex::new(disk) });
+        let (own, disk, fairness) = (Own::read()?, Mutex::new(disk), Mutex::default());
+        let watch = Arc::new(Self { limits, share, own, disk, fairness });
         // On two threads, so that a long walk leaves memory watched.
         watch.repeat(Self::check_processes)?;
         watch.repeat(|watch| watch.disk.lock().check(true))?;
@@ -74,6 +80,28 @@ impl Watch {
         used
     }
 
+    /// For the server, which adds up a user's sandboxes.
+    pub fn look(&self, look: Look) -> Usage {
+        let census = Census::take().unwrap_or_else(|error| cannot_watch(&error));
+        let usage = match look {
+            Look::Quick { .. } => self.usage(&census, self.share.memory_bytes / 16, u64::MAX),
+            Look::Thorough => self.usage(&census, 0, 0),
+        };
+        let mut usage = usage.unwrap_or_else(|error| cannot_watch(&error));
+        let (fairness, busy) = &mut *self.fairness.lock();
+        match look {
+            Look::Quick { others: Some(others) } => *busy = fairness.even_out(&census, others),
+            Look::Quick { others: None } => {}
+            Look::Thorough => {
+                // A process and its forks show the same instance, and the kernel knows better.
+                let (instances, watches) = census.inotify();
+                usage.inotify_instances = instances.min(self.share.inotify_instances / 2);
+                usage.inotify_watches = watches.min(self.share.inotify_watches / 2);
+            }
+        }
+        Usage { busy: *busy, ..usage }
+    }
+
     fn repeat(self: &Arc<Self>, check: fn(&Self) -> io::Result<Option<Crossed>>) -> io::Result<()> {
         let (watch, mut pause) = (self.clone(), INTERVAL);
         let repeat = move || {
@@ -89,17 +117,34 @@ impl Watch {
     }
 
     fn check_processes(&self) -> io::Result<Option<Crossed>> {
-        let census = Census::take()?;
-        let mut room = self.limits.memory_bytes.saturating_sub(temporary_use()?);
-        if census.memory_at_most() + all_shared_memory()? >= room {
-            room = room.saturating_sub(census.unmapped_memory()?);
-        }
-        Ok(if census.threads > self.limits.processes {
+        let most = self.limits.memory_bytes;
+        let usage = self.usage(&Census::take()?, most, most)?;
+        Ok(if usage.threads > self.limits.processes {
             Some(Crossed::Processes)
-        } else if census.memory_at_most() >= room && census.memory() >= room {
+        } else if usage.memory_bytes >= most {
             Some(Crossed::Memory)
         } else {
             None
+        })
+    }
+
+    /// Two steps are slow. Memory files are sought only if they could bring the memory to
+    /// `sought_from`, and pages that processes share are told apart only from `exact_from`.
+    fn usage(&self, census: &Census, sought_from: u64, exact_from: u64) -> io::Result<Usage> {
+        let (nested, mapped) = (self.own.nested(census), census.memory_at_most());
+        let mut shared_bytes = temporary_use()? + nested.bytes;
+        let messages = message_memory();
+        if shared_bytes + messages + mapped + host::shared_memory() >= sought_from {
+            shared_bytes += census.unmapped_memory()?;
+        }
+        let unmapped = shared_bytes + messages;
+        let mapped = if unmapped + mapped >= exact_from { census.memory() } else { mapped };
+        Ok(Usage {
+            threads: census.threads,
+            memory_bytes: unmapped + mapped,
+            shared_bytes,
+            has_blind_spot: nested.has_blind_spot,
+            ..Usage::default()
         })
     }
 }
@@ -141,10 +186,7 @@ fn measure_all(root: &Path, attempt: u32) -> u64 {
 }
 
 fn filesystem_use(path: &str) -> io::Result<u64> {
-    let counts = rustix::fs::statvfs(path)?;
-    let entries = counts.f_files.saturating_sub(counts.f_ffree);
-    Ok(counts.f_blocks.saturating_sub(counts.f_bfree) * counts.f_frsize
-        + entries * LEAST_ENTRY_BYTES)
+    Ok(disk::used_bytes(&rustix::fs::statvfs(path)?))
 }
 
 fn temporary_use() -> io::Result<u64> {
