@@ -19,6 +19,10 @@ x-settings: &settings
   REDIS_URL: redis://:${REDIS_PASSWORD:?run ./make-secrets}@redis:6379
   PUBLIC_URL: ${PUBLIC_URL:?run ./make-secrets}
 
+x-gateway-settings: &gateway-settings
+  <<: *settings
+  CGROUP_DELEGATED: "on"
+
 x-gateway: &gateway
   <<: *server
   command: [--services, gateway]
@@ -33,18 +37,20 @@ x-gateway: &gateway
     - seccomp=./seccomp.json
     - apparmor=${APPARMOR_PROFILE:-unconfined}
     - systempaths=unconfined
+    # Delegates the container's own cgroup to it. Docker before 28 does not know this line.
+    - writable-cgroups=true
   healthcheck:
     test: [CMD, curl, --fail, --silent, http://127.0.0.1:8080/health]
 
 services:
   gateway-1:
     <<: *gateway
-    environment: { <<: *settings, NODE_URL: "http://gateway-1:8080" }
+    environment: { <<: *gateway-settings, NODE_URL: "http://gateway-1:8080" }
     volumes: [gateway-1:/var/lib/remote-llm]
 
   gateway-2:
     <<: *gateway
-    environment: { <<: *settings, NODE_URL: "http://gateway-2:8080" }
+    environment: { <<: *gateway-settings, NODE_URL: "http://gateway-2:8080" }
     volumes: [gateway-2:/var/lib/remote-llm]
 
   api:

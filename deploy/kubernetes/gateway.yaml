@@ -11,7 +11,11 @@ spec:
   template:
     metadata:
       labels: { app: gateway }
-      annotations: { prometheus.io/scrape: "true", prometheus.io/port: "8080" }
+      annotations:
+        prometheus.io/scrape: "true"
+        prometheus.io/port: "8080"
+        # Delegates the container's own cgroup to it. For containerd, see docs/deployment.md.
+        io.kubernetes.cri-o.cgroup2-mount-hierarchy-rw: "true"
     spec:
       # An unmasked /proc is allowed only in a pod with its own user namespace.
       hostUsers: false
@@ -37,6 +41,7 @@ spec:
             - { name: REDIS_URL, value: "redis://:$(REDIS_PASSWORD)@redis:6379" }
             - { name: POD, valueFrom: { fieldRef: { fieldPath: metadata.name } } }
             - { name: NODE_URL, value: "http://$(POD).gateways:8080" }
+            - { name: CGROUP_DELEGATED, value: "on" }
           ports:
             - { name: http, containerPort: 8080 }
           startupProbe: { httpGet: { path: /health, port: http }, periodSeconds: 2, failureThreshold: 150 }
