@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use remote_llm_protocol::Failure;
 use remote_llm_protocol::http::Page;
-use remote_llm_store::{Series, Settings, Span, Store, Tally, UserId};
+use remote_llm_store::{Bill, Settings, Span, Store, Tally, UserId};
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -27,6 +27,10 @@ pub struct Figures {
     pub cost: Option<f64>,
     /// How many of the tokens the cost leaves out, for want of a price.
     pub unpriced: u64,
+    /// Web searches that the provider ran.
+    pub searches: u64,
+    /// How many of those the cost leaves out.
+    pub unpriced_searches: u64,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -73,40 +77,24 @@ pub async fn reports(
     user: Option<&UserId>,
     spans: &[Span],
 ) -> Result<Vec<Report>, Failure> {
-    let series = store.series_by_model(user).await?;
-    let questions = spans.iter().flat_map(|span| series.iter().map(|one| (one.clone(), *span)));
-    let mut tallies = store.usage(&questions.collect::<Vec<_>>()).await?.into_iter();
-    Ok(spans.iter().map(|span| report(settings, *span, series.iter().zip(&mut tallies))).collect())
+    let bills = store.bills(user, spans).await?;
+    Ok(spans.iter().zip(bills).map(|(span, bills)| report(settings, *span, &bills)).collect())
 }
 
-fn report<'a>(
-    settings: &Settings,
-    span: Span,
-    tallies: impl Iterator<Item = (&'a Series, Tally)>,
-) -> Report {
-    let (mut models, mut sum) = (Vec::new(), Tally::default());
-    for (series, tally) in tallies.filter(|(_, tally)| tally.calls > 0) {
-        let model = series.model.clone().unwrap_or_default();
-        let cost = settings.prices.get(&model).map(|price| price.of(&tally));
-        let unpriced = if cost.is_some() { 0 } else { tally.total() };
-        models.push(ModelUsage { model, figures: figures(settings, tally, cost, unpriced) });
-        sum = sum + tally;
-    }
+fn report(settings: &Settings, span: Span, bills: &[Bill]) -> Report {
+    let mut models = Vec::from_iter(bills.iter().map(|bill| ModelUsage {
+        model: bill.model.clone(),
+        figures: figures(settings, std::slice::from_ref(bill)),
+    }));
     models.sort_by_key(|model| std::cmp::Reverse(model.figures.total));
-    let cost = models.iter().filter_map(|model| model.figures.cost).reduce(|sum, cost| sum + cost);
-    let unpriced = models.iter().map(|model| model.figures.unpriced).sum();
-    Report {
-        start: span.start,
-        end: span.end,
-        figures: figures(settings, sum, cost, unpriced),
-        models,
-    }
+    Report { start: span.start, end: span.end, figures: figures(settings, bills), models }
 }
 
-fn figures(settings: &Settings, tally: Tally, cost: Option<f64>, unpriced: u64) -> Figures {
+fn figures(settings: &Settings, bills: &[Bill]) -> Figures {
+    let tally = bills.iter().fold(Tally::default(), |sum, bill| sum + bill.tally);
     let Tally { input, cache_read, cache_write, output, estimated, calls } = tally;
     let (total, counted) = (tally.total(), tally.counted(settings.cache_read_weight));
-    Figures {
+    let mut figures = Figures {
         calls,
         input,
         cache_read,
@@ -115,7 +103,18 @@ fn figures(settings: &Settings, tally: Tally, cost: Option<f64>, unpriced: u64) 
         total,
         counted,
         estimated,
-        cost,
-        unpriced,
+        ..Figures::default()
+    };
+    for bill in bills {
+        let price = settings.price_of(&bill.model).map(|(price, _)| price);
+        match price {
+            Some(price) => *figures.cost.get_or_insert(0.0) += price.of(bill),
+            None => figures.unpriced += bill.tally.total(),
+        }
+        figures.searches += bill.searches();
+        if price.and_then(|price| price.search).is_none() {
+            figures.unpriced_searches += bill.searches();
+        }
     }
+    figures
 }

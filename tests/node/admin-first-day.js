@@ -20,7 +20,7 @@ await inBrowser(async (page) => {
   await pause("created", login);
 
   await page.reload();
-  await shows(main, /5k of 2M.*last used.*Now 5,000 – 1,200 3,000 0 800 1/);
+  await shows(main, /5k of 2M.*last used.*Now 5,000 \$0.\d\d 1,200 3,000 0 800 1/);
   assert(!(await page.content()).includes(login.split(" ").at(-1)), "the token is shown once");
   await page.getByLabel("Token limit").fill("4,000");
   await press(page, "Save");

@@ -3,6 +3,7 @@ use std::sync::Arc;
 use axum::Json;
 use axum::extract::State;
 use remote_llm_api::web::{Answer, JsonBody};
+use remote_llm_store::ShippedPrices;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
@@ -13,6 +14,7 @@ use crate::operations::settings::SettingsFields;
 pub fn routes() -> OpenApiRouter<Admin> {
     OpenApiRouter::new()
         .routes(routes!(get_settings, change_settings))
+        .routes(routes!(get_shipped_prices))
         .routes(routes!(get_proxy, set_proxy))
         .routes(routes!(test_proxy))
 }
@@ -32,6 +34,13 @@ async fn change_settings(
     JsonBody(change): JsonBody<SettingsFields>,
 ) -> Answer<SettingsFields> {
     Ok(Json(admin.change_settings(change, None).await?.into()))
+}
+
+/// The prices that apply where the settings have none
+#[utoipa::path(get, path = "/admin/v1/shipped-prices", tag = "settings",
+    responses((status = OK, body = ShippedPrices)))]
+async fn get_shipped_prices() -> Json<&'static ShippedPrices> {
+    Json(ShippedPrices::get())
 }
 
 /// The outbound proxy, without its password

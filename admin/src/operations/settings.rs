@@ -32,7 +32,7 @@ pub struct SettingsFields {
     #[schema(value_type = Option<String>, examples("month"))]
     pub account_reset_every: Option<Period>,
     pub new_users: Option<Allowance>,
-    /// By the model's name in the ledger.
+    /// By the model's id. Each replaces the whole price that ships for that model.
     pub prices: Option<BTreeMap<String, Price>>,
 }
 
@@ -167,6 +167,14 @@ fn account_fields(settings: &Settings) -> Vec<Field> {
 }
 
 fn price_fields(price: Option<&Price>) -> Vec<Field> {
-    let names = ["input", "cache read", "cache write", "output"].into_iter().enumerate();
-    names.map(|(index, name)| (name, or_none(price.map(|price| price.parts()[index])))).collect()
+    let tier = price.and_then(|price| price.long_context);
+    let named = |names: &[&'static str], price: Option<Price>| {
+        let amounts = price.map(|price| price.amounts()).unwrap_or_default();
+        Vec::from_iter(names.iter().copied().zip(amounts.map(or_none)))
+    };
+    let short = ["input", "cache read", "cache write", "1-hour write", "output", "searches"];
+    let long =
+        ["long input", "long cache read", "long cache write", "long 1-hour write", "long output"];
+    let start = vec![("long above", or_none(tier.map(|tier| tier.above)))];
+    [named(&short, price.copied()), start, named(&long, tier.map(|tier| tier.price()))].concat()
 }

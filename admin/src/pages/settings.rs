@@ -1,7 +1,7 @@
 use std::sync::LazyLock;
 
 use askama::Template;
-use remote_llm_store::Settings;
+use remote_llm_store::{Settings, ShippedPrices};
 
 use super::form::Form;
 use super::submission::{Submission, finish};
@@ -20,7 +20,8 @@ struct SettingsPage {
     visit: Visit,
     form: Form,
     pins: Vec<(String, String)>,
-    price_rows: Vec<String>,
+    price_rows: Vec<prices::Row>,
+    shipped: &'static ShippedPrices,
 }
 
 pub async fn show(visit: Visit) -> Rendered {
@@ -92,5 +93,8 @@ async fn page(mut visit: Visit, mut form: Form) -> Rendered {
     allowance::fill(&mut form, &visit.settings.new_users);
     let pins = allowance::pins(&visit.admin).await?;
     let price_rows = prices::fill(&mut form, &visit).await?;
-    render(form.status(), &SettingsPage { visit, form, pins, price_rows })
+    render(
+        form.status(),
+        &SettingsPage { visit, form, pins, price_rows, shipped: ShippedPrices::get() },
+    )
 }

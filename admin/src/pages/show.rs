@@ -2,6 +2,7 @@
 
 use jiff::ZonedDateTime;
 use jiff::civil::Time;
+use remote_llm_api::usage::Figures;
 use remote_llm_protocol::figures;
 use remote_llm_store::{Period, Standing};
 
@@ -54,6 +55,17 @@ pub fn level(standing: &Standing) -> &'static str {
 /// Such as `1 call` or `1,200 calls`.
 pub fn counted(count: &u64, noun: &str) -> String {
     format!("{} {noun}{}", exact(count), if *count == 1 { "" } else { "s" })
+}
+
+/// What a cost leaves out.
+pub fn unpriced(figures: &Figures) -> Option<String> {
+    let searches = match figures.unpriced_searches {
+        0 => None,
+        1 => Some("1 search".to_owned()),
+        count => Some(format!("{} searches", exact(&count))),
+    };
+    let tokens = (figures.unpriced > 0).then(|| counted(&figures.unpriced, "token"));
+    tokens.into_iter().chain(searches).reduce(|tokens, searches| format!("{tokens} and {searches}"))
 }
 
 /// With minutes spelled so that they cannot be taken for months.

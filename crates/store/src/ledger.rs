@@ -9,6 +9,7 @@ use remote_llm_protocol::{Failure, SessionId, Usage};
 use serde::{Deserialize, Serialize};
 
 use crate::backend::{Log, LogQuery, Table, Write};
+use crate::bills::item_writes;
 use crate::documents::{encode, put};
 use crate::{Span, Store, Tally, UserId};
 
@@ -57,8 +58,16 @@ impl Store {
 
     /// What each series used in its span.
     pub async fn usage(&self, questions: &[(Series, Span)]) -> Result<Vec<Tally>, Failure> {
-        let points = questions.iter().flat_map(|(series, span)| {
-            [span.start, span.end].map(|time| (series.key(), time.as_second()))
+        self.differences(questions.iter().map(|(series, span)| (series.key(), *span)).collect())
+            .await
+    }
+
+    pub(crate) async fn differences(
+        &self,
+        questions: Vec<(String, Span)>,
+    ) -> Result<Vec<Tally>, Failure> {
+        let points = questions.into_iter().flat_map(|(series, span)| {
+            [(series.clone(), span.start.as_second()), (series, span.end.as_second())]
         });
         let totals = self.backend.totals(points.collect()).await?;
         Ok(totals.chunks_exact(2).map(|pair| pair[1] - pair[0]).collect())
@@ -88,6 +97,7 @@ impl LedgerRow {
             writes.push(put(Table::Models, &split, &self.model));
             writes.extend([whole.key(), split].map(|series| Write::Add { series, second, tally }));
         }
+        writes.extend(item_writes(self));
         writes
     }
 }

@@ -8,6 +8,7 @@ mod admission;
 mod audit;
 mod backend;
 mod backup;
+mod bills;
 mod documents;
 mod forms;
 mod hosts;
@@ -18,6 +19,7 @@ mod ledger;
 mod live_checks;
 mod nodes;
 mod period;
+mod prices;
 mod projects;
 mod settings;
 mod sign_in;
@@ -37,6 +39,7 @@ use remote_llm_protocol::{Failure, Secret};
 pub use admission::{Admission, Call, Standing};
 pub use audit::{Actor, AuditEntry, AuditFilter, AuditKind, AuditRecord, MAX_AUDIT_TEXT_BYTES};
 pub use backup::BackupSummary;
+pub use bills::Bill;
 pub use forms::FormRecord;
 pub use hosts::HostPattern;
 pub use ids::{CallId, OrderId, TokenId, UserId};
@@ -45,8 +48,9 @@ pub use ledger::{LedgerRow, Series};
 pub use live_checks::{Check, CheckStatus, LiveCheck, LiveCheckState};
 pub use nodes::{NodeStatus, Order, ProviderStatus, SessionRecord};
 pub use period::{Period, Span};
+pub use prices::{LongContext, Price, PriceSource, ShippedPrice, ShippedPrices};
 pub use projects::ProjectSettings;
-pub use settings::{NetworkPolicy, Price, ProxyUrl, Settings};
+pub use settings::{NetworkPolicy, ProxyUrl, Settings};
 pub use sign_in::SIGN_IN_LIFETIME;
 pub use tally::Tally;
 pub use tokens::{Identity, Token};
@@ -79,13 +83,14 @@ impl Store {
             StoreLocation::Redis(url) => Arc::new(backend::Redis::open(url).await?),
             StoreLocation::File(path) => Arc::new(backend::Sqlite::open(path.clone()).await?),
         };
-        Ok(Self {
+        let store = Self {
             backend,
             clock: Arc::new(Timestamp::now),
             snapshot: Arc::default(),
             recorded_uses: Arc::default(),
             retrying: Arc::default(),
-        })
+        };
+        store.add_missing_items().await.map(|()| store)
     }
 
     /// Takes the time from `clock` in place of the system's.

@@ -14,12 +14,11 @@ use crate::backend::Table;
 use crate::documents::put;
 use crate::snapshot::new_revision;
 use crate::users::check_limit;
-use crate::{Allowance, HostPattern, Period, Store, Tally};
+use crate::{Allowance, HostPattern, Period, Price, Store};
 
 pub(crate) const KEY: &str = "settings";
 
 const MAX_LIST_LENGTH: usize = 1000;
-const MAX_PRICE: f64 = 1e6;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -38,7 +37,7 @@ pub struct Settings {
     pub account_limit: Option<u64>,
     pub account_period: Period,
     pub new_users: Allowance,
-    /// By the model's name in the ledger.
+    /// By the model's id. They win over those that ship with the server.
     pub prices: BTreeMap<String, Price>,
 }
 
@@ -50,16 +49,6 @@ pub enum NetworkPolicy {
     #[default]
     Ask,
     Open,
-}
-
-/// US dollars for a million tokens of each kind.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct Price {
-    pub input: f64,
-    pub cache_read: f64,
-    pub cache_write: f64,
-    pub output: f64,
 }
 
 /// An http, https, socks5 or socks5h proxy. It prints without its password.
@@ -106,14 +95,11 @@ impl Settings {
     fn check(&self) -> Result<(), Failure> {
         check_limit(self.account_limit)?;
         self.new_users.check()?;
-        let fair =
-            |price: &Price| price.parts().iter().all(|part| (0.0..=MAX_PRICE).contains(part));
+        self.prices.values().try_for_each(Price::check)?;
         let fault = if !(0.0..=1.0).contains(&self.cache_read_weight) {
             "the weight of cache reads must be from 0 to 1".to_owned()
         } else if self.allowed_hosts.len().max(self.prices.len()) > MAX_LIST_LENGTH {
             format!("at most {MAX_LIST_LENGTH} hosts and {MAX_LIST_LENGTH} prices can be listed")
-        } else if !self.prices.values().all(fair) {
-            format!("a price must be from 0 to {MAX_PRICE}")
         } else {
             return Ok(());
         };
@@ -135,17 +121,6 @@ impl Default for Settings {
             new_users: Allowance::default(),
             prices: BTreeMap::new(),
         }
-    }
-}
-
-impl Price {
-    pub fn of(&self, tally: &Tally) -> f64 {
-        let tokens = [tally.input, tally.cache_read, tally.cache_write, tally.output];
-        self.parts().iter().zip(tokens).map(|(price, tokens)| price * tokens as f64 / 1e6).sum()
-    }
-
-    pub fn parts(&self) -> [f64; 4] {
-        [self.input, self.cache_read, self.cache_write, self.output]
     }
 }
 

@@ -82,6 +82,16 @@ async fn lists_keep_their_place_and_links_lead_somewhere() {
 }
 
 #[tokio::test]
+async fn shipped_prices_apply_until_the_admin_sets_one() {
+    let server = Server::start().await;
+    let usage = Usage { input: 300_000, output: 100_000, ..Usage::default() };
+    server.provider.push(Reply::new().text("Done").usage(usage));
+    let project = Project::new(&server, &server.add_user("ci").await);
+    project.run(&["--model", "gpt/openai.gpt-5.5", "-p", "hi"]).await.success();
+    finish(browser(&server, "admin-prices.js", &[])).await;
+}
+
+#[tokio::test]
 async fn every_page_passes_axe_and_fits_light_and_dark_wide_and_narrow() {
     let (server, user) = crate::team::start().await;
     let browser = browser(&server, "admin-looks.js", &[user.as_str()]);

@@ -164,6 +164,22 @@ async fn usage_is_split_priced_and_exported_as_text() {
 }
 
 #[tokio::test]
+async fn every_model_of_a_built_in_agent_has_a_shipped_price() {
+    let server = Server::start().await;
+    let (overview, shipped) =
+        (read(&server, "overview").await, read(&server, "shipped-prices").await);
+    let agents = overview["nodes"][0]["agents"].as_array().unwrap().iter();
+    let ids = Vec::from_iter(
+        agents.filter_map(|agent| Some(agent["model"].as_str()?.split_once('/')?.1)),
+    );
+    assert!(ids.len() >= 10, "{ids:?}");
+    // Codex and Claude call these for titles and summaries.
+    for id in ids.into_iter().chain(["gpt-5.6-luna", "claude-haiku-4-5"]) {
+        assert!(shipped["models"][id]["price"]["output"].as_f64() > Some(0.0), "{id}");
+    }
+}
+
+#[tokio::test]
 async fn a_users_export_has_every_call_however_short_the_period() {
     let (server, user) = crate::team::start().await;
     server.change_user(user.as_str(), json!({"resetEvery": "1s"})).await;

@@ -55,6 +55,8 @@ pub enum Table {
     Forms,
     /// The hash of a backup that is partly imported → how many of its lines are in.
     Imports,
+    /// How far the data of an earlier release has been brought up to date.
+    Upgrades,
     /// `user/project`
     Projects,
     /// `user/session`
@@ -72,7 +74,7 @@ pub enum Table {
     Calls,
     /// `series/call` → the tokens that the call has reserved there.
     Holds,
-    /// The series that are split by model → that model.
+    /// The series that are split by model → that model, and for an item of its bill also the item.
     Models,
 }
 

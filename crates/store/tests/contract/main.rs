@@ -5,6 +5,7 @@ mod backup;
 mod fixture;
 mod gateways;
 mod limits;
+mod prices;
 mod redis;
 mod sqlite;
 
