@@ -7,6 +7,10 @@ use parking_lot::Mutex;
 use remote_llm_protocol::acp;
 use tokio::sync::oneshot;
 
+const MAX_OPEN: usize = 64;
+/// Their frames are kept in memory.
+const MAX_BYTES: usize = 16 << 20;
+
 /// By event number.
 #[derive(Default)]
 pub struct Questions(Mutex<BTreeMap<u64, Question>>);
@@ -24,8 +28,9 @@ impl Questions {
         self.0.lock().insert(event, question);
     }
 
-    pub fn count(&self) -> usize {
-        self.0.lock().len()
+    pub fn has_room(&self) -> bool {
+        let open = self.0.lock();
+        open.len() < MAX_OPEN && open.values().map(|it| it.frame.len()).sum::<usize>() < MAX_BYTES
     }
 
     pub fn is_open(&self, event: u64) -> bool {

@@ -109,6 +109,7 @@ impl Job {
             mode: self.info.mode,
             effort: self.effort.clone(),
             is_job: true,
+            frame_bytes: 0,
         }
     }
 

@@ -89,6 +89,11 @@ impl Queue {
         self.0.borrow().turns.iter().find(is_due).map(|turn| turn.id.clone())
     }
 
+    /// The length of the prompts of all turns but this one.
+    pub fn bytes_beside(&self, turn: &TurnId) -> usize {
+        self.0.borrow().turns.iter().filter(|it| it.id != *turn).map(|it| it.frame_bytes()).sum()
+    }
+
     pub fn has_worker(&self) -> bool {
         self.0.borrow().has_worker
     }

@@ -99,7 +99,7 @@ impl Connection {
             "session/new" | "session/load" | "session/resume" => {
                 return self.open(id, method, &parameters()?).await;
             }
-            "session/prompt" => return self.prompt(id, parameters()?).await,
+            "session/prompt" => return self.prompt(id, parameters()?, params.get().len()).await,
             "session/set_mode" => {
                 let parameters = parameters()?;
                 self.configure(&parameters, "mode", &parameters.mode_id).await?;

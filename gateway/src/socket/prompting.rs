@@ -2,7 +2,7 @@
 
 use remote_llm_protocol::extension::{self, TurnReply, TurnRequest};
 use remote_llm_protocol::rpc;
-use remote_llm_protocol::{Failure, TurnId, acp};
+use remote_llm_protocol::{Failure, FailureKind, TurnId, acp};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -13,9 +13,17 @@ use crate::session::Session;
 use crate::turn::{Outcome, Stop, Submission};
 
 const MAX_AWAITED_TURNS: usize = 64;
+/// Of one user's prompts that run or wait. Short ones are bounded by their number.
+const MAX_HELD_BYTES: usize = 128 << 20;
+const SHORT_PROMPT_BYTES: usize = 64 << 10;
 
 impl Connection {
-    pub async fn prompt(&mut self, id: &Value, parameters: Parameters) -> Result<(), Failure> {
+    pub async fn prompt(
+        &mut self,
+        id: &Value,
+        parameters: Parameters,
+        frame_bytes: usize,
+    ) -> Result<(), Failure> {
         let chat = self.chat(&parameters)?;
         if self.replies.len() >= MAX_AWAITED_TURNS {
             return Err(Failure::invalid(format!("{MAX_AWAITED_TURNS} prompts are unanswered")));
@@ -29,9 +37,18 @@ impl Connection {
         let submission = {
             let record = chat.record.lock();
             let (model, mode, effort) = (record.model.clone(), record.mode, record.effort.clone());
-            Submission { request, prompt: parameters.prompt, model, mode, effort, is_job: false }
+            Submission {
+                request,
+                prompt: parameters.prompt,
+                model,
+                mode,
+                effort,
+                is_job: false,
+                frame_bytes,
+            }
         };
         submission.check()?;
+        self.check_memory(&submission)?;
         let ticket = self.session.submit(&self.gateway, &chat, &self.pass, submission)?;
 
         let (gateway, session) = (self.gateway.clone(), self.session.clone());
@@ -46,6 +63,22 @@ impl Connection {
             };
             let _ = outbox.send(Outgoing::AfterEvents(chat, frame)).await;
         });
+        Ok(())
+    }
+
+    fn check_memory(&self, submission: &Submission) -> Result<(), Failure> {
+        let held = || -> usize {
+            let sessions = self.gateway.sessions.of(&self.session.user);
+            sessions.iter().map(|it| it.queue.bytes_beside(&submission.request.turn)).sum()
+        };
+        let bytes = submission.frame_bytes;
+        if bytes > SHORT_PROMPT_BYTES && held() + bytes > MAX_HELD_BYTES {
+            let most = MAX_HELD_BYTES >> 20;
+            let message = format!("your prompts that run or wait would be longer than {most} MiB");
+            return Err(
+                Failure::new(FailureKind::Unavailable, message).hint("wait, or cancel some")
+            );
+        }
         Ok(())
     }
 

@@ -16,7 +16,6 @@ use crate::chat::Chat;
 use crate::chat::questions::Question;
 use crate::session::Session;
 
-const MAX_OPEN_QUESTIONS: usize = 64;
 /// In one turn. No person paces these, so a loop of requests could fill the audit log.
 const MAX_LOGGED_DENIALS: usize = 100;
 const NOBODY_TO_ASK: &str = "Nobody can be asked here, so what needs consent is denied. Chat in a \
@@ -187,7 +186,7 @@ impl<'a> Consent<'a> {
         options: Vec<acp::PermissionOption>,
     ) {
         let (answer, answered) = oneshot::channel();
-        let request = (self.chat.questions.count() < MAX_OPEN_QUESTIONS).then(|| {
+        let request = self.chat.questions.has_room().then(|| {
             let id = format!("permission-{}", random_hex::<8>());
             let (event, frame) = self.chat.log.push_question(&id, tool_call, &raw(&options));
             self.chat.questions.add(event, Question { id: id.clone(), frame, options, answer });

@@ -45,6 +45,8 @@ pub struct Submission {
     pub effort: Option<String>,
     /// It waits for a place under the user's cap, and its model is no choice to remember.
     pub is_job: bool,
+    /// The length of the client's frame, which stands for the memory that this takes.
+    pub frame_bytes: usize,
 }
 
 #[derive(Clone, Debug)]
@@ -91,6 +93,10 @@ impl Turn {
 
     pub fn settle(&self, outcome: Outcome) {
         self.outcome.send_replace(Some(outcome));
+    }
+
+    pub fn frame_bytes(&self) -> usize {
+        self.submission.borrow().frame_bytes
     }
 
     pub fn has_started(&self) -> bool {

@@ -64,3 +64,17 @@ async fn a_dense_mcp_request_is_refused() {
     assert_eq!(status, 400);
     assert!(problem["detail"].as_str().unwrap().contains("JSON values"), "{problem}");
 }
+
+#[tokio::test]
+async fn a_users_waiting_prompts_take_only_so_much_memory() {
+    let world = World::start().await;
+    let (mut client, chat) = world.chat("one", json!({"model": "scripted"})).await;
+    client.start_prompt(&chat, "wait").await;
+    let (prompt, padding) = (json!([{"type": "text", "text": "wait"}]), " ".repeat(30 << 20));
+    for id in 101..=105 {
+        let params = format!(r#"{{"sessionId":"{chat}",{padding}"prompt":{prompt}}}"#);
+        client.send(format!(r#"{{"id":{id},"method":"session/prompt","params":{params}}}"#)).await;
+    }
+    let refusal = client.wait_for(|frame| frame["error"].is_object()).await;
+    assert!(refusal["id"] == 105 && refusal.to_string().contains("128 MiB"), "{refusal}");
+}
