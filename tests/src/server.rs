@@ -96,6 +96,10 @@ impl ServerBuilder {
         variables.insert("ADMIN_TOKEN".into(), ADMIN_TOKEN.into());
         variables.insert("DATA_FILE".into(), expand("{dir}/data/store.db"));
         variables.insert("WORKSPACES_DIR".into(), expand("{dir}/data/workspaces"));
+        // A test must not depend on how full its machine is.
+        variables.extend(
+            ["HOST_DISK_RESERVE", "HOST_MEMORY_RESERVE"].map(|name| (name.into(), "1B".into())),
+        );
         for (name, value) in self.variables {
             match value {
                 Some(value) => variables.insert(name, expand(&value)),

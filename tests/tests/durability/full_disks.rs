@@ -23,9 +23,8 @@ async fn on_the_client() {
 #[tokio::test]
 async fn under_the_workspaces() {
     if has_small_disk("under_the_workspaces").await {
-        // With the usual reserve, no write would get as far as a full disk.
-        let server = Server::builder().variable("HOST_DISK_RESERVE", "1B");
-        let server = server.variable("WORKSPACES_DIR", format!("{SMALL}/w")).start().await;
+        let server =
+            Server::builder().variable("WORKSPACES_DIR", format!("{SMALL}/w")).start().await;
         sweep(&server, &Project::new(&server, &server.add_user("ann").await)).await;
     }
 }
