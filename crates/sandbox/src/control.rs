@@ -42,6 +42,7 @@ pub enum Request {
     /// Without limits, the init is not in a sandbox.
     Begin {
         limits: Option<(Limits, Share)>,
+        allowances: Vec<(String, u64)>,
         over_disk_limit: bool,
     },
     /// Brings standard input, output and error. `Exited` follows `Done`.

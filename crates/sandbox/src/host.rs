@@ -41,6 +41,14 @@ pub fn inotify(what: &str) -> u64 {
     files.iter().filter_map(|file| setting(file)).min().unwrap_or(i32::MAX as u64)
 }
 
+/// How many namespaces of each kind the server's user may have, and so all sandboxes together.
+pub(crate) fn namespaces() -> impl Iterator<Item = (String, u64)> {
+    ["cgroup", "ipc", "mnt", "net", "pid", "user", "uts"].into_iter().filter_map(|kind| {
+        let name = format!("max_{kind}_namespaces");
+        setting(&format!("user/{name}")).map(|most| (name, most))
+    })
+}
+
 /// Fails if the host is too short of memory or processes for more work.
 pub(crate) fn check(memory_reserve: u64) -> Result<(), Failure> {
     let busy = |what: String| {

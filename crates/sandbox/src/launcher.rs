@@ -54,6 +54,7 @@ pub(crate) struct Shared {
     pub variables: Vec<(String, String)>,
     /// The HOMEs of the sessions that were last seen over their disk limit.
     pub over_disk_limit: Mutex<HashSet<PathBuf>>,
+    pub allowances: Vec<(String, u64)>,
     pub shares: Shares,
     pub cgroups: Option<Cgroups>,
 }
@@ -78,9 +79,10 @@ impl Launcher {
         settings.hidden = settings.hidden.iter().flat_map(path::absolute).collect();
         let program = std::env::current_exe()
             .map_err(|error| Failure::because("cannot find the server's own program", &error))?;
-        let cgroups = adopt_cgroup(&settings);
+        let (cgroups, allowances) = (adopt_cgroup(&settings), settings.share.allowances());
         let (over_disk_limit, shares) = Default::default();
-        let shared = Shared { settings, program, variables, over_disk_limit, shares, cgroups };
+        let shared =
+            Shared { settings, program, variables, over_disk_limit, allowances, shares, cgroups };
         Ok(Self(Arc::new(shared), "operator".into()))
     }
 

@@ -3,6 +3,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::host;
 
+/// Of one sandbox. A host usually has 3,072 for all of them.
+pub const MOST_TERMINALS: usize = 128;
+
 /// What one sandbox may use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Limits {
@@ -34,6 +37,16 @@ impl Share {
             inotify_watches: host::inotify("watches") / 2,
         }
     }
+
+    /// What one sandbox may have of the things that the kernel counts for all of them together, by
+    /// their names in `/proc/sys/user`.
+    pub(crate) fn allowances(&self) -> Vec<(String, u64)> {
+        let inotify = [("instances", self.inotify_instances), ("watches", self.inotify_watches)];
+        let inotify = inotify.map(|(what, most)| (format!("max_inotify_{what}"), most / 2));
+        // The usual number of sessions then takes half.
+        let namespaces = host::namespaces().map(|(name, most)| (name, most.div_ceil(32)));
+        namespaces.chain(inotify).map(|(name, most)| (name, most.min(i32::MAX as u64))).collect()
+    }
 }
 
 impl Limits {
@@ -58,11 +71,14 @@ pub enum Crossed {
     Processes = 81,
     Memory = 82,
     Disk = 83,
+    Terminals = 84,
 }
 
 impl Crossed {
     pub fn from_status(status: i32) -> Option<Self> {
-        [Self::Processes, Self::Memory, Self::Disk].into_iter().find(|kind| *kind as i32 == status)
+        [Self::Processes, Self::Memory, Self::Disk, Self::Terminals]
+            .into_iter()
+            .find(|kind| *kind as i32 == status)
     }
 
     pub fn failure(self, limits: &Limits) -> Failure {
@@ -78,6 +94,10 @@ impl Crossed {
             Self::Memory => stopped(
                 format!("memory limit of {}", size(limits.memory_bytes)),
                 "run fewer jobs at once, or ask the operator to raise SESSION_MEMORY",
+            ),
+            Self::Terminals => stopped(
+                format!("limit of {MOST_TERMINALS} pseudo-terminals"),
+                "close terminals that are no longer used",
             ),
             Self::Disk => {
                 stopped(format!("disk limit of {}", size(limits.disk_bytes)), HOW_TO_FREE_DISK)

@@ -218,7 +218,8 @@ impl Sandbox {
         let _ = self.control.send(&plan, &[]).await;
         let over_disk_limit = self.launcher.over_disk_limit.lock().contains(&self.layout.home);
         let limits = settings.enabled.then_some((settings.limits, settings.share));
-        let begun = self.ask(&Request::Begin { limits, over_disk_limit }).await?;
+        let allowances = self.launcher.allowances.clone();
+        let begun = self.ask(&Request::Begin { limits, allowances, over_disk_limit }).await?;
         if let Reply::Unbounded(limit) = begun.message {
             tracing::warn!(limit, "the host does not let a sandbox set one of its limits");
         }

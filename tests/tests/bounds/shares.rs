@@ -113,3 +113,15 @@ async fn a_host_that_is_short_of_memory_refuses_a_turn() {
     names(&refused, "the server takes no new work");
     names(&refused, "HOST_MEMORY_RESERVE");
 }
+
+#[tokio::test]
+async fn a_sandbox_has_only_a_part_of_the_hosts_terminals_and_namespaces() {
+    const LIMIT: &str = "/proc/sys/user/max_user_namespaces";
+    let world = World::start().await;
+    let number = |text: String| text.trim().parse::<u64>().unwrap();
+    let inside = shell(&world.project, &format!("cat {LIMIT}")).await.success().stdout;
+    assert_eq!(number(inside), number(std::fs::read_to_string(LIMIT).unwrap()).div_ceil(32));
+
+    let open = "python3 -c 'import os, time; [os.openpty() for _ in range(129)]; time.sleep(600)'";
+    names(&shell(&world.project, open).await.exits(125), "128 pseudo-terminals");
+}

@@ -123,7 +123,7 @@ fn arguments(plan: &Plan, binds: &[Bind], view: &View) -> io::Result<Vec<OsStrin
     }
     let mut all = Vec::from(words(["--unshare-all", "--unshare-user", "--as-pid-1"]));
     all.extend(words(["--uid", INNER_ID, "--gid", INNER_ID, "--hostname", USER]));
-    // For the init to set the namespace's inotify limits. It gives this up before anything runs.
+    // For the init to set the namespace's own limits. It gives this up before anything runs.
     all.extend(words(["--cap-add", "CAP_SYS_RESOURCE"]));
     all.extend(words(["--clearenv", "--chdir", "/", "--proc", "/proc", "--dev", "/dev"]));
     let room = plan.limits.disk_bytes.min(plan.limits.memory_bytes).to_string();

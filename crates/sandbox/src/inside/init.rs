@@ -12,21 +12,22 @@ use rustix::thread::{CapabilitySet, CapabilitySets};
 use super::children::Children;
 use super::watch::Watch;
 use super::while_doing;
-use crate::Share;
 use crate::control::{self, Look, Packet, Reply, Request};
 
 pub fn run() -> io::Result<()> {
     // Commands run as the same user. This keeps them from tracing the init and from taking its
     // descriptors, and the kernel drops their signals to process 1.
     rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
-    let Some(Packet { message: Request::Begin { limits, over_disk_limit }, descriptors }) =
-        control::receive(io::stdin())?
+    let Some(Packet {
+        message: Request::Begin { limits, allowances, over_disk_limit },
+        descriptors,
+    }) = control::receive(io::stdin())?
     else {
         return Ok(());
     };
     let mut unbounded = None;
-    if let Some((_, share)) = &limits {
-        unbounded = limit_inotify(share).err().map(|error| format!("inotify: {error}"));
+    if limits.is_some() {
+        unbounded = set_allowances(&allowances).err().map(|error| error.to_string());
         // Each thread has its own, so this comes before the first.
         drop_capabilities().map_err(while_doing("drop the capabilities"))?;
     }
@@ -47,11 +48,10 @@ pub fn run() -> io::Result<()> {
 }
 
 /// These limits are those of the sandbox's own user namespace, and bind every one below it.
-fn limit_inotify(share: &Share) -> io::Result<()> {
-    let halves = [("instances", share.inotify_instances), ("watches", share.inotify_watches)];
-    halves.into_iter().try_for_each(|(what, most)| {
-        let half = (most / 2).min(i32::MAX as u64);
-        fs::write(format!("/proc/sys/user/max_inotify_{what}"), half.to_string())
+fn set_allowances(allowances: &[(String, u64)]) -> io::Result<()> {
+    allowances.iter().try_for_each(|(name, most)| {
+        let file = format!("/proc/sys/user/{name}");
+        fs::write(&file, most.to_string()).map_err(while_doing(format!("write {file}")))
     })
 }
 

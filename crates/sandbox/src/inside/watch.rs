@@ -15,7 +15,7 @@ use super::fairness::Fairness;
 use super::give_up;
 use super::nested::Own;
 use crate::control::{Busy, Look, Usage};
-use crate::limits::{Crossed, process_ceiling};
+use crate::limits::{Crossed, MOST_TERMINALS, process_ceiling};
 use crate::view::{HOME, TEMPORARY};
 use crate::{Limits, Share, disk, host};
 
@@ -123,6 +123,8 @@ impl Watch {
             Some(Crossed::Processes)
         } else if usage.memory_bytes >= most {
             Some(Crossed::Memory)
+        } else if terminals()? > MOST_TERMINALS {
+            Some(Crossed::Terminals)
         } else {
             None
         })
@@ -187,6 +189,11 @@ fn measure_all(root: &Path, attempt: u32) -> u64 {
 
 fn filesystem_use(path: &str) -> io::Result<u64> {
     Ok(disk::used_bytes(&rustix::fs::statvfs(path)?))
+}
+
+/// The directory also holds `ptmx`.
+fn terminals() -> io::Result<usize> {
+    Ok(fs::read_dir("/dev/pts")?.count().saturating_sub(1))
 }
 
 fn temporary_use() -> io::Result<u64> {
