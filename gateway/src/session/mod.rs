@@ -88,6 +88,10 @@ impl Session {
         self.directory.join(RECORD_FILE).exists()
     }
 
+    pub fn used_at(&self) -> Option<std::time::SystemTime> {
+        self.directory.metadata().and_then(|it| it.modified()).ok()
+    }
+
     pub fn has_copy(&self) -> bool {
         self.directory.join("project").is_dir()
     }
@@ -106,12 +110,22 @@ impl Session {
 
     /// Removes a chat, unless somebody has it open.
     pub async fn delete_unused_chat(&self, id: &ChatId) -> Result<bool, Failure> {
+        self.change_unused_chat(id, "delete the chat", disk::remove_tree).await
+    }
+
+    /// Works on a chat's directory, unless somebody has the chat open. Nobody can open it meanwhile.
+    pub async fn change_unused_chat(
+        &self,
+        id: &ChatId,
+        what: &str,
+        change: impl FnOnce(&Path) -> io::Result<()> + Send + 'static,
+    ) -> Result<bool, Failure> {
         let chats = self.chats.lock().await;
         if chats.get(id).is_some_and(|chat| chat.strong_count() > 0) {
             return Ok(false);
         }
         let directory = chat_directory(&self.directory, id);
-        disk::blocking("delete the chat", move || disk::remove_tree(&directory)).await?;
+        disk::blocking(what, move || change(&directory)).await?;
         Ok(true)
     }
 
@@ -201,7 +215,7 @@ pub fn sessions_directory(user_directory: &Path) -> PathBuf {
     user_directory.join("sessions")
 }
 
-fn chat_directory(session_directory: &Path, chat: &ChatId) -> PathBuf {
+pub fn chat_directory(session_directory: &Path, chat: &ChatId) -> PathBuf {
     session_directory.join("chats").join(chat.as_str())
 }
 

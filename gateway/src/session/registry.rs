@@ -156,24 +156,3 @@ impl Gateway {
 fn deleted() -> Failure {
     Failure::new(FailureKind::NotFound, "the session was deleted")
 }
-
-impl Session {
-    pub fn used_at(&self) -> Option<std::time::SystemTime> {
-        self.directory.metadata().and_then(|it| it.modified()).ok()
-    }
-
-    pub async fn change_unused_chat(
-        &self,
-        id: &remote_llm_protocol::ChatId,
-        what: &str,
-        change: impl FnOnce(&std::path::Path) -> std::io::Result<()> + Send + 'static,
-    ) -> Result<bool, Failure> {
-        let chats = self.chats.lock().await;
-        if chats.get(id).is_some_and(|chat| chat.strong_count() > 0) {
-            return Ok(false);
-        }
-        let directory = super::chat_directory(&self.directory, id);
-        disk::blocking(what, move || change(&directory)).await?;
-        Ok(true)
-    }
-}

@@ -10,7 +10,7 @@ use remote_llm_protocol::{ChatId, Failure};
 use crate::chat::Chat;
 use crate::chat::log::{EventLog, Kind};
 use crate::disk;
-use crate::session::{Session, stored_chats};
+use crate::session::{Session, chat_directory, stored_chats};
 
 /// A log this short gains nothing from being trimmed.
 const SHORT_BYTES: u64 = 8 << 10;
@@ -34,8 +34,7 @@ pub async fn list(session: &Session) -> Result<Vec<(ChatId, u64)>, Failure> {
     let directory = session.directory.clone();
     let list = move || {
         let chats = stored_chats(&directory)?.into_iter().filter(|chat| chat.record.is_none());
-        let log =
-            |id: &ChatId| Chat::log_path(&directory.join("chats").join(id.as_str())).metadata();
+        let log = |id: &ChatId| Chat::log_path(&chat_directory(&directory, id)).metadata();
         Ok(chats.filter_map(|chat| Some((chat.id.clone(), log(&chat.id).ok()?.len()))).collect())
     };
     disk::blocking("list the chats", list).await

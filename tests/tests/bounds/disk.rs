@@ -83,6 +83,7 @@ async fn a_user_over_the_disk_limit_can_only_delete_and_others_go_on() {
     assert_ne!(shell(first, "echo more > ~/more").await.code, 0);
     let third = Project::new(&world.server, &world.token);
     names(&shell(&third, "true").await.exits(125), "USER_DISK");
+    names(&third.run(&["jobs", "start", "--model", "scripted", "say hello"]).await, "USER_DISK");
     let bob = Project::new(&world.server, &world.server.add_user("bob").await);
     shell(&bob, FILL).await.success();
 
