@@ -43,6 +43,12 @@ struct Region {
     sides: [Range<usize>; 2],
 }
 
+/// A new block that both sides have, by the line at which it starts on each.
+struct Twins {
+    starts: [usize; 2],
+    is_one_line: bool,
+}
+
 struct Texts<'a, 'b> {
     lines: &'b Interner<&'a [u8]>,
     base: &'b [Token],
@@ -118,14 +124,17 @@ impl Texts<'_, '_> {
         diff.hunks().collect()
     }
 
-    /// Pairs of line numbers, local and wanted, at which both sides start the same new block: two
-    /// lines with words in a row that the base lacks, or one such line that is not indented.
-    fn added_by_both(&self) -> Vec<[usize; 2]> {
+    /// A new block is two lines with words in a row that the base lacks, or one such line that is
+    /// not indented.
+    fn added_by_both(&self) -> Vec<Twins> {
         let known: HashSet<_> = self.blocks(self.base).map(|(block, _)| block).collect();
         let [local, wanted] = self.sides;
         let new = self.blocks(local).filter(|(block, _)| !known.contains(block));
         let new: HashMap<_, _> = new.collect();
-        self.blocks(wanted).filter_map(|(block, at)| Some([*new.get(&block)?, at])).collect()
+        let twins = |(block, at)| {
+            Some(Twins { starts: [*new.get(&block)?, at], is_one_line: matches!(block, (_, None)) })
+        };
+        self.blocks(wanted).filter_map(twins).collect()
     }
 
     fn blocks(&self, text: &[Token]) -> impl Iterator<Item = ((Token, Option<Token>), usize)> {
@@ -184,14 +193,20 @@ fn regions(hunks: &[Vec<Hunk>; 2]) -> Vec<Region> {
 }
 
 /// Makes one region of all from where one side adds a block to where the other does.
-fn join_twins(regions: Vec<Region>, twins: &[[usize; 2]]) -> Vec<Region> {
+fn join_twins(regions: Vec<Region>, twins: &[Twins]) -> Vec<Region> {
     let mut reach: Vec<usize> = (0..regions.len()).collect();
-    for twin in twins {
+    for Twins { starts, is_one_line } in twins {
         // A new pair of lines may start on the last line before its region.
         let [local, wanted] = [0, 1].map(|side| {
-            let after = regions.partition_point(|region| region.sides[side].end <= twin[side]);
+            let after = regions.partition_point(|region| region.sides[side].end <= starts[side]);
             after.min(regions.len() - 1)
         });
+        // Two lines that are each changed to the same text are no addition.
+        let replaces =
+            |at: usize, side: usize| regions[at].sides[side].len() == regions[at].base.len();
+        if *is_one_line && replaces(local, 0) && replaces(wanted, 1) {
+            continue;
+        }
         let (first, last) = (local.min(wanted), local.max(wanted));
         reach[first] = reach[first].max(last);
     }

@@ -121,6 +121,7 @@ fn a_block_that_both_sides_add_comes_once_or_as_a_conflict() {
         assert!(result.is_none_or(|text| text.matches("def added").count() == 1), "{agent}");
     }
     assert_eq!(merged("a\nb\nc\n", "import os\na\nb\nc\n", "a\nb\nimport os\nc\n"), None);
+    assert_eq!(merged("a\nb\nc\n", "done\nb\nc\n", "a\nb\ndone\n").unwrap(), "done\nb\ndone\n");
 }
 
 #[test]
