@@ -120,6 +120,7 @@ fn outline(content: Option<&Content>) -> String {
     let binary = if content.is_text() { "" } else { "binary " };
     match content.kind {
         Kind::Link => format!("link to {}", one_line(&String::from_utf8_lossy(&content.bytes))),
+        Kind::Directory => "empty folder".to_owned(),
         Kind::File => format!("{binary}file of {size}"),
         Kind::Executable => format!("executable {binary}file of {size}"),
     }

@@ -85,7 +85,7 @@ pub fn name(file: &FileReport) -> String {
         ChangeKind::Deleted => style("D").red(),
         ChangeKind::Unchanged => style("=").dim(),
     };
-    format!("{letter} {}", one_line(file.path.as_str()))
+    format!("{letter} {}{}", one_line(file.path.as_str()), if file.directory { "/" } else { "" })
 }
 
 /// Empty where there is nothing to remark.

@@ -33,8 +33,6 @@ pub struct Offered {
     pub session: SessionId,
     pub label: String,
     pub files: usize,
-    /// They are to be held when they come.
-    pub review: bool,
 }
 
 impl Project {
@@ -52,8 +50,7 @@ impl Project {
                 _ => Whose::Elsewhere,
             };
             let (session, label) = (session.id.clone(), session.label.clone());
-            let review = waiting.recipient.as_ref().is_some_and(|it| it.review);
-            Some(Offered { whose, session, label, files: waiting.files, review })
+            Some(Offered { whose, session, label, files: waiting.files })
         };
         let mut offered: Vec<_> = sessions.iter().filter_map(describe).collect();
         offered.sort_by_key(|it| (it.whose, !it.label.starts_with(&self.name())));
@@ -77,7 +74,6 @@ impl Project {
         }
         let AddressedOffer { offer, recipient } = http.offer(session).await?;
         let Some(waiting) = Waiting::of(&offer) else { return Ok(Vec::new()) };
-        let hold = hold || recipient.as_ref().is_some_and(|it| it.review);
         let settled = self.settle(http, session, offer, hold).await?;
         if taken || claim.is_some() && !self.is_another(recipient.as_ref()) {
             http.confirm(session, &settled).await?;

@@ -66,7 +66,7 @@ pub fn net_changes(offer: &Offer) -> Vec<Change> {
     for change in offer.change_sets.iter().flat_map(|set| &set.changes) {
         net.entry(&change.path).or_insert_with(|| change.clone()).after = change.after.clone();
     }
-    net.into_values().filter(|change| change.before != change.after).collect()
+    Change::to_show(&Vec::from_iter(net.into_values().filter(|it| it.before != it.after)))
 }
 
 /// Lines added and removed. A hunk's header says where it ends, as a removed `-- x` looks just like

@@ -31,6 +31,7 @@ pub fn from_meta<T: DeserializeOwned>(meta: Option<&acp::Meta>) -> Result<Option
     let fields = meta.and_then(|meta| meta.get(META_KEY));
     fields.map(T::deserialize).transpose().map_err(|error| {
         Failure::invalid(format!("_meta[\"{META_KEY}\"] has the wrong shape: {error}"))
+            .hint("the client and the server must be of the same release")
     })
 }
 
@@ -145,8 +146,6 @@ impl TurnRequest {
 pub struct Recipient {
     /// A name that the client made for one folder on one machine.
     pub folder: ProjectKey,
-    /// The changes are to be held for the user.
-    pub review: bool,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -4,17 +4,18 @@
 //! Several of these are also stored in a binary form that has no field names, so a change to one
 //! needs a new version of the formats in `remote_llm_sync`.
 
+mod changes;
 mod content;
 mod path;
 mod selection;
 
 use serde::{Deserialize, Serialize};
 
+pub use changes::{Change, ChangeSet, ChangeSummary, MovedAway};
 pub use content::{ContentHash, Entry};
 pub use path::{InvalidPath, RelativePath, plain_name};
-pub use selection::{Cap, Caps, SkipReason, Skipped};
+pub use selection::{Cap, Caps, IgnoreRules, RepositoryRules, SkipReason, Skipped};
 
-use crate::TurnId;
 use crate::extension::Base64;
 
 /// The tree that a prompt expects, and how to get there from the copy.
@@ -27,6 +28,11 @@ pub struct SyncRequest {
     pub manifest: Manifest,
     /// `None` if the project is not a git repository.
     pub head: Option<Head>,
+    pub rules: IgnoreRules,
+    /// The order of the modification times of the files that were written or touched, packed.
+    pub ages: Base64,
+    /// The user wants to review what is written from now on.
+    pub review: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -53,6 +59,8 @@ pub struct Head {
     pub branch: Option<String>,
     /// Changes whenever the files at HEAD do.
     pub version: ContentHash,
+    /// Changes whenever other tracked files are kept from the server.
+    pub withholding: ContentHash,
     /// Pages of the edits that turn the manifest's tree into the tree at HEAD. They travel as
     /// the manifest's content does, and are left out once the server has this version.
     pub pages: Option<Vec<ContentHash>>,
@@ -109,53 +117,4 @@ impl Offer {
     pub fn is_empty(&self) -> bool {
         self.change_sets.is_empty()
     }
-}
-
-/// What a turn did to the copy.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct ChangeSet {
-    /// From 1 in each copy.
-    pub number: u64,
-    /// `None` for what a background process wrote between turns.
-    pub turn: Option<TurnId>,
-    /// The user's branch when the copy was last brought up to date.
-    pub branch: Option<String>,
-    /// In the order of their paths.
-    pub changes: Vec<Change>,
-    /// What was made or changed in the copy and stays there.
-    pub withheld: Vec<Skipped>,
-}
-
-impl ChangeSet {
-    pub fn edits(&self) -> impl Iterator<Item = Edit> {
-        self.changes.iter().map(|it| Edit { path: it.path.clone(), entry: it.after.clone() })
-    }
-
-    pub fn summary(&self) -> ChangeSummary {
-        let paths = self.changes.iter().take(ChangeSummary::MOST_PATHS);
-        ChangeSummary {
-            files: self.changes.len(),
-            paths: paths.map(|change| change.path.clone()).collect(),
-        }
-    }
-}
-
-/// `None` on either side is a path that holds no file or link.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Change {
-    pub path: RelativePath,
-    pub before: Option<Entry>,
-    pub after: Option<Entry>,
-}
-
-/// A change set in short, for transcripts.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct ChangeSummary {
-    pub files: usize,
-    /// The first [`Self::MOST_PATHS`] of them.
-    pub paths: Vec<RelativePath>,
-}
-
-impl ChangeSummary {
-    pub const MOST_PATHS: usize = 50;
 }

@@ -1,7 +1,8 @@
 //! Reads a tree that others may be changing: no link is followed, and nothing blocks on a pipe.
 
 use std::io::{self, ErrorKind, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use cap_fs_ext::{DirExt, FollowSymlinks, OpenOptionsFollowExt, OpenOptionsSyncExt};
 use cap_std::fs::{Dir, File, Metadata, OpenOptions};
@@ -67,6 +68,21 @@ impl Folder {
         let mut content = Vec::new();
         read_up_to(file, metadata.len() as usize, &mut content)?;
         Ok((content, metadata))
+    }
+
+    pub fn has_file_or_link(&self, path: &RelativePath) -> bool {
+        let parent = self.descend(path.split().0);
+        parent.and_then(|it| it.0.symlink_metadata(path.name())).is_ok_and(|it| !it.is_dir())
+    }
+
+    pub fn link_target(&self, path: &RelativePath) -> io::Result<PathBuf> {
+        self.descend(path.split().0)?.0.read_link_contents(path.name())
+    }
+
+    /// A link gets the time itself.
+    pub fn set_modified(&self, name: &str, time: SystemTime) -> io::Result<()> {
+        let time = cap_std::time::SystemTime::from_std(time);
+        self.0.set_symlink_times(name, None, Some(time.into()))
     }
 
     /// The regular file at a path, or those below it. Fails if there are more than `most`.

@@ -1,8 +1,10 @@
 //! Selects, scans, packs, reconciles and applies files, on both ends. Everything here blocks, and
 //! nothing knows of a network.
 
+pub mod ages;
 pub mod allocator;
 pub mod chunk;
+mod committed;
 #[cfg(target_os = "linux")]
 pub mod content;
 #[cfg(target_os = "linux")]
@@ -10,6 +12,7 @@ pub mod copy;
 pub mod folder;
 pub mod git;
 pub mod head;
+mod likeness;
 pub mod scan;
 pub mod stored;
 pub mod tree;

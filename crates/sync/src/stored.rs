@@ -10,7 +10,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tempfile::NamedTempFile;
 
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 /// A checksum of all that follows it, the version, and the length of the body.
 const HEADER_BYTES: usize = 8 + 4 + 4;
 
@@ -27,6 +27,14 @@ pub fn encode(value: &(impl Serialize + ?Sized)) -> Vec<u8> {
 
 /// Reads the next record. Gives `None` at the end, and for a damaged record.
 pub fn decode<T: DeserializeOwned>(reader: &mut impl Read) -> io::Result<Option<T>> {
+    decode_upgrading(reader, Some)
+}
+
+/// [`decode`], for a type that had the shape `Old` in format 1.
+pub(crate) fn decode_upgrading<Old: DeserializeOwned, T: DeserializeOwned>(
+    reader: &mut impl Read,
+    upgrade: fn(Old) -> Option<T>,
+) -> io::Result<Option<T>> {
     let mut record = Vec::new();
     if reader.take(HEADER_BYTES as u64).read_to_end(&mut record)? < HEADER_BYTES {
         return Ok(None);
@@ -43,12 +51,28 @@ pub fn decode<T: DeserializeOwned>(reader: &mut impl Read) -> io::Result<Option<
             "it has format {version}, from a newer remote-llm; upgrade this one, which has {VERSION}"
         )));
     }
-    Ok(postcard::from_bytes(&record[HEADER_BYTES..]).ok())
+    let body = &record[HEADER_BYTES..];
+    Ok(match version {
+        1 => postcard::from_bytes(body).ok().and_then(upgrade),
+        _ => postcard::from_bytes(body).ok(),
+    })
 }
 
 /// Reads a file of one record. Gives `None` if it is absent or damaged.
 pub fn load<T: DeserializeOwned>(path: &Path) -> Result<Option<T>, Failure> {
-    match std::fs::File::open(path).and_then(|mut file| decode(&mut file)) {
+    load_upgrading(path, Some)
+}
+
+/// [`load`], for what can be made again. A file of an older format reads as absent.
+pub(crate) fn load_cache<T: DeserializeOwned>(path: &Path) -> Result<Option<T>, Failure> {
+    load_upgrading(path, |()| None)
+}
+
+pub(crate) fn load_upgrading<Old: DeserializeOwned, T: DeserializeOwned>(
+    path: &Path,
+    upgrade: fn(Old) -> Option<T>,
+) -> Result<Option<T>, Failure> {
+    match std::fs::File::open(path).and_then(|mut file| decode_upgrading(&mut file, upgrade)) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
         result => result.map_err(|error| cannot("read", path, &error)),
     }
@@ -71,7 +95,9 @@ impl Draft {
         Ok(Self { file, path: path.to_owned() })
     }
 
+    /// The file's modification time is that of this step.
     pub fn publish(self) -> Result<(), Failure> {
+        self.file.as_file().set_modified(crate::ages::file_clock()).ok();
         self.file.persist(&self.path).map(drop).map_err(|e| cannot("write", &self.path, &e.error))
     }
 }

@@ -6,6 +6,7 @@ use remote_llm_protocol::Failure;
 use remote_llm_protocol::files::{Cap, ContentHash, Edit, Entry, RelativePath};
 use serde::{Deserialize, Serialize};
 
+use crate::scan::Allowance;
 use crate::stored;
 
 /// Paths in order, each once.
@@ -24,6 +25,22 @@ impl Tree {
 
     pub fn get(&self, path: &str) -> Option<&Entry> {
         self.position(path).ok().map(|at| &self.0[at].1)
+    }
+
+    pub fn has_file_or_link(&self, path: &str) -> bool {
+        self.get(path).is_some_and(Entry::is_file_or_link)
+    }
+
+    /// The paths of the files and links.
+    pub fn files(&self) -> impl Iterator<Item = &RelativePath> {
+        self.0.iter().filter(|(_, entry)| entry.is_file_or_link()).map(|(path, _)| path)
+    }
+
+    pub fn at_or_below(&self, path: &str) -> impl Iterator<Item = &(RelativePath, Entry)> {
+        let below = format!("{path}/");
+        let rest = self.0[self.position(&below).unwrap_or_else(|at| at)..].iter();
+        let own = self.position(path).ok().map(|at| &self.0[at]);
+        own.into_iter().chain(rest.take_while(move |(other, _)| other.as_str().starts_with(&below)))
     }
 
     pub fn hashes(&self) -> impl Iterator<Item = ContentHash> {
@@ -94,6 +111,9 @@ impl Tree {
         if self.0.len() as u64 > cap.files || bytes > cap.total_bytes {
             return refuse(format!("it is past {} files or {} bytes", cap.files, cap.total_bytes));
         }
+        if !Allowance::covers(cap, self.0.iter().map(|(path, _)| path.as_str())) {
+            return refuse("its paths are too long together".into());
+        }
         let mut checked_directory = "";
         for Edit { path, entry } in edits {
             match entry {
@@ -121,7 +141,8 @@ impl Tree {
         Ok(())
     }
 
-    fn position(&self, path: &str) -> Result<usize, usize> {
+    /// The path's place in [`entries`](Self::entries), or where it would be.
+    pub fn position(&self, path: &str) -> Result<usize, usize> {
         self.0.binary_search_by(|(other, _)| other.as_str().cmp(path))
     }
 }

@@ -17,8 +17,8 @@ chmod +x "$own/bin/git"
 if [ -n "$previous_tree" ] && git cat-file -e "$previous_tree"; then
   echo incremental
 else
-  echo whole
   rm -rf "$GIT_DIR"
+  echo whole
   git init --quiet --template= --object-format=sha1 --initial-branch=main
   printf '[user]\nname = agent\nemail = agent@invalid\n[gc]\nauto = 0\n' >>"$GIT_DIR/config"
   # The commit holds bytes as the developer's checkout has them, already converted.

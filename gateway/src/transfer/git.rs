@@ -19,8 +19,6 @@ use tokio_util::sync::CancellationToken;
 use super::{SessionCopy, blocking};
 
 const SCRIPT: &str = include_str!("commit.sh");
-/// Where the script keeps the repository, in HOME.
-const REPOSITORY: &str = ".remote-llm/git";
 /// So that a commit which cannot be made does not burden every turn.
 const MOST_ATTEMPTS: u32 = 3;
 /// A script's pipes close a moment before its sandbox is known to have ended.
@@ -117,7 +115,7 @@ impl Import {
         let (commit, _input) =
             blocking(move || commit.write_stream(&mut input).map(|()| (commit, input))).await?;
         let git_tree = answers.next_line().await.ok().flatten().unwrap_or_default();
-        let repository = sandbox.home_path().join(REPOSITORY);
+        let repository = sandbox.home_path().join(Commit::REPOSITORY);
         blocking(move || commit.finish(&repository, &git_tree)).await
     }
 }

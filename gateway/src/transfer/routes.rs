@@ -12,6 +12,7 @@ use remote_llm_api::web::{ApiError, JsonBody, QueryParameters};
 use remote_llm_protocol::files::{ContentHash, CopyFile, Missing, RelativePath};
 use remote_llm_protocol::{Failure, FailureKind};
 use remote_llm_sync::content::ContentStore;
+use remote_llm_sync::copy::ASIDE_DIRECTORY;
 use remote_llm_sync::folder::Folder;
 use serde::Deserialize;
 use tokio_util::io::ReaderStream;
@@ -97,7 +98,10 @@ async fn files(
     QueryParameters(at): QueryParameters<AtPath>,
 ) -> Result<Json<Vec<CopyFile>>, ApiError> {
     let list = |root: &Folder, path: &RelativePath| match root.files_at(path, MOST_LISTED_FILES)? {
-        files if files.is_empty() => Err(std::io::Error::other("it holds no regular file")),
+        files if files.is_empty() => Err(std::io::Error::other(match root.link_target(path) {
+            Ok(target) => format!("it is a link to {}", target.display()),
+            Err(_) => "it holds no regular file".to_owned(),
+        })),
         files => Ok(files),
     };
     Ok(Json(in_copy(&copy, at.path, list).await?))
@@ -122,18 +126,23 @@ async fn with_store<T: Send + 'static>(
     blocking(move || work(&shared.store()?)).await
 }
 
+/// An agent's version of a file that has been set aside comes before the copy's.
 async fn in_copy<T: Send + 'static>(
     copy: &SessionCopy,
     path: RelativePath,
     work: impl FnOnce(&Folder, &RelativePath) -> std::io::Result<T> + Send + 'static,
 ) -> Result<T, Failure> {
-    let project = copy.0.directory.join("project");
+    let session = copy.0.directory.clone();
     blocking(move || {
         let not_found = |cause: &dyn std::fmt::Display| {
             Failure::new(FailureKind::NotFound, format!("cannot get {path} from the copy: {cause}"))
                 .hint("`remote-llm exec -- ls -la` shows what is there; links are not followed")
         };
-        let root = Folder::open(&project).map_err(|_| not_found(&"the session has none"))?;
+        let aside = Folder::open(&session.join(ASIDE_DIRECTORY))
+            .ok()
+            .filter(|it| it.has_file_or_link(&path));
+        let root = aside.map_or_else(|| Folder::open(&session.join("project")), Ok);
+        let root = root.map_err(|_| not_found(&"the session has none"))?;
         work(&root, &path).map_err(|error| not_found(&error))
     })
     .await

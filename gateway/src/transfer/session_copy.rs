@@ -10,7 +10,7 @@ use remote_llm_protocol::files::{
     ChangeSummary, Confirmed, Manifest, Offer, SyncRefusal, SyncRequest,
 };
 use remote_llm_protocol::http::Waiting;
-use remote_llm_protocol::{Failure, TurnId};
+use remote_llm_protocol::{ChatId, Failure, TurnId};
 use remote_llm_sync::content::{ContentStore, Patience};
 use remote_llm_sync::copy::{CopySettings, ProjectCopy, flush_filesystem};
 use tokio_util::task::AbortOnDropHandle;
@@ -59,11 +59,21 @@ impl SessionCopy {
         prepared
     }
 
+    /// Takes the place of [`prepare`](Self::prepare) for a turn that runs on the copy as it is.
+    pub async fn check(&self) -> Result<(), Failure> {
+        self.with(ProjectCopy::check).await
+    }
+
     /// Offers what has changed in the copy. A session that never synced offers nothing.
-    pub async fn capture(&self, turn: Option<&TurnId>) -> Result<Option<ChangeSummary>, Failure> {
+    pub async fn capture(
+        &self,
+        turn: Option<(&ChatId, &TurnId)>,
+    ) -> Result<Option<ChangeSummary>, Failure> {
         let _timer = self.0.transfer.0.seconds.with_label_values(&["capture"]).start_timer();
-        let turn = turn.cloned();
-        let summary = self.with(move |copy| copy.capture(turn.as_ref())).await;
+        let turn = turn.map(|(chat, turn)| (chat.clone(), turn.clone()));
+        let summary = self
+            .with(move |copy| copy.capture(turn.as_ref().map(|(chat, turn)| (chat, turn))))
+            .await;
         if matches!(summary, Ok(Some(_))) {
             // An edit is stored even past the limit.
             self.make_room(0).await;

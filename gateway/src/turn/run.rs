@@ -117,7 +117,7 @@ pub async fn run(
     {
         tracing::warn!(%failure, "could not remember a user's choice of model");
     }
-    match session.copy.capture(Some(&turn.id)).await {
+    match session.copy.capture(Some((&turn.chat.id, &turn.id))).await {
         Ok(changes) => end.changes = changes,
         Err(failure) => end.failure = end.failure.or(Some(failure)),
     }

@@ -75,6 +75,15 @@ pub async fn get_ready(
         session.hand_over().await?;
     }
 
+    // What a reviewed turn's background process wrote from now on would pass for this turn's edits.
+    let review = submission.request.sync.as_ref().map(|request| request.review);
+    if let Some(reviewed) = workshop.take_if(|it| it.ran_for_review && review == Some(false)) {
+        reviewed.close().await;
+    }
+    if submission.request.sync.is_none() {
+        session.copy.check().await?;
+    }
+
     let synced = CancellationToken::new();
     let sync = async {
         if let Some(request) = &submission.request.sync {
@@ -87,6 +96,7 @@ pub async fn get_ready(
     };
     let staff = async {
         let workshop = open(gateway, session, turn, mode, copy_is_there, workshop).await?;
+        workshop.ran_for_review |= review == Some(true);
         let meter = workshop.gate.begin_turn(access);
         if for_agent {
             seat(gateway, &turn.chat, &terms, workshop, &synced).await?;

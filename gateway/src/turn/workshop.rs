@@ -23,6 +23,8 @@ pub struct Workshop {
     pub seat: Option<Seat>,
     /// Of the last turn. The sandbox ends when it is withdrawn.
     pub pass: Arc<Pass>,
+    /// A turn whose changes wait for review has run in it.
+    pub ran_for_review: bool,
     layout: Layout,
     serving: Serving,
     _counted: Counted,
@@ -71,7 +73,17 @@ impl Workshop {
             let watch = storage::watch(gateway.clone(), session, sandbox.clone());
             AbortOnDropHandle::new(tokio::spawn(watch))
         });
-        Ok(Self { sandbox, gate, seat: None, pass, layout, serving, _counted, _measuring })
+        Ok(Self {
+            sandbox,
+            gate,
+            seat: None,
+            pass,
+            ran_for_review: false,
+            layout,
+            serving,
+            _counted,
+            _measuring,
+        })
     }
 
     pub fn suits(&self, mode: Mode) -> bool {

@@ -68,6 +68,9 @@ fn frames() -> Vec<String> {
             chunk: Some(Base64(crate::sync::chunk())),
         },
         head: None,
+        rules: Default::default(),
+        ages: Base64(remote_llm_sync::ages::pack(&[(0, 1)])),
+        review: false,
     };
     let place = json!({"sessionId": "talk", "cwd": "/", "mcpServers": []});
     let prompt = json!({"sessionId": "talk", "prompt": [

@@ -90,7 +90,7 @@ fn makes_a_sound_tree(edits: &[Edit]) -> bool {
         assert!(path.components().all(|part| matches!(part, Component::Normal(_))), "{path:?}");
         let reached = match entry {
             Entry::Symlink { target } => path.with_file_name("").join(target),
-            Entry::File { .. } => path.to_owned(),
+            Entry::File { .. } | Entry::Directory => path.to_owned(),
         };
         let depth = reached.components().try_fold(0u32, |depth, part| match part {
             Component::Normal(name) if !name.eq_ignore_ascii_case(".git") => Some(depth + 1),

@@ -1,10 +1,16 @@
 //! What travels between a project and its copy, through the real binaries.
 
+mod bounds;
 mod commit;
 mod cost;
+mod directories;
+mod filters;
+mod ignoring;
+mod random;
 mod recovery;
 mod round_trip;
 mod selection;
+mod times;
 
 use std::path::PathBuf;
 

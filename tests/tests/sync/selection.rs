@@ -49,21 +49,34 @@ async fn what_git_does_not_track_is_filtered_harder() {
     project.write("big.tracked", vec![1; 2 << 20]);
     project.write("huge.tracked", vec![1; (16 << 20) + 1]);
     project.commit();
-    write_all(&project, &[".env", ".env.example", "vendor/new.go", "web/node_modules/a/b.js"]);
+    write_all(
+        &project,
+        &[".env", ".env.example", "web/node_modules/a/b.js", "go/go.mod", "go/vendor/a.go"],
+    );
+    write_all(&project, &["prod.auto.tfvars.json", ".docker/config.json", "src/credentials.go"]);
     write_all(&project, &["py/pyvenv.cfg", "py/lib/a.py"]);
     project.write("deploy.txt", "-----BEGIN OPENSSH PRIVATE KEY-----\nmade up\n");
     project.write("big.untracked", vec![1; (1 << 20) + 1]);
     assert_eq!(
         files(&project).await,
-        [".env.example", "big.tracked", "fixtures/.env", "vendor/lib.go"]
+        [
+            ".env.example",
+            "big.tracked",
+            "fixtures/.env",
+            "go/go.mod",
+            "src/credentials.go",
+            "vendor/lib.go"
+        ]
     );
     let expected = [
+        ".docker/config.json: looks like a secret",
         ".env: looks like a secret",
         "big.untracked: larger than 1 MiB",
         "deploy.txt: looks like a secret",
+        "go/vendor/: a dependency tree",
         "huge.tracked: larger than 16 MiB",
+        "prod.auto.tfvars.json: looks like a secret",
         "py/: a dependency tree",
-        "vendor/new.go: a dependency tree",
         "web/node_modules/: a dependency tree",
     ];
     assert_eq!(skipped(&project).await, expected);

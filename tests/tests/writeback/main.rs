@@ -2,6 +2,7 @@
 
 mod commands;
 mod during_a_turn;
+mod own_work;
 mod review;
 
 use remote_llm_tests::{Hold, Output, Project, Reply, Server};

@@ -251,12 +251,9 @@ impl Driver {
             return;
         }
         self.project.drop_receipts(&self.passed_over, &welcome.offering);
-        for Offered { whose, session, files, review, .. } in self.project.offered(&welcome.offering)
-        {
+        for Offered { whose, session, files, .. } in self.project.offered(&welcome.offering) {
             match whose {
-                Whose::Here if session == self.session && self.turns.own.is_some() => {
-                    self.turns.holds_earlier = review;
-                }
+                Whose::Here if session == self.session && self.turns.own.is_some() => {}
                 Whose::Here => {
                     self.turns.offering.insert(session);
                     self.turns.leftovers_due = true;

@@ -76,8 +76,7 @@ impl Leftovers {
         let mut events = Vec::new();
         let AddressedOffer { offer, recipient } = offer.unwrap_or_default();
         if !self.project.is_another(recipient.as_ref()) {
-            let review = recipient.is_some_and(|recipient| recipient.review);
-            let hold = self.hold || review || self.project.awaits_review(session);
+            let hold = self.hold || self.project.awaits_review(session);
             let settled = self.sync.settle(session, offer, hold).await?;
             socket.send(frames::confirm(settled.confirmed.clone()));
             events = ChatEvent::of_settled(settled, earlier);

@@ -8,7 +8,7 @@ use super::leftovers::Leftovers;
 use super::turns::Own;
 use super::{ChatEvent, Finished, frames};
 use crate::persistence::{MAX_SYNC_ROUNDS, Persistence, never_in_step};
-use crate::transfer::{Prepared, Settled, Upload};
+use crate::transfer::{Prepared, Purpose, Settled, Upload};
 
 /// A frame is silent until it is whole. By this many cuts, the link has had its greatest patience
 /// with one that is larger than any sync request.
@@ -69,7 +69,6 @@ impl Driver {
             Done::Settled(Ok(settled), finished) => {
                 self.link.send(frames::confirm(settled.confirmed.clone()));
                 self.project.mark_settled(&self.session, &self.chat);
-                self.turns.holds_earlier = false;
                 self.report(settled, false).await;
                 if self.turns.leftovers_due {
                     self.turns.own = None;
@@ -118,7 +117,7 @@ impl Driver {
             _ if own.cancelled => self.give_up(None).await,
             (Ok(TurnReply::NotSynced { refusal }), Some(sync)) if own.rounds < MAX_SYNC_ROUNDS => {
                 own.rounds += 1;
-                let hold = hold || self.turns.holds_earlier || self.project.awaits_review(&session);
+                let hold = hold || self.project.awaits_review(&session);
                 self.work.spawn(async move {
                     if let Err(gone) = followed {
                         return Done::Recovered(Err(gone));
@@ -202,12 +201,13 @@ impl Driver {
     }
 
     fn scan(&mut self) {
-        let for_model = self.turns.own.as_ref().is_some_and(|own| own.prompt.reaches_agent());
+        let for_agent = self.turns.own.as_ref().is_some_and(|own| own.prompt.reaches_agent());
+        let purpose = Purpose { for_agent, review: self.options.review };
         let sync = self.follow_project().map(|()| self.sync.clone());
         let session = self.session.clone();
         let scan = async move {
             let Some(sync) = sync? else { return Ok(None) };
-            Ok(Some(Box::new(sync.request(&session, for_model).await?)))
+            Ok(Some(Box::new(sync.request(&session, purpose).await?)))
         };
         self.work.spawn(async move { Done::Scanned(scan.await) });
     }
@@ -224,9 +224,8 @@ impl Driver {
         if sync.is_some() && !self.hello.ephemeral {
             self.project.mark_open(&self.session, &self.chat, self.options.review)?;
         }
-        let (folder, review) = (self.project.mark.clone(), self.options.review);
         let request = TurnRequest {
-            recipient: sync.is_some().then_some(Recipient { folder, review }),
+            recipient: sync.is_some().then_some(Recipient { folder: self.project.mark.clone() }),
             subfolder: sync.as_ref().map(|_| self.project.subfolder.clone()).unwrap_or_default(),
             sync,
             notes,

@@ -20,8 +20,6 @@ pub struct Turns {
     /// Earlier clients have left turns open, or sessions are `offering` changes.
     pub leftovers_due: bool,
     pub offering: BTreeSet<SessionId>,
-    /// What our own session offered when we connected is to be reviewed.
-    pub holds_earlier: bool,
     /// What the face was last told does not travel.
     pub skipped: Vec<Skipped>,
 }
@@ -46,17 +44,8 @@ pub struct Own {
 
 impl Turns {
     pub fn new(leftovers_due: bool) -> Self {
-        let (queue, over, offering, holds_earlier, skipped) = Default::default();
-        Self {
-            queue,
-            own: None,
-            watched: None,
-            over,
-            leftovers_due,
-            offering,
-            holds_earlier,
-            skipped,
-        }
+        let (queue, over, offering, skipped) = Default::default();
+        Self { queue, own: None, watched: None, over, leftovers_due, offering, skipped }
     }
 
     pub fn is_busy(&self) -> bool {

@@ -11,7 +11,7 @@ use reqwest::Method;
 use serde_json::Value;
 
 use crate::persistence::{MAX_SYNC_ROUNDS, Persistence, never_in_step};
-use crate::transfer::{Prepared, ProjectSync};
+use crate::transfer::{Prepared, ProjectSync, Purpose};
 use crate::{ChatEvent, Http, Project};
 
 #[async_trait]
@@ -57,7 +57,8 @@ impl LocalWorkspace {
     async fn bring_up(&self, sync: &ProjectSync, session: &SessionId) -> Result<(), Failure> {
         for _ in 0..MAX_SYNC_ROUNDS {
             // Asking who we are reports a gateway that is down at once, and not after retries.
-            let (prepared, _) = tokio::try_join!(sync.request(session, false), self.http.me())?;
+            let (prepared, _) =
+                tokio::try_join!(sync.request(session, Purpose::default()), self.http.me())?;
             let Some(refusal) = Persistence::alone().run(|| self.put(session, &prepared)).await?
             else {
                 (self.tell)(ChatEvent::Skipped { files: prepared.skipped });

@@ -60,7 +60,12 @@ pub fn hashes_to_show(changes: &[Change]) -> Vec<ContentHash> {
 
 pub fn of_changes(changes: &[Change], contents: &HashMap<ContentHash, Vec<u8>>) -> String {
     let side = |entry| Side::of(entry, contents);
-    changes.iter().map(|it| unified(&it.path, side(&it.before), side(&it.after))).collect()
+    let is_file = |it: &&Change| it.before.iter().chain(&it.after).any(Entry::is_file_or_link);
+    changes
+        .iter()
+        .filter(is_file)
+        .map(|it| unified(&it.path, side(&it.before), side(&it.after)))
+        .collect()
 }
 
 #[derive(Clone, Copy)]
@@ -73,7 +78,7 @@ enum Side<'a> {
 impl<'a> Side<'a> {
     fn of(entry: &'a Option<Entry>, contents: &'a HashMap<ContentHash, Vec<u8>>) -> Self {
         match entry {
-            None => Self::Absent,
+            None | Some(Entry::Directory) => Self::Absent,
             Some(Entry::Symlink { target }) => Self::Bytes(target.as_bytes()),
             Some(Entry::File { hash, .. }) => {
                 contents.get(hash).map_or(Self::Unshown, |it| Self::Bytes(it))
@@ -128,7 +133,7 @@ fn tracked(root: &Path, scan: &Scan, start: &str) -> io::Result<String> {
         let path: RelativePath = str::from_utf8(name).ok()?.parse().ok()?;
         let is_deleted = || root.join(path.as_str()).symlink_metadata().is_err();
         let travels =
-            scan.tree.get(path.as_str()).is_some() || is_deleted() && !scan.excludes(&path);
+            scan.tree.has_file_or_link(path.as_str()) || is_deleted() && !scan.excludes(&path);
         travels.then_some(path)
     };
     let mut diff = Vec::new();

@@ -48,6 +48,15 @@ struct Shared {
     downloads: watch::Sender<(u64, u64)>,
 }
 
+/// What a request is made for.
+#[derive(Clone, Copy, Default)]
+pub struct Purpose {
+    /// An agent reads the prompt. Otherwise it is a command that the user typed.
+    pub for_agent: bool,
+    /// The turn's changes are to wait for the user.
+    pub review: bool,
+}
+
 /// What a prompt needs.
 pub struct Prepared {
     pub request: SyncRequest,
@@ -75,7 +84,7 @@ pub struct Selection {
 /// What would travel, under the caps that a gateway last named. This blocks.
 pub fn selection(root: &Path, state_directory: &Path) -> Result<Selection, Failure> {
     let Scan { tree, skipped, .. } = scan(root, state_directory)?;
-    Ok(Selection { paths: tree.entries().iter().map(|(path, _)| path.clone()).collect(), skipped })
+    Ok(Selection { paths: tree.files().cloned().collect(), skipped })
 }
 
 /// All that is behind a [`selection`]. This blocks.
@@ -106,10 +115,13 @@ impl ProjectSync {
         self.0.downloads.subscribe()
     }
 
-    /// Scans the project. Notes are taken only `for_model`, as a command has no use for them.
-    pub async fn request(&self, session: &SessionId, for_model: bool) -> Result<Prepared, Failure> {
-        let prepared =
-            self.blocking(session, move |sync, link| sync.request(link, for_model)).await;
+    /// Scans the project. Notes are taken only for an agent, as a command has no use for them.
+    pub async fn request(
+        &self,
+        session: &SessionId,
+        purpose: Purpose,
+    ) -> Result<Prepared, Failure> {
+        let prepared = self.blocking(session, move |sync, link| sync.request(link, purpose)).await;
         let shared = self.0.clone();
         // The gateway is busy with the prompt meanwhile. A cache that cannot be saved costs time.
         tokio::task::spawn_blocking(move || {

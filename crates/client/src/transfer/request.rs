@@ -6,6 +6,7 @@ use std::sync::Arc;
 use remote_llm_protocol::Failure;
 use remote_llm_protocol::extension::Base64;
 use remote_llm_protocol::files::{Caps, ContentHash, Edit, Head, Manifest, SyncRequest};
+use remote_llm_sync::ages;
 use remote_llm_sync::chunk::{self, Packer};
 use remote_llm_sync::folder::{Folder, Reader};
 use remote_llm_sync::head::uncommitted;
@@ -17,7 +18,7 @@ use super::early::Fresh;
 use super::link::Link;
 use super::state::{Base, Policy};
 use super::upload::{Page, Source, Upload};
-use super::{Prepared, Shared, beside};
+use super::{Prepared, Purpose, Shared, beside};
 
 /// What may ride in a prompt: the edits, their content, and that content packed.
 const MOST_INLINE_EDITS: usize = 500;
@@ -31,12 +32,13 @@ pub struct Sent {
     pub tree: Tree,
     pub head_version: Option<ContentHash>,
     pub notes: Option<Notes>,
+    pub purpose: Purpose,
     /// The session's stored memory says all this already.
     pub is_remembered: bool,
 }
 
 impl Shared {
-    pub(super) fn request(&self, link: &Link, for_model: bool) -> Result<Prepared, Failure> {
+    pub(super) fn request(&self, link: &Link, purpose: Purpose) -> Result<Prepared, Failure> {
         let write_back = self.lock()?;
         let (mut policy, fresh) = (self.files.policy()?, Arc::new(Fresh::default()));
         let early = (!self.files.knows(&link.session)).then(|| fresh.send_early(link));
@@ -49,17 +51,18 @@ impl Shared {
         );
         let (scan, Base { memory, tree_id: base_id }) = (scan?, base?);
         self.prune_adopted(&mut policy, &scan)?;
-        let notes = for_model.then(|| write_back.notes(&link.session)).transpose()?;
+        let notes = purpose.for_agent.then(|| write_back.notes(&link.session)).transpose()?;
 
         let mut source = Source { root: Folder::open(&self.root)?, fresh, made: HashMap::new() };
         let (head, head_pages) = self.head(&scan, memory.head_version, policy.caps, &mut source)?;
-        let inline = memory
-            .tree
-            .as_ref()
-            .zip(base_id)
-            .and_then(|(base, id)| inline(base, id, &scan.tree, &head_pages, &source));
+        let edits = memory.tree.as_ref().map(|base| base.edits_to(&scan.tree));
+        let agreed_at = self.files.agreed_at(&link.session).filter(|_| edits.is_some());
+        let aged = aged_files(&scan, edits.as_deref().unwrap_or_default(), agreed_at);
+        let inline = (memory.tree.as_ref().zip(base_id).zip(edits))
+            .and_then(|((base, id), edits)| inline(base, id, edits, &head_pages, &source));
         let head_version = head.as_ref().map(|head| head.version);
         let is_remembered = head_version == memory.head_version
+            && aged.is_empty()
             && matches!(&inline, Some(Manifest::Inline { edits, .. }) if edits.is_empty());
         let (manifest, upload) = match inline {
             Some(manifest) => (manifest, None),
@@ -72,13 +75,20 @@ impl Shared {
             }
         };
 
-        let Scan { tree, mut skipped, .. } = scan;
+        let Scan { tree, mut skipped, rules, .. } = scan;
         skipped.retain(|skipped| !skipped.reason.is_routine());
         let texts = notes.as_ref().map(|notes| notes.texts.clone()).unwrap_or_default();
-        let sent = Sent { tree, head_version, notes, is_remembered };
+        let sent = Sent { tree, head_version, notes, purpose, is_remembered };
         self.sent.lock().insert(link.session.clone(), Arc::new(sent));
-        let request =
-            SyncRequest { confirmed: memory.confirmed, caps: policy.caps, manifest, head };
+        let request = SyncRequest {
+            confirmed: memory.confirmed,
+            caps: policy.caps,
+            manifest,
+            head,
+            rules,
+            ages: Base64(ages::pack(&aged)),
+            review: purpose.review,
+        };
         Ok(Prepared { request, upload, skipped, notes: texts })
     }
 
@@ -92,8 +102,9 @@ impl Shared {
     ) -> Result<(Option<Head>, Vec<Page>), Failure> {
         let Some(checkout) = &scan.checkout else { return Ok((None, Vec::new())) };
         let (branch, version) = (checkout.branch.clone(), scan.head_version(checkout));
+        let withholding = scan.withholding();
         if known == Some(version) {
-            return Ok((Some(Head { branch, version, pages: None }), Vec::new()));
+            return Ok((Some(Head { branch, version, withholding, pages: None }), Vec::new()));
         }
         let differences = uncommitted(&self.root, scan, checkout, caps.tracked)?;
         for content in differences.contents {
@@ -101,7 +112,7 @@ impl Shared {
         }
         let pages = paginate(&differences.edits, source);
         let hashes = pages.iter().map(|page| page.hash).collect();
-        Ok((Some(Head { branch, version, pages: Some(hashes) }), pages))
+        Ok((Some(Head { branch, version, withholding, pages: Some(hashes) }), pages))
     }
 
     /// A path that is absent may be a change that waits for the user, and so is kept.
@@ -118,6 +129,18 @@ impl Shared {
     }
 }
 
+/// The places and times of the files that were edited, or touched since both ends agreed. Without
+/// such a moment, those are all.
+fn aged_files(scan: &Scan, edits: &[Edit], agreed_at: Option<i64>) -> Vec<(usize, i64)> {
+    let mut edited =
+        edits.iter().filter_map(|it| scan.tree.position(it.path.as_str()).ok()).peekable();
+    let is_aged = |&(at, time): &(usize, i64)| {
+        (edited.next_if_eq(&at).is_some() || agreed_at.is_none_or(|agreed| time > agreed))
+            && scan.tree.entries()[at].1.hash().is_some()
+    };
+    scan.modified.iter().copied().enumerate().filter(is_aged).collect()
+}
+
 fn paginate(edits: &[Edit], source: &mut Source) -> Vec<Page> {
     let page =
         |(edits, bytes): (&[Edit], _)| Page { hash: source.keep(bytes), edits: edits.to_vec() };
@@ -128,11 +151,10 @@ fn paginate(edits: &[Edit], source: &mut Source) -> Vec<Page> {
 fn inline(
     base: &Tree,
     base_id: ContentHash,
-    tree: &Tree,
+    edits: Vec<Edit>,
     head_pages: &[Page],
     source: &Source,
 ) -> Option<Manifest> {
-    let edits = base.edits_to(tree);
     let all = || edits.iter().chain(head_pages.iter().flat_map(|page| &page.edits));
     if all().count() > MOST_INLINE_EDITS {
         return None;

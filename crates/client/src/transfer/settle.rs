@@ -47,9 +47,8 @@ impl Shared {
             let draft = self.files.draft_memory(&link.session, &memory);
             (draft, self.is_watching().then(|| Base::of(memory)))
         };
-        let uploaded = sent.map(|sent| &sent.tree);
         let (reports, (draft, base)) =
-            beside(|| self.apply(link, &mut write_back, offer, &sets, uploaded, hold), next);
+            beside(|| self.apply(link, &mut write_back, offer, &sets, sent, hold), next);
         let reports = reports?;
         draft?.publish()?;
         self.remembered.lock().extend(base.map(|base| (link.session.clone(), base)));
@@ -63,14 +62,14 @@ impl Shared {
         write_back: &mut WriteBack,
         offer: &Offer,
         sets: &[&ChangeSet],
-        uploaded: Option<&Tree>,
+        sent: Option<&Sent>,
         hold: bool,
     ) -> Result<Vec<Report>, Failure> {
         let sets: Vec<_> = sets.iter().copied().filter(|set| !set.changes.is_empty()).collect();
         let scan;
-        let uploaded = match uploaded {
+        let uploaded = match sent {
             _ if sets.is_empty() => return Ok(Vec::new()),
-            Some(uploaded) => uploaded,
+            Some(sent) => &sent.tree,
             None => {
                 scan = self.scan(&self.files.policy()?, &|_, _| {})?;
                 &scan.tree
@@ -84,13 +83,11 @@ impl Shared {
             let incoming = Incoming {
                 id: &format!("{}-{}", offer.last.copy, set.number),
                 session: &link.session,
-                turn: set.turn.as_ref(),
-                changes: &set.changes,
-                uploaded: &|path| uploaded.get(path.as_str()).is_some(),
-                uploaded_files: uploaded.entries().len(),
-                branch: set.branch.as_deref(),
+                set,
+                uploaded,
+                typed: set.turn.is_some() && sent.is_some_and(|sent| !sent.purpose.for_agent),
                 unavailable: &[],
-                hold,
+                hold: hold || set.review,
             };
             self.receive(link, write_back, &incoming)
         };
@@ -111,7 +108,7 @@ impl Shared {
                     Received::Needs(needed) => needed,
                 };
             let entries =
-                incoming.changes.iter().flat_map(|change| [&change.before, &change.after]);
+                incoming.set.changes.iter().flat_map(|change| [&change.before, &change.after]);
             let sizes: HashMap<_, _> =
                 entries.flatten().filter_map(|entry| Some((entry.hash()?, entry.size()))).collect();
             let needed =
@@ -128,10 +125,13 @@ impl Shared {
         let mut policy = self.files.policy()?;
         let (count, cap) = (policy.adopted.len(), policy.caps.untracked.file_bytes);
         for Change { path, before, after } in sets.iter().flat_map(|set| &set.changes) {
-            let made =
-                after.as_ref().map(Entry::size).is_some_and(|size| before.is_none() || size > cap);
+            let made = after
+                .as_ref()
+                .filter(|it| it.is_file_or_link())
+                .map(Entry::size)
+                .is_some_and(|size| before.is_none() || size > cap);
             let absent = || self.root.join(path.as_str()).symlink_metadata().is_err();
-            if made && (uploaded.get(path.as_str()).is_some() || absent()) {
+            if made && (uploaded.has_file_or_link(path.as_str()) || absent()) {
                 policy.adopted.insert(path.clone());
             }
         }

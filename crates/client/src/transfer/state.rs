@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use remote_llm_protocol::files::{Caps, Confirmed, ContentHash, RelativePath};
 use remote_llm_protocol::{Failure, SessionId};
+use remote_llm_sync::ages::nanoseconds;
 use remote_llm_sync::scan::Scanner;
 use remote_llm_sync::stored::{self, Draft};
 use remote_llm_sync::tree::Tree;
@@ -85,6 +86,12 @@ impl StateFiles {
 
     pub fn confirmed(&self, session: &SessionId) -> Result<Confirmed, Failure> {
         stored::load(&self.session_file(session)).map(Option::unwrap_or_default)
+    }
+
+    /// When the project and the session's copy last agreed, in nanoseconds since 1970. The memory
+    /// is stored after each write-back, so a file that is newer has been touched by someone else.
+    pub fn agreed_at(&self, session: &SessionId) -> Option<i64> {
+        self.session_file(session).metadata().and_then(|it| it.modified()).ok().map(nanoseconds)
     }
 
     pub fn knows(&self, session: &SessionId) -> bool {

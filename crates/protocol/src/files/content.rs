@@ -2,12 +2,20 @@ use std::fmt;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-/// What a path holds. Directories have no entries.
+/// What a path holds.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Entry {
-    File { hash: ContentHash, size: u64, executable: bool },
-    Symlink { target: String },
+    File {
+        hash: ContentHash,
+        size: u64,
+        executable: bool,
+    },
+    Symlink {
+        target: String,
+    },
+    /// Only a directory with no entry below it has one of its own.
+    Directory,
 }
 
 impl Entry {
@@ -15,12 +23,16 @@ impl Entry {
         Self::File { hash: ContentHash::of(content), size: content.len() as u64, executable }
     }
 
-    /// A link has no content.
+    pub fn is_file_or_link(&self) -> bool {
+        *self != Self::Directory
+    }
+
+    /// Only a file has content.
     #[inline]
     pub fn hash(&self) -> Option<ContentHash> {
         match self {
             Self::File { hash, .. } => Some(*hash),
-            Self::Symlink { .. } => None,
+            Self::Symlink { .. } | Self::Directory => None,
         }
     }
 
@@ -28,7 +40,7 @@ impl Entry {
     pub fn size(&self) -> u64 {
         match self {
             Self::File { size, .. } => *size,
-            Self::Symlink { .. } => 0,
+            Self::Symlink { .. } | Self::Directory => 0,
         }
     }
 }

@@ -1,3 +1,4 @@
+use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -42,6 +43,26 @@ impl Default for Caps {
     }
 }
 
+/// The ignore rules that hold in a project and that the files in its copy do not show.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct IgnoreRules {
+    /// By directory, which is empty for the root. No rule from above holds in a repository.
+    pub repositories: BTreeMap<String, RepositoryRules>,
+    /// By directory, the text of each `.gitignore` that is itself ignored.
+    pub ignored_files: BTreeMap<String, String>,
+    /// The text of `.remotellmignore`, if git ignores it.
+    pub own_file: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RepositoryRules {
+    pub ignore_case: bool,
+    /// The ignore files outside the project, outermost first: the way from each, and its text.
+    pub outer_files: Vec<(String, String)>,
+}
+
 /// Something that does not travel.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Skipped {
@@ -65,6 +86,9 @@ pub enum SkipReason {
     Special,
     Unreadable,
     Hidden,
+    Encrypted,
+    TooManyRules,
+    TooManyNames,
 }
 
 impl SkipReason {
@@ -72,7 +96,12 @@ impl SkipReason {
     pub fn is_routine(self) -> bool {
         matches!(
             self,
-            Self::Ignored | Self::Excluded | Self::Dependencies | Self::Secret | Self::Hidden
+            Self::Ignored
+                | Self::Excluded
+                | Self::Dependencies
+                | Self::Secret
+                | Self::Hidden
+                | Self::Encrypted
         )
     }
 }
@@ -92,6 +121,9 @@ impl fmt::Display for SkipReason {
             Self::Special => write!(formatter, "not a file or a link"),
             Self::Unreadable => write!(formatter, "cannot be read"),
             Self::Hidden => write!(formatter, "remote-llm's own state"),
+            Self::Encrypted => write!(formatter, "git stores it encrypted"),
+            Self::TooManyRules => write!(formatter, "its ignore rules are too long to apply"),
+            Self::TooManyNames => write!(formatter, "more or longer names than a copy may hold"),
         }
     }
 }

@@ -2,36 +2,96 @@
 
 use std::collections::HashSet;
 
-use remote_llm_protocol::files::{Cap, Caps, Change, ChangeSet, ChangeSummary, Edit, Entry};
+use remote_llm_protocol::files::{Change, ChangeSet, ChangeSummary, Edit, Entry, RelativePath};
 use remote_llm_protocol::files::{SkipReason, Skipped};
-use remote_llm_protocol::{Failure, TurnId};
+use remote_llm_protocol::{ChatId, Failure, TurnId};
 
-use super::ProjectCopy;
+use super::differences::Differences;
 use super::journal::Record;
+use super::{ProjectCopy, moves};
+use crate::ages;
 use crate::content::Packing;
 use crate::folder::{Folder, Reader, is_executable};
+use crate::scan::{Allowance, Scan};
 use crate::stored::Flush;
-use crate::tree::Tree;
 
 /// A set's content comes with its offer up to this packed size.
 const MOST_INLINE_BYTES: usize = 256 << 10;
 /// A set names this many withheld paths at most. The rest are named by later ones.
 const MOST_WITHHELD: usize = 100;
+/// More files than this are not touched to tell a build tool something.
+const MOST_TOUCHED: usize = 1000;
 
 impl ProjectCopy {
     /// Offers what has changed, durably. A copy that was never synced, or is lost, offers nothing.
-    pub fn capture(&mut self, turn: Option<&TurnId>) -> Result<Option<ChangeSummary>, Failure> {
-        if self.journal.is_none() || !self.session_directory.join("project").exists() {
+    pub fn capture(
+        &mut self,
+        turn: Option<(&ChatId, &TurnId)>,
+    ) -> Result<Option<ChangeSummary>, Failure> {
+        let Some(root) = self.open_if_synced()? else { return Ok(None) };
+        self.note_uncovered(&root)?;
+        let since = self.looked_at.replace(ages::nanoseconds(ages::file_clock()));
+        let Differences { edits, diverged, scan } = self.differences(&root)?;
+        if diverged != self.journal()?.state().diverged {
+            self.record(Record::Diverged(diverged), Flush::No)?;
+        }
+        let (changes, chunk) = self.store_changes(&root, edits)?;
+
+        let (store, cap) = (self.store.clone(), self.settings.caps.together());
+        let state = self.journal()?.state();
+        let is_news = |skipped: &&Skipped| {
+            !matches!(skipped.reason, SkipReason::Ignored | SkipReason::Excluded)
+                && !state.withheld.contains(skipped)
+        };
+        let withheld: Vec<_> =
+            scan.skipped.iter().filter(is_news).take(MOST_WITHHELD).cloned().collect();
+        if changes.is_empty() && withheld.is_empty() {
             return Ok(None);
         }
-        let root = self.open_root()?;
-        let (edits, skipped) = self.scan_for_edits(&root, None)?;
-        let (store, most_bytes) = (self.store.clone(), self.settings.caps.together().file_bytes);
-        let state = self.journal()?.state();
+        let allowance = Allowance::beside(cap, []);
+        let search =
+            moves::Search { root: &root, store: &store, allowance, since: since.unwrap_or(0) };
+        let set = ChangeSet {
+            number: state.last_number + 1,
+            turn: turn.map(|(_, turn)| turn.clone()),
+            chat: turn.map(|(chat, _)| chat.clone()),
+            branch: state.branch.clone(),
+            review: state.review,
+            moved_away: search.run(&changes, &scan.skipped),
+            ages: ages_of(&changes, &scan, since.unwrap_or(i64::MAX)),
+            changes,
+            withheld,
+        };
+        let summary = Some(set.summary()).filter(|summary| summary.files > 0);
+        self.record(Record::Captured(set), Flush::Yes)?;
+        self.newest_chunk = chunk.filter(|chunk| chunk.len() <= MOST_INLINE_BYTES);
+        Ok(summary)
+    }
 
+    /// After an upload has changed the rules, whatever is new to the scan was ignored before. It
+    /// is no edit, and stays in the copy for as long as it does not change.
+    pub(super) fn note_uncovered(&mut self, root: &Folder) -> Result<(), Failure> {
+        if !self.journal()?.state().rules_are_changing {
+            return Ok(());
+        }
+        let scan = self.differences(root)?.scan;
+        let known = &self.journal()?.state().tree;
+        let new = scan.tree.entries().iter().filter(|(path, _)| known.get(path.as_str()).is_none());
+        let uncovered = new.cloned().collect();
+        self.record(Record::Uncovered(uncovered), Flush::Yes)
+    }
+
+    /// Gives the changes, and their content if it is one chunk.
+    fn store_changes(
+        &mut self,
+        root: &Folder,
+        edits: Vec<Edit>,
+    ) -> Result<(Vec<Change>, Option<Vec<u8>>), Failure> {
+        let (store, most_bytes) = (self.store.clone(), self.settings.caps.together().file_bytes);
+        let tree = &self.journal()?.state().tree;
         let (mut packing, mut packed) =
             (Packing::new(&store, crate::chunk::USUAL_LEVEL), HashSet::new());
-        let (mut reader, mut changes) = (Reader::new(&root), Vec::new());
+        let (mut reader, mut changes) = (Reader::new(root), Vec::new());
         for Edit { path, mut entry } in edits {
             if let Some(Entry::File { .. }) = entry {
                 // A process may still be writing, so the set holds what is read here. A file that
@@ -42,49 +102,24 @@ impl ProjectCopy {
                     packing.add(hash, &content)?;
                 }
             }
-            let before = state.tree.get(path.as_str()).cloned();
+            let before = tree.get(path.as_str()).cloned();
             changes.extend((before != entry).then_some(Change { path, before, after: entry }));
         }
-        let chunk = packing.finish()?;
-
-        let is_news = |skipped: &Skipped| {
-            !matches!(skipped.reason, SkipReason::Ignored | SkipReason::Excluded)
-                && !state.withheld.contains(skipped)
-        };
-        let withheld: Vec<_> = skipped.into_iter().filter(is_news).take(MOST_WITHHELD).collect();
-        if changes.is_empty() && withheld.is_empty() {
-            return Ok(None);
-        }
-        let (number, branch) = (state.last_number + 1, state.branch.clone());
-        let set = ChangeSet { number, turn: turn.cloned(), branch, changes, withheld };
-        let summary = Some(set.summary()).filter(|summary| summary.files > 0);
-        self.record(Record::Captured(set), Flush::Yes)?;
-        self.newest_chunk = chunk.filter(|chunk| chunk.len() <= MOST_INLINE_BYTES);
-        Ok(summary)
-    }
-
-    /// How the disk differs from `tree`, by default the journal's, and what was left out.
-    pub(super) fn scan_for_edits(
-        &mut self,
-        root: &Folder,
-        tree: Option<&Tree>,
-    ) -> Result<(Vec<Edit>, Vec<Skipped>), Failure> {
-        let tree = tree.or(self.journal.as_ref().map(|journal| &journal.state().tree));
-        let tree = tree.expect("there is a journal if no tree is given");
-        let file_bytes = self.settings.caps.together().file_bytes;
-        let caps = Caps {
-            tracked: Cap { file_bytes, files: u64::MAX, total_bytes: u64::MAX },
-            untracked: self.settings.caps.tracked,
-        };
-        let scan = self.scanner.scan_copy(root, caps, tree, &std::mem::take(&mut self.written))?;
-        let mut edits = tree.edits_to(&scan.tree);
-        // Deleted means gone from the disk, not grown too large or made unreadable.
-        edits.retain(|edit| edit.entry.is_some() || !covers(&scan.skipped, edit.path.as_str()));
-        Ok((edits, scan.skipped))
+        Ok((changes, packing.finish()?))
     }
 }
 
-fn covers(skipped: &[Skipped], path: &str) -> bool {
-    let mut names = path.match_indices('/').map(|(at, _)| &path[..=at]).chain([path]);
-    names.any(|name| skipped.binary_search_by(|skipped| skipped.path.as_str().cmp(name)).is_ok())
+/// Groups the files that were written, and those that were touched after `since`.
+fn ages_of(changes: &[Change], scan: &Scan, since: i64) -> Vec<Vec<RelativePath>> {
+    let is_changed = |path| changes.binary_search_by(|change| change.path.cmp(path)).is_ok();
+    let written = changes.iter().filter(|it| it.after.as_ref().and_then(Entry::hash).is_some());
+    let written = written.filter_map(|it| Some((&it.path, scan.modified_at(it.path.as_str())?)));
+    let files = scan.tree.entries().iter().map(|(path, _)| path).zip(scan.modified.iter().copied());
+    let mut touched: Vec<_> =
+        files.filter(|(path, time)| *time > since && !is_changed(path)).collect();
+    if touched.len() > MOST_TOUCHED {
+        touched.clear();
+    }
+    let groups = ages::groups(written.chain(touched).map(|(path, time)| (path.clone(), time)));
+    if groups.len() > 1 { groups } else { Vec::new() }
 }

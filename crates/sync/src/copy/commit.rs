@@ -12,10 +12,11 @@ use remote_llm_protocol::Failure;
 use remote_llm_protocol::files::{ContentHash, Edit, Entry};
 use serde::{Deserialize, Serialize};
 
-use super::write::Writer;
+use super::write::{NewEntry, Writer};
 use super::{ProjectCopy, copy_failure};
+use crate::ages::Ages;
 use crate::content::ContentStore;
-use crate::folder::Folder;
+use crate::folder::{Folder, is_absent};
 use crate::stored;
 use crate::tree::Tree;
 
@@ -23,18 +24,27 @@ use crate::tree::Tree;
 #[derive(Serialize, Deserialize)]
 pub(super) struct Committed {
     pub version: ContentHash,
+    /// Format 1 does not have it.
+    pub withholding: Option<ContentHash>,
     pub tree: Tree,
 }
 
 impl Committed {
     /// The state file with what the client last sent.
     pub const WANTED: &str = "head";
+
+    pub fn load(path: &Path) -> Result<Option<Self>, Failure> {
+        stored::load_upgrading(path, |(version, tree)| {
+            Some(Self { version, withholding: None, tree })
+        })
+    }
 }
 
 /// A commit that has been made, as the state file `commit` has it.
 #[derive(Serialize, Deserialize)]
 struct Made {
     version: ContentHash,
+    withholding: Option<ContentHash>,
     branch: Option<String>,
     git_tree: String,
     tree: Tree,
@@ -71,7 +81,7 @@ impl ProjectCopy {
             return Ok(None);
         }
         let made_file = self.state_file("commit");
-        let previous: Option<Made> = stored::load(&made_file)?;
+        let previous: Option<Made> = stored::load_cache(&made_file)?;
         self.commit_made = previous.as_ref().map(|made| (made.version, made.branch.clone()));
         if linked && self.commit_made == goal {
             return Ok(None);
@@ -79,16 +89,28 @@ impl ProjectCopy {
         // If this commit fails, the next one builds on nothing.
         self.forget_commit();
         let (store, owner) = (self.store.clone(), self.settings.owner);
-        let wanted = stored::load(&self.state_file(Committed::WANTED))?;
+        let wanted = Committed::load(&self.state_file(Committed::WANTED))?;
         Ok(wanted.map(|wanted| Commit {
             branch,
+            // A commit that was under way when the repository was removed may have made it again.
+            previous: previous.filter(|made| made.withholding == wanted.withholding),
             wanted,
-            previous,
             store,
             project,
             made_file,
             owner,
         }))
+    }
+
+    /// Its objects hold files that may since have been excluded.
+    pub(super) fn remove_repository(&mut self) -> Result<(), Failure> {
+        self.forget_commit();
+        let (directory, name) = Commit::REPOSITORY.rsplit_once('/').expect("it is in a directory");
+        let parent = Folder::open(&self.session_directory)?.descend(&format!("home/{directory}"));
+        match parent.and_then(|parent| parent.0.remove_dir_all(name)) {
+            Err(error) if !is_absent(&error) => Err(copy_failure("remove the repository", &error)),
+            _ => Ok(()),
+        }
     }
 
     pub(super) fn forget_commit(&mut self) {
@@ -98,6 +120,8 @@ impl ProjectCopy {
 }
 
 impl Commit {
+    /// Where the repository is, in the sandbox's HOME.
+    pub const REPOSITORY: &str = ".remote-llm/git";
     /// Where the stream puts the commit.
     pub const REFERENCE: &str = "refs/remote-llm/head";
 
@@ -145,7 +169,7 @@ impl Commit {
         for Edit { path, entry } in removed.into_iter().chain(put) {
             let path = quote(path.as_str());
             let line = match entry {
-                None => writeln!(text, "D {path}"),
+                None | Some(Entry::Directory) => writeln!(text, "D {path}"),
                 Some(Entry::Symlink { target }) => {
                     writeln!(text, "M 120000 inline {path}\ndata {}\n{target}", target.len())
                 }
@@ -167,19 +191,17 @@ impl Commit {
             return Err(Failure::other("git did not name the commit's tree"));
         }
         let root = Folder::open(&self.project)?;
-        let writer =
-            Writer { root: &root, before: &Tree::default(), owner: self.owner, force: true };
+        let (before, ages) = (&Tree::default(), &Ages::new([]));
+        let writer = Writer { root: &root, before, ages, owner: self.owner, force: true };
         let link = format!("gitdir: {}\n", repository.display());
-        (writer.replace(
-            &root,
-            ".git",
-            None,
-            &Entry::file(link.as_bytes(), false),
-            link.as_bytes(),
-        ))
-        .map_err(|error| copy_failure("write .git", &error))?;
-        let Committed { version, tree } = self.wanted;
-        let made = Made { version, branch: self.branch, git_tree: git_tree.to_owned(), tree };
+        let entry = Entry::file(link.as_bytes(), false);
+        let file = NewEntry { entry: &entry, content: link.as_bytes(), modified: None };
+        writer
+            .replace(&root, ".git", None, &file)
+            .map_err(|error| copy_failure("write .git", &error))?;
+        let Committed { version, withholding, tree } = self.wanted;
+        let made =
+            Made { version, withholding, branch: self.branch, git_tree: git_tree.to_owned(), tree };
         stored::save(&self.made_file, &made)
     }
 }

@@ -1,9 +1,12 @@
 //! Fills a new copy from another of the same user, with no client.
 
 use remote_llm_protocol::Failure;
+use remote_llm_protocol::files::{IgnoreRules, RelativePath};
 
+use super::differences::Differences;
 use super::journal::Record;
 use super::{Committed, ProjectCopy};
+use crate::ages::{self, Ages};
 use crate::content::Patience;
 use crate::stored::{self, Flush};
 use crate::tree::Tree;
@@ -13,26 +16,42 @@ pub struct Origin {
     tree: Tree,
     branch: Option<String>,
     head: Option<Committed>,
+    rules: IgnoreRules,
+    /// Oldest first.
+    ages: Vec<Vec<RelativePath>>,
 }
 
 impl ProjectCopy {
-    pub fn origin(&self) -> Result<Origin, Failure> {
-        let state = self.state().ok_or_else(|| not_synced("the session has never been synced"))?;
-        let head = stored::load(&self.state_file(Committed::WANTED))?;
-        Ok(Origin { tree: state.tree.clone(), branch: state.branch.clone(), head })
+    pub fn origin(&mut self) -> Result<Origin, Failure> {
+        let root = self
+            .open_if_synced()?
+            .ok_or_else(|| not_synced("the session has never been synced"))?;
+        let Differences { scan, .. } = self.differences(&root)?;
+        let paths = scan.tree.entries().iter().map(|(path, _)| path.clone());
+        let ages = ages::groups(paths.zip(scan.modified));
+        let head = Committed::load(&self.state_file(Committed::WANTED))?;
+        let state = self.journal()?.state();
+        let (tree, branch, rules) = (state.tree.clone(), state.branch.clone(), state.rules.clone());
+        Ok(Origin { tree, branch, head, rules, ages })
     }
 
     pub fn start_from(&mut self, origin: Origin) -> Result<(), Failure> {
-        let Origin { tree, branch, head } = origin;
+        let Origin { tree, branch, head, rules, ages } = origin;
         let root = self.open_root()?;
         let edits = self.journal()?.state().tree.edits_to(&tree);
-        if self.write(&root, &edits, true, &Patience::new(None))?.is_none_or(|it| !it.is_empty()) {
+        let ages = Ages::of_groups(ages);
+        self.record(Record::Rules(rules), Flush::No)?;
+        if self
+            .write(&root, &edits, &ages, true, &Patience::new(None))?
+            .is_none_or(|it| !it.is_empty())
+        {
             return Err(not_synced("the server has lost some of the session's files"));
         }
         if let Some(head) = head {
             stored::save(&self.state_file(Committed::WANTED), &head)?;
             self.head_version = Some(head.version);
         }
+        self.looked_at = Some(ages::nanoseconds(ages::file_clock()));
         self.record(Record::Synced { branch, pages: None }, Flush::No)
     }
 }

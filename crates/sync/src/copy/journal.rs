@@ -1,14 +1,17 @@
 //! What the server knows of a copy, kept as a snapshot and the records that follow it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use remote_llm_protocol::files::{ChangeSet, ContentHash, Edit, RelativePath, Skipped};
+use remote_llm_protocol::files::{
+    ChangeSet, ContentHash, Edit, Entry, IgnoreRules, RelativePath, Skipped,
+};
 use serde::{Deserialize, Serialize};
 
+use super::format_1;
 use crate::stored::{self, Flush};
 use crate::tree::Tree;
 
@@ -35,6 +38,15 @@ pub struct State {
     pub writing: Vec<RelativePath>,
     /// Paths whose present content may not be on the disk yet.
     pub unflushed: Vec<RelativePath>,
+    pub rules: IgnoreRules,
+    /// What is captured now is to wait for the user.
+    pub review: bool,
+    /// An upload is changing what is ignored, and has not yet noted what that uncovers.
+    pub rules_are_changing: bool,
+    /// What was ignored until an upload changed the rules.
+    pub uncovered: BTreeMap<RelativePath, Entry>,
+    /// Paths of `tree`, or directories above some, that hold what cannot come back.
+    pub diverged: BTreeSet<RelativePath>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -45,6 +57,12 @@ pub enum Record {
     Captured(ChangeSet),
     Confirmed(u64),
     Flushed,
+    Rules(IgnoreRules),
+    RulesChanging,
+    Uncovered(BTreeMap<RelativePath, Entry>),
+    Review(bool),
+    Diverged(BTreeSet<RelativePath>),
+    SetAside,
 }
 
 impl State {
@@ -66,6 +84,7 @@ impl State {
                 self.tree.apply(set.edits());
                 self.unflushed.extend(set.changes.iter().map(|change| change.path.clone()));
                 self.withheld.extend(set.withheld.iter().cloned());
+                set.changes.iter().for_each(|change| drop(self.uncovered.remove(&change.path)));
                 self.last_number = set.number;
                 self.offered.push(set);
             }
@@ -75,6 +94,16 @@ impl State {
                 self.last_number = self.last_number.max(number);
             }
             Record::Flushed => self.unflushed = Vec::new(),
+            Record::Rules(rules) => self.rules = rules,
+            Record::RulesChanging => self.rules_are_changing = true,
+            Record::Uncovered(files) => (self.uncovered, self.rules_are_changing) = (files, false),
+            Record::Review(review) => self.review = review,
+            Record::Diverged(paths) => self.diverged = paths,
+            Record::SetAside => {
+                // If it happens again, that is news again.
+                let paths = std::mem::take(&mut self.diverged);
+                self.withheld.retain(|it| !paths.contains(it.path.trim_end_matches('/')));
+            }
         }
     }
 }
@@ -94,12 +123,14 @@ impl Journal {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
             file => file?,
         };
-        let Some(mut state) = stored::decode::<State>(&mut file)? else { return Ok(None) };
+        let Some(mut state) = stored::decode_upgrading(&mut file, format_1::State::upgrade)? else {
+            return Ok(None);
+        };
         let mut tail = Vec::new();
         let mut tail_bytes = Some(file.read_to_end(&mut tail)?);
         let mut tail = &tail[..];
         while !tail.is_empty() && tail_bytes.is_some() {
-            match stored::decode(&mut tail)? {
+            match stored::decode_upgrading(&mut tail, format_1::Record::upgrade)? {
                 Some(record) => state.apply(record),
                 None => tail_bytes = None,
             }
@@ -118,6 +149,11 @@ impl Journal {
 
     pub fn into_state(self) -> State {
         self.state
+    }
+
+    /// In nanoseconds since 1970.
+    pub fn written_at(&self) -> Option<i64> {
+        self.file.metadata().and_then(|it| it.modified()).ok().map(crate::ages::nanoseconds)
     }
 
     /// Whether the file has been deleted since it was opened.

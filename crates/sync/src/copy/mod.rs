@@ -2,10 +2,15 @@
 //!
 //! The directory is hostile. It is reached only through [`Folder`], and no git runs on it here.
 
+mod aside;
 mod capture;
 mod commit;
+mod differences;
 mod fork;
+mod format_1;
 mod journal;
+mod manifest;
+mod moves;
 mod prepare;
 mod write;
 
@@ -19,8 +24,10 @@ use remote_llm_protocol::extension::Base64;
 use remote_llm_protocol::files::{Caps, Confirmed, ContentHash, Offer, RelativePath};
 use remote_llm_protocol::{Failure, random_hex};
 
+pub use self::aside::ASIDE_DIRECTORY;
 use self::commit::Committed;
 pub use self::commit::{Commit, CommitGoal};
+use self::differences::Differences;
 pub use self::fork::Origin;
 use self::journal::{Journal, Record, State};
 use crate::content::ContentStore;
@@ -54,6 +61,8 @@ pub struct ProjectCopy {
     tree_id: Option<ContentHash>,
     newest_chunk: Option<Vec<u8>>,
     refused_for_writes: bool,
+    /// When the copy was last written or captured, in nanoseconds since 1970.
+    looked_at: Option<i64>,
     head_version: Option<ContentHash>,
     commit_made: Option<CommitGoal>,
 }
@@ -77,6 +86,7 @@ impl ProjectCopy {
             tree_id: None,
             newest_chunk: None,
             refused_for_writes: false,
+            looked_at: None,
             // Only the first field is read.
             head_version: stored::load(&state.join(Committed::WANTED))?,
             commit_made: None,
@@ -127,7 +137,7 @@ impl ProjectCopy {
         let entries = changes.flat_map(|change| [&change.before, &change.after]).flatten();
         live.extend(entries.filter_map(|entry| entry.hash()));
         live.extend(state.tree.hashes().chain(state.pages.iter().copied()));
-        let head: Option<Committed> = stored::load(&self.state_file(Committed::WANTED))?;
+        let head = Committed::load(&self.state_file(Committed::WANTED))?;
         live.extend(head.iter().flat_map(|head| head.tree.hashes()));
         Ok(())
     }
@@ -149,6 +159,17 @@ impl ProjectCopy {
         self.scanner.save(&self.state_file("scan"))
     }
 
+    /// Must come before anything runs in the copy without a sync. What the journal has not seen
+    /// by then, in a directory that was restored, could not be told from that run's edits.
+    pub fn check(&mut self) -> Result<(), Failure> {
+        self.open_if_synced().map(drop)
+    }
+
+    fn open_if_synced(&mut self) -> Result<Option<Folder>, Failure> {
+        let is_there = self.journal.is_some() && self.session_directory.join("project").exists();
+        is_there.then(|| self.open_root()).transpose()
+    }
+
     /// Opens the directory, and makes sure that the journal describes it.
     ///
     /// What the server cannot vouch for is taken as it is on the disk, and not offered: a half
@@ -167,14 +188,27 @@ impl ProjectCopy {
         }) {
             return Ok(root);
         }
-        let tree = self.state().map(|state| state.tree.clone()).unwrap_or_default();
-        let (mut edits, _) = self.scan_for_edits(&root, Some(&tree))?;
+        let Differences { mut edits, scan, .. } = self.differences(&root)?;
+        let journalled_at = self.journal.as_ref().and_then(Journal::written_at).unwrap_or(i64::MAX);
         let mut state = self.journal.take().map(Journal::into_state).unwrap_or_default();
         if state.directory == directory {
             let unflushed = state.unflushed.iter().filter(|_| state.boot != boot);
-            let doubtful: HashSet<_> = state.writing.iter().chain(unflushed).collect();
-            edits.retain(|edit| doubtful.contains(&edit.path));
+            // A directory that was made for such a path may still be empty.
+            let doubtful = state
+                .writing
+                .iter()
+                .chain(unflushed)
+                .flat_map(|path| Path::new(path.as_str()).ancestors());
+            let doubtful: HashSet<_> = doubtful.collect();
+            edits.retain(|edit| doubtful.contains(Path::new(edit.path.as_str())));
         } else {
+            // A backup that keeps times shows which files were edited after its journal was.
+            let edited = journalled_at..identity.0.1 as i64;
+            let writing: HashSet<_> = state.writing.iter().collect();
+            edits.retain(|edit| {
+                let modified = scan.modified_at(edit.path.as_str());
+                writing.contains(&edit.path) || !modified.is_some_and(|time| edited.contains(&time))
+            });
             self.forget_commit();
         }
         state.tree.apply(edits);

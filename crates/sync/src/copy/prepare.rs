@@ -1,23 +1,23 @@
 //! Brings a copy to the tree that a prompt expects.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io;
 use std::time::SystemTime;
 
 use rayon::prelude::*;
 use remote_llm_protocol::Failure;
 use remote_llm_protocol::files::{
-    ContentHash, Edit, Entry, Head, Manifest, SyncRefusal, SyncRequest,
+    ContentHash, Edit, Entry, Manifest, RelativePath, SyncRefusal, SyncRequest,
 };
 
-use super::journal::Record;
+use super::journal::{Record, State};
 use super::write::{Outcome, Writer};
-use super::{Committed, ProjectCopy, copy_failure};
+use super::{ProjectCopy, copy_failure};
+use crate::ages::{self, Ages};
 use crate::content::Patience;
-use crate::folder::Folder;
-use crate::scan::Known;
-use crate::stored::{self, Flush};
-use crate::tree::Tree;
+use crate::folder::{Folder, Reader};
+use crate::scan::{Known, OWN_IGNORE_FILE};
+use crate::stored::Flush;
 
 type Outcomes<'e> = Vec<(&'e Edit, Outcome)>;
 
@@ -39,39 +39,53 @@ impl ProjectCopy {
         if request.caps != self.settings.caps {
             return Ok(Err(SyncRefusal::OtherCaps(self.settings.caps)));
         }
-        let Some(mut edits) = self.edits_for(&request.manifest, patience)? else {
+        let Some((mut edits, ages)) = self.read_manifest(request, patience)? else {
             return Ok(Err(SyncRefusal::Incomplete));
         };
 
-        let mut force = false;
-        while !edits.is_empty() {
-            let Some(obstructed) = self.write(&root, &edits, force, patience)? else {
+        let branch = request.head.as_ref().and_then(|head| head.branch.clone());
+        let has_new_terms = has_new_terms(self.journal()?.state(), request, &branch, &edits);
+        if has_new_terms && self.falls_behind()? {
+            return Ok(Err(SyncRefusal::Behind(self.offer())));
+        }
+        let edited: HashSet<_> = edits.iter().map(|edit| edit.path.clone()).collect();
+        edits.extend(self.set_aside(&root)?.into_iter().filter(|it| !edited.contains(&it.path)));
+        touch(&root, &ages, |path| edited.contains(path));
+
+        for force in [false, true] {
+            if has_new_terms {
+                self.record(Record::RulesChanging, Flush::No)?;
+            }
+            if edits.is_empty() {
+                break;
+            }
+            let Some(obstructed) = self.write(&root, &edits, &ages, force, patience)? else {
                 return Ok(Err(SyncRefusal::Incomplete));
             };
             edits = obstructed;
-            if !edits.is_empty() {
-                if force {
-                    return Err(Failure::other(format!(
-                        "cannot write {} in the copy",
-                        edits[0].path
-                    ))
-                    .hint("stop the background process that keeps changing it"));
+            match edits.first() {
+                None => break,
+                Some(edit) if force => {
+                    return Err(Failure::other(format!("cannot write {} in the copy", edit.path))
+                        .hint("stop the background process that keeps changing it"));
                 }
-                // What the capture leaves out is ignored, and gives way. A process that never
-                // stops writing gets one refusal, or no turn could start.
-                let captured = self.capture(None)?.is_some();
-                if captured && !std::mem::replace(&mut self.refused_for_writes, true) {
+                // What the capture leaves out is ignored, and gives way.
+                Some(_) if self.falls_behind()? => {
                     return Ok(Err(SyncRefusal::Behind(self.offer())));
                 }
-                force = true;
+                Some(_) => {}
             }
         }
         self.refused_for_writes = false;
+        if request.rules != self.journal()?.state().rules {
+            self.record(Record::Rules(request.rules.clone()), Flush::No)?;
+        }
+        self.note_uncovered(&root)?;
+        self.looked_at = Some(ages::nanoseconds(ages::file_clock()));
 
         if !self.take_head(request.head.as_ref(), patience)? {
             return Ok(Err(SyncRefusal::Incomplete));
         }
-        let branch = request.head.as_ref().and_then(|head| head.branch.clone());
         let pages = match &request.manifest {
             Manifest::Paged { pages, .. } => Some(pages.clone()),
             Manifest::Inline { .. } => None,
@@ -79,45 +93,16 @@ impl ProjectCopy {
         if pages.is_some() || branch != self.journal()?.state().branch {
             self.record(Record::Synced { branch, pages }, Flush::No)?;
         }
+        if request.review != self.journal()?.state().review {
+            self.record(Record::Review(request.review), Flush::Yes)?;
+        }
         Ok(Ok(()))
     }
 
-    /// The edits from the copy's tree to the manifest's, once that is known to be within the caps.
-    fn edits_for(
-        &mut self,
-        manifest: &Manifest,
-        patience: &Patience,
-    ) -> Result<Option<Vec<Edit>>, Failure> {
-        let (mut target, edits) = match manifest {
-            Manifest::Inline { base, edits, chunk } => {
-                if *base != self.tree_id()? {
-                    return Ok(None);
-                }
-                chunk.iter().try_for_each(|chunk| self.store.add_upload(&chunk.0))?;
-                if edits.is_empty() {
-                    return Ok(Some(Vec::new()));
-                }
-                (self.journal()?.state().tree.clone(), edits.clone())
-            }
-            Manifest::Paged { pages, .. } => match self.receive_pages(pages, patience)? {
-                Some(edits) => (Tree::default(), edits),
-                None => return Ok(None),
-            },
-        };
-        target.apply_checked(&edits, self.settings.caps.together())?;
-        Ok(Some(self.journal()?.state().tree.edits_to(&target)))
-    }
-
-    fn receive_pages(
-        &self,
-        pages: &[ContentHash],
-        patience: &Patience,
-    ) -> Result<Option<Vec<Edit>>, Failure> {
-        if !self.store.wait_for(pages, patience) {
-            return Ok(None);
-        }
-        let pages: Option<Vec<_>> = self.store.read_pages(pages)?.into_iter().collect();
-        Ok(pages.map(|pages| pages.into_iter().flatten().collect()))
+    /// Captures what background processes wrote, and says whether the client must deal with that
+    /// first. A process that never stops writing gets one refusal, or no turn could start.
+    fn falls_behind(&mut self) -> Result<bool, Failure> {
+        Ok(self.capture(None)?.is_some() && !std::mem::replace(&mut self.refused_for_writes, true))
     }
 
     /// Gives the edits that were obstructed, or `None` if content did not arrive.
@@ -125,6 +110,7 @@ impl ProjectCopy {
         &mut self,
         root: &Folder,
         edits: &[Edit],
+        ages: &Ages,
         force: bool,
         patience: &Patience,
     ) -> Result<Option<Vec<Edit>>, Failure> {
@@ -133,17 +119,22 @@ impl ProjectCopy {
             Flush::Yes,
         )?;
         let (store, owner) = (self.store.clone(), self.settings.owner);
-        let writer = Writer { root, before: &self.journal()?.state().tree, owner, force };
+        let writer = Writer { root, before: &self.journal()?.state().tree, ages, owner, force };
         let was_empty = writer.before.entries().is_empty();
 
         let (mut outcomes, mut links): (Outcomes, Vec<(&Edit, &[u8])>) = Default::default();
         let mut files: HashMap<ContentHash, Vec<&Edit>> = HashMap::with_capacity(edits.len());
+        let mut directories = Vec::new();
         for edit in edits {
             match &edit.entry {
+                Some(Entry::Directory) => directories.push(edit),
                 None => outcomes.push((edit, writer.remove(&edit.path).map_err(cannot(edit))?)),
                 Some(Entry::Symlink { .. }) => links.push((edit, &[])),
                 Some(Entry::File { hash, .. }) => files.entry(*hash).or_default().push(edit),
             }
+        }
+        for edit in directories {
+            outcomes.push((edit, writer.put_directory(&edit.path).map_err(cannot(edit))?));
         }
         outcomes.extend(put_all(&writer, links)?);
         let complete = store.receive(files.keys().copied().collect(), patience, |contents| {
@@ -163,35 +154,40 @@ impl ProjectCopy {
             // Nothing has run in a new copy, so no write can have come within a tick of ours.
             let stamp = stamp.filter(|_| was_empty).and_then(|stamp| stamp.settled_by(now));
             if let (Some(stamp), Some(entry)) = (stamp, edit.entry.clone()) {
-                self.written
-                    .insert(edit.path.clone(), Known { stamp, entry, is_private_key: false });
+                self.written.insert(edit.path.clone(), Known { stamp, entry, is_secret: false });
             }
             done.push(edit.clone());
         }
         self.record(Record::Written(done), Flush::No)?;
         Ok(complete.then_some(obstructed))
     }
+}
 
-    /// Keeps the tree at HEAD for the made-up commit. Says whether it is known.
-    fn take_head(&mut self, head: Option<&Head>, patience: &Patience) -> Result<bool, Failure> {
-        let Some(Head { version, pages, .. }) = head else { return Ok(true) };
-        if self.head_version == Some(*version) {
-            return Ok(true);
+/// Whether what has been written in the copy so far would be judged otherwise after this request:
+/// under other ignore rules, for another branch, or without the review that it is due.
+fn has_new_terms(
+    state: &State,
+    request: &SyncRequest,
+    branch: &Option<String>,
+    edits: &[Edit],
+) -> bool {
+    let holds_rules = |edit: &Edit| [".gitignore", OWN_IGNORE_FILE].contains(&edit.path.name());
+    !state.tree.entries().is_empty()
+        && (state.rules != request.rules
+            || state.branch != *branch
+            || state.review && !request.review
+            || edits.iter().any(holds_rules))
+}
+
+/// Gives the files that are not written their new times. One that has gone needs none.
+fn touch(root: &Folder, ages: &Ages, is_written: impl Fn(&RelativePath) -> bool) {
+    let mut paths: Vec<_> = ages.paths().filter(|path| !is_written(path)).collect();
+    paths.sort_unstable();
+    let mut reader = Reader::new(root);
+    for path in paths {
+        if let (Ok(parent), Some(time)) = (reader.parent_of(path), ages.time_of(path.as_str())) {
+            parent.set_modified(path.name(), time).ok();
         }
-        let Some(pages) = pages else { return Ok(false) };
-        let Some(edits) = self.receive_pages(pages, patience)? else { return Ok(false) };
-        let hashes: Vec<_> = edits.iter().filter_map(|edit| edit.entry.as_ref()?.hash()).collect();
-        if !self.store.wait_for(&hashes, patience) {
-            return Ok(false);
-        }
-        let mut tree = self.journal()?.state().tree.clone();
-        // HEAD may hold what the caps or a filesystem do not, and that is no reason to refuse a turn.
-        if tree.apply_checked(&edits, self.settings.caps.together()).is_err() {
-            tree = self.journal()?.state().tree.clone();
-        }
-        stored::save(&self.state_file(Committed::WANTED), &Committed { version: *version, tree })?;
-        self.head_version = Some(*version);
-        Ok(true)
     }
 }
 

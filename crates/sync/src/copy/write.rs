@@ -2,13 +2,15 @@
 //! wrote is overwritten before it has been captured.
 
 use std::io::{self, ErrorKind, Write};
+use std::time::SystemTime;
 
 use cap_fs_ext::DirExt;
-use cap_std::fs::Dir;
+use cap_std::fs::{Dir, Metadata};
 use remote_llm_protocol::files::{Caps, Edit, Entry, RelativePath};
 use remote_llm_protocol::random_hex;
 use rustix::fs::{AtFlags, Gid, Uid};
 
+use crate::ages::Ages;
 use crate::folder::{Folder, TEMPORARY_PREFIX, is_absent, is_executable};
 use crate::scan::Stamp;
 use crate::tree::Tree;
@@ -17,9 +19,17 @@ pub struct Writer<'a> {
     pub root: &'a Folder,
     /// What each path is expected to hold.
     pub before: &'a Tree,
+    pub ages: &'a Ages,
     pub owner: Option<(u32, u32)>,
     /// Removes whatever is in the way.
     pub force: bool,
+}
+
+/// A file or link that is to be written. A link has no content.
+pub struct NewEntry<'a> {
+    pub entry: &'a Entry,
+    pub content: &'a [u8],
+    pub modified: Option<SystemTime>,
 }
 
 pub enum Outcome {
@@ -38,11 +48,13 @@ impl Writer<'_> {
             parent => parent?,
         };
         match look(&parent, name)? {
+            Found::Directory if parent.0.remove_dir(name).is_ok() => {}
             Found::Nothing | Found::Directory => return Ok(Outcome::Done(None)),
-            found if self.force || found.is(self.before.get(path.as_str())) => {}
+            found if self.force || found.is(self.before.get(path.as_str())) => {
+                parent.0.remove_file(name)?
+            }
             _ => return Ok(Outcome::Obstructed),
         }
-        parent.0.remove_file(name)?;
         while !directory.is_empty() {
             let (above, name) = directory.rsplit_once('/').unwrap_or(("", directory));
             if self.root.descend(above).and_then(|above| above.0.remove_dir(name)).is_err() {
@@ -76,17 +88,28 @@ impl Writer<'_> {
         }
     }
 
+    /// Makes an empty directory, also in place of the file that is expected there.
+    pub fn put_directory(&self, path: &RelativePath) -> io::Result<Outcome> {
+        if self.before.has_file_or_link(path.as_str())
+            && let Outcome::Obstructed = self.remove(path)?
+        {
+            return Ok(Outcome::Obstructed);
+        }
+        Ok(self.directory(path.as_str())?.map_or(Outcome::Obstructed, |_| Outcome::Done(None)))
+    }
+
     /// `parent` is the edit's directory. A link has no content.
     pub fn put(&self, parent: &Folder, edit: &Edit, content: &[u8]) -> io::Result<Outcome> {
         let (name, entry) = (edit.path.name(), edit.entry.as_ref().expect("it is no removal"));
-        let before = self.before.get(edit.path.as_str());
+        let before = self.before.get(edit.path.as_str()).filter(|entry| entry.is_file_or_link());
+        let new = NewEntry { entry, content, modified: self.ages.time_of(edit.path.as_str()) };
         if before.is_none() {
-            match self.create(parent, name, entry, content) {
+            match self.create(parent, name, &new) {
                 Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
                 created => return created.map(Outcome::Done),
             }
         }
-        self.replace(parent, name, before, entry, content)
+        self.replace(parent, name, before, &new)
     }
 
     pub fn replace(
@@ -94,15 +117,14 @@ impl Writer<'_> {
         parent: &Folder,
         name: &str,
         before: Option<&Entry>,
-        entry: &Entry,
-        content: &[u8],
+        new: &NewEntry,
     ) -> io::Result<Outcome> {
         let temporary = format!("{TEMPORARY_PREFIX}{}", random_hex::<8>());
-        let outcome = self.create(parent, &temporary, entry, content).and_then(|_| {
+        let outcome = self.create(parent, &temporary, new).and_then(|_| {
             match look(parent, name)? {
                 Found::Directory if self.force => parent.0.remove_dir_all(name)?,
                 Found::Directory if parent.0.remove_dir(name).is_ok() => {}
-                found if self.force || found.is(before) || found.is(Some(entry)) => {}
+                found if self.force || found.is(before) || found.is(Some(new.entry)) => {}
                 _ => return Ok(Outcome::Obstructed),
             }
             parent.0.rename(&temporary, &parent.0, name).map(|()| Outcome::Done(None))
@@ -113,26 +135,23 @@ impl Writer<'_> {
         outcome
     }
 
-    fn create(
-        &self,
-        parent: &Folder,
-        name: &str,
-        entry: &Entry,
-        content: &[u8],
-    ) -> io::Result<Option<Stamp>> {
-        let executable = match entry {
+    fn create(&self, parent: &Folder, name: &str, new: &NewEntry) -> io::Result<Option<Stamp>> {
+        let executable = match new.entry {
             Entry::File { executable, .. } => *executable,
             Entry::Symlink { target } => {
                 parent.0.symlink_contents(target, name)?;
                 return self.give_away(&parent.0, name).map(|()| None);
             }
+            Entry::Directory => unreachable!("`put_directory` makes those"),
         };
         let mut file = parent.create(name, executable)?;
         if let Some((user, group)) = self.owner {
             std::os::unix::fs::fchown(&file, Some(user), Some(group))?;
         }
-        file.write_all(content)?;
-        Ok(Some(Stamp::of(&file.metadata()?)))
+        file.write_all(new.content)?;
+        let file = file.into_std();
+        new.modified.map_or(Ok(()), |time| file.set_modified(time))?;
+        Ok(Some(Stamp::of(&Metadata::from_file(&file)?)))
     }
 
     fn give_away(&self, parent: &Dir, name: &str) -> io::Result<()> {

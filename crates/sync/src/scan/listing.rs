@@ -6,6 +6,7 @@ use std::time::SystemTime;
 use remote_llm_protocol::files::{ContentHash, Entry, RelativePath};
 use serde::{Deserialize, Serialize};
 
+use super::allowance::Allowance;
 use super::repository::Repository;
 use super::rules::Verdict;
 use super::stamp::Stamp;
@@ -23,9 +24,29 @@ pub struct Listing {
     pub misnamed: Vec<String>,
     pub has_git: bool,
     pub repository: Option<Box<Repository>>,
-    pub ignore_file: Option<(Option<Stamp>, String)>,
+    pub ignore_file: Option<IgnoreFile>,
+    /// What the names that were not tracked took of the scan's allowance.
+    cost: u64,
+    /// Some names were left out, because the allowance was spent.
+    pub is_cut: bool,
     /// The digests of git's rules and of ours that the children's verdicts came from.
     pub judged_by: Option<[ContentHash; 2]>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct IgnoreFile {
+    /// `None` if the file must be read again.
+    stamp: Option<Stamp>,
+    /// `None` if it is too long.
+    pub text: Option<String>,
+}
+
+/// What a directory is listed under.
+pub struct Terms<'a> {
+    pub started: SystemTime,
+    pub allowance: &'a Allowance,
+    /// The paths below it that are listed whatever is left of the allowance, in order.
+    pub tracked: &'a [&'a str],
 }
 
 #[derive(Serialize, Deserialize)]
@@ -48,35 +69,31 @@ pub enum Node {
 pub struct Known {
     pub stamp: Stamp,
     pub entry: Entry,
-    pub is_private_key: bool,
+    pub is_secret: bool,
 }
 
 impl Listing {
     pub fn is_settled(&self) -> bool {
-        self.stamp.is_some() && self.ignore_file.as_ref().is_none_or(|(stamp, _)| stamp.is_some())
+        self.stamp.is_some() && self.ignore_file.as_ref().is_none_or(|file| file.stamp.is_some())
     }
 
     /// Brings the names and the ignore file up to date. Says whether it had to list the directory.
-    pub fn refresh(
-        &mut self,
-        folder: &Folder,
-        path: &str,
-        started: SystemTime,
-    ) -> io::Result<bool> {
+    pub fn refresh(&mut self, folder: &Folder, path: &str, terms: &Terms) -> io::Result<bool> {
         let stamp = Stamp::of(&folder.0.dir_metadata()?);
-        let changed = self.stamp != Some(stamp);
+        let changed = self.stamp != Some(stamp) || !terms.allowance.take(self.cost);
         if changed {
             self.stamp = None;
-            self.list(folder, path)?;
-            self.stamp = stamp.settled_by(started);
+            self.list(folder, path, terms)?;
+            self.stamp = stamp.settled_by(terms.started).filter(|_| !self.is_cut);
         }
         if changed || self.ignore_file.is_some() {
-            self.read_ignore_file(folder, started).inspect_err(|_| self.stamp = None)?;
+            self.read_ignore_file(folder, terms).inspect_err(|_| self.stamp = None)?;
         }
         Ok(changed)
     }
 
-    fn list(&mut self, folder: &Folder, directory: &str) -> io::Result<()> {
+    fn list(&mut self, folder: &Folder, directory: &str, terms: &Terms) -> io::Result<()> {
+        (self.cost, self.is_cut) = (0, false);
         let separator = if directory.is_empty() { "" } else { "/" };
         let (mut children, mut misnamed, mut has_git) = (Vec::new(), Vec::new(), false);
         for entry in folder.0.entries()? {
@@ -87,6 +104,16 @@ impl Listing {
                 continue;
             }
             let path = [directory, separator, &name.to_string_lossy()].concat();
+            if terms.tracked.binary_search(&&*path).is_err()
+                && below(terms.tracked, &path).is_empty()
+            {
+                let cost = Allowance::cost_of_path(&path);
+                if !terms.allowance.take(cost) {
+                    self.is_cut = true;
+                    continue;
+                }
+                self.cost += cost;
+            }
             let Some(path) = name.to_str().and(path.parse().ok()) else {
                 misnamed.push(path);
                 continue;
@@ -113,18 +140,25 @@ impl Listing {
     }
 
     /// Like git, this takes no rules from a link.
-    fn read_ignore_file(&mut self, folder: &Folder, started: SystemTime) -> io::Result<()> {
+    fn read_ignore_file(&mut self, folder: &Folder, terms: &Terms) -> io::Result<()> {
         let stamp = match folder.0.symlink_metadata(".gitignore") {
             Ok(metadata) => metadata.is_file().then(|| Stamp::of(&metadata)),
             Err(error) if is_absent(&error) => None,
             Err(error) => return Err(error),
         };
-        if stamp.is_none() {
+        let Some(stamp) = stamp else {
             self.ignore_file = None;
-        } else if self.ignore_file.as_ref().is_none_or(|(old, _)| *old != stamp) {
+            return Ok(());
+        };
+        let cost = Allowance::cost_of_rules(stamp.size());
+        if stamp.size() > MOST_IGNORE_FILE_BYTES || !terms.allowance.take(cost) {
+            self.ignore_file = Some(IgnoreFile { stamp: None, text: None });
+        } else if self.ignore_file.as_ref().is_none_or(|old| old.stamp != Some(stamp)) {
             let (text, metadata) = folder.read(".gitignore", MOST_IGNORE_FILE_BYTES)?;
-            let text = String::from_utf8_lossy(&text).into_owned();
-            self.ignore_file = Some((Stamp::of(&metadata).settled_by(started), text));
+            self.ignore_file = Some(IgnoreFile {
+                stamp: Stamp::of(&metadata).settled_by(terms.started),
+                text: Some(String::from_utf8_lossy(&text).into_owned()),
+            });
         }
         Ok(())
     }
@@ -144,4 +178,11 @@ impl Child {
     fn key(&self, skip: usize) -> impl Iterator<Item = u8> {
         self.path.as_str()[skip..].bytes().chain(self.is_directory().then_some(b'/'))
     }
+}
+
+/// Those of the sorted paths that lie in a directory.
+pub fn below<'a>(sorted: &'a [&'a str], directory: &str) -> &'a [&'a str] {
+    let prefix = format!("{directory}/");
+    let sorted = &sorted[sorted.partition_point(|path| **path < *prefix)..];
+    &sorted[..sorted.partition_point(|path| path.starts_with(&prefix))]
 }

@@ -3,11 +3,15 @@
 //!
 //! A scan of an unchanged tree lists no directory, reads no file and starts no git.
 
-mod filter;
+mod allowance;
+mod dependencies;
+mod encryption;
+mod found;
 mod listing;
 mod read;
 pub(crate) mod repository;
 pub(crate) mod rules;
+mod secrets;
 mod stamp;
 mod walk;
 mod watch;
@@ -19,8 +23,11 @@ use std::sync::atomic::AtomicU64;
 use std::time::SystemTime;
 
 use remote_llm_protocol::Failure;
-use remote_llm_protocol::files::{Caps, ContentHash, RelativePath, Skipped};
+use remote_llm_protocol::files::{
+    Caps, ContentHash, IgnoreRules, RelativePath, SkipReason, Skipped,
+};
 
+pub(crate) use self::allowance::Allowance;
 pub use self::repository::Checkout;
 use self::rules::{Rules, Verdict};
 use self::walk::{Context, Place, Walk};
@@ -30,7 +37,7 @@ use crate::folder::{Folder, is_absent};
 use crate::tree::Tree;
 use crate::{git, stored};
 
-const OWN_IGNORE_FILE: &str = ".remotellmignore";
+pub(crate) const OWN_IGNORE_FILE: &str = ".remotellmignore";
 
 /// Work that a saved cache would have spared, in bytes that take as long to hash.
 const OPEN_EFFORT: u64 = 16 << 10;
@@ -50,10 +57,13 @@ pub struct Scanner {
 
 pub struct Scan {
     pub tree: Tree,
+    /// For each of the tree's entries, its modification time in nanoseconds since 1970.
+    pub modified: Vec<i64>,
     /// In order.
     pub skipped: Vec<Skipped>,
-    /// The tree's paths that no repository tracks.
+    /// The tree's files and links that no repository tracks.
     pub untracked: Vec<RelativePath>,
+    pub rules: IgnoreRules,
     /// Of the repository that the root lies in.
     pub checkout: Option<Checkout>,
     own_rules: Rules,
@@ -61,7 +71,7 @@ pub struct Scan {
 
 impl Scanner {
     pub fn load(cache_file: &Path) -> Result<Self, Failure> {
-        Ok(Self { cache: stored::load(cache_file)?.unwrap_or_default(), ..Self::default() })
+        Ok(Self { cache: stored::load_cache(cache_file)?.unwrap_or_default(), ..Self::default() })
     }
 
     /// Does nothing while the saved cache is nearly as good.
@@ -92,15 +102,27 @@ impl Scanner {
         on_read: OnRead,
     ) -> Result<Scan, Failure> {
         let folder = Folder::open(root)?;
-        let own_rules = own_rules(&folder).map_err(|error| {
+        let own_text = read_own_file(&folder).map_err(|error| {
             Failure::because(format!("cannot read {OWN_IGNORE_FILE}"), &error)
                 .hint("it must be a readable file of at most 1 MiB, and not a link")
+        })?;
+        let own_rules = own_rules(own_text.as_deref()).ok_or_else(|| {
+            Failure::invalid(format!("{OWN_IGNORE_FILE} has too many patterns"))
+                .hint("it may have 512 KiB of them, of which 64 KiB may have wildcards")
         })?;
         self.watcher = self.watcher.take().and_then(watch::Watcher::catch_up);
         let (started, effort) = (SystemTime::now(), &self.effort);
         let (watcher, hidden) = (self.watcher.as_ref(), self.hidden.as_ref());
-        let walk =
-            Walk { project: Some(root), own_rules: &own_rules, hidden, watcher, started, effort };
+        let walk = Walk {
+            project: Some(root),
+            own_rules: &own_rules,
+            sent_rules: &IgnoreRules::default(),
+            allowance: &Allowance::unlimited(),
+            hidden,
+            watcher,
+            started,
+            effort,
+        };
         let in_git = root.ancestors().any(|directory| directory.join(".git").exists());
         walk.refresh_repository(&mut self.cache.repository, "", in_git)
             .map_err(|error| git::failure(root, &error))?;
@@ -109,37 +131,59 @@ impl Scanner {
         let written = &HashMap::new();
         let reading =
             read::Reading { root: &folder, caps, adopted, written, on_read, started, effort };
-        let read::Selected { tree, skipped, untracked } = reading.select(found);
-        Ok(Scan { tree, skipped, untracked, checkout, own_rules })
+        let mut scan = Scan { checkout, own_rules, ..reading.select(found) };
+        let ignored = Skipped { path: OWN_IGNORE_FILE.into(), reason: SkipReason::Ignored };
+        scan.rules.own_file = own_text.filter(|_| scan.skipped.binary_search(&ignored).is_ok());
+        Ok(scan)
     }
 
-    /// Scans every path of `manifest` and the new ones that are not ignored. The caps for what is
-    /// untracked hold for the new ones.
+    /// Scans every path of `manifest` and the new ones that are not ignored. The new ones have the
+    /// caps of tracked files.
     #[cfg(target_os = "linux")]
     pub(crate) fn scan_copy(
         &mut self,
         root: &Folder,
         caps: Caps,
         manifest: &Tree,
+        sent_rules: &IgnoreRules,
         written: &HashMap<RelativePath, Known>,
     ) -> Result<Scan, Failure> {
-        let own_rules = own_rules(root).unwrap_or(Rules::new(false));
+        let own_text = read_own_file(root).ok().flatten();
+        let own_rules = own_rules(own_text.as_deref().or(sent_rules.own_file.as_deref()));
+        let own_rules = &own_rules.unwrap_or(Rules::new(false));
+        let tracked: Vec<&str> = manifest.files().map(RelativePath::as_str).collect();
+        let allowance = &Allowance::beside(caps.together(), tracked.iter().copied());
         let (started, effort) = (SystemTime::now(), &self.effort);
         let (project, hidden, watcher) = (None, None, None);
-        let walk = Walk { project, own_rules: &own_rules, hidden, watcher, started, effort };
-        let tracked: Vec<&str> = manifest.entries().iter().map(|(path, _)| path.as_str()).collect();
+        let walk =
+            Walk { project, own_rules, sent_rules, allowance, hidden, watcher, started, effort };
         let found = walk_root(&walk, root, &mut self.cache, &tracked)?;
+        let unlimited = remote_llm_protocol::files::Cap {
+            files: u64::MAX,
+            total_bytes: u64::MAX,
+            ..caps.together()
+        };
+        let caps = Caps { tracked: unlimited, untracked: caps.tracked };
         let (adopted, on_read) = (&BTreeSet::new(), &|_, _| {});
-        let reading = read::Reading { root, caps, adopted, written, on_read, started, effort };
-        let read::Selected { tree, skipped, untracked } = reading.select(found);
-        Ok(Scan { tree, skipped, untracked, checkout: None, own_rules })
+        Ok(read::Reading { root, caps, adopted, written, on_read, started, effort }.select(found))
     }
 }
 
 impl Scan {
     /// Changes when the files at HEAD that may travel do.
     pub fn head_version(&self, checkout: &Checkout) -> ContentHash {
-        ContentHash::of(format!("{} {}", checkout.commit, self.own_rules.digest()).as_bytes())
+        ContentHash::of(format!("{} {}", checkout.commit, self.withholding()).as_bytes())
+    }
+
+    /// Changes when other files are excluded or encrypted.
+    pub fn withholding(&self) -> ContentHash {
+        let encrypted = self.skipped.iter().filter(|it| it.reason == SkipReason::Encrypted);
+        let paths: Vec<_> = encrypted.map(|skipped| skipped.path.as_str()).collect();
+        ContentHash::of(format!("{} {paths:?}", self.own_rules.digest()).as_bytes())
+    }
+
+    pub fn modified_at(&self, path: &str) -> Option<i64> {
+        self.tree.position(path).ok().map(|at| self.modified[at])
     }
 
     /// Whether `.remotellmignore` would exclude a file at this path.
@@ -157,15 +201,27 @@ fn walk_root<'c>(
     root: &Folder,
     cache: &'c mut listing::Listing,
     tracked: &[&str],
-) -> Result<walk::Found<'c>, Failure> {
-    let context = Context { repository: None, tracked, rules: &Rules::new(false), barrier: None };
+) -> Result<found::Found<'c>, Failure> {
+    let context = Context {
+        repository: None,
+        tracked,
+        rules: &Rules::new(false),
+        barrier: None,
+        manifests: &[],
+    };
     walk.directory(&Place::Root(root), "", cache, context)
         .map_err(|error| Failure::because("cannot read the project or its .gitignore", &error))
 }
 
-fn own_rules(root: &Folder) -> io::Result<Rules> {
+/// `None` if they are too long.
+fn own_rules(text: Option<&str>) -> Option<Rules> {
+    let rules = text.map_or(Rules::new(false), |text| Rules::new(false).with("", "", text));
+    (!rules.are_too_long()).then_some(rules)
+}
+
+fn read_own_file(root: &Folder) -> io::Result<Option<String>> {
     let bytes = match root.read(OWN_IGNORE_FILE, listing::MOST_IGNORE_FILE_BYTES) {
-        Err(error) if is_absent(&error) => return Ok(Rules::new(false)),
+        Err(error) if is_absent(&error) => return Ok(None),
         read => read?.0,
     };
     // Windows PowerShell writes UTF-16.
@@ -178,5 +234,5 @@ fn own_rules(root: &Folder) -> io::Result<Rules> {
         [0xfe, 0xff, ..] => wide(u16::from_be_bytes),
         _ => String::from_utf8_lossy(&bytes).into_owned(),
     };
-    Ok(Rules::new(false).with("", "", &text.replace("\r\n", "\n").replace('\r', "\n")))
+    Ok(Some(text.replace("\r\n", "\n").replace('\r', "\n")))
 }

@@ -8,11 +8,12 @@ use std::time::SystemTime;
 use rayon::prelude::*;
 use remote_llm_protocol::files::{Cap, Caps, Entry, RelativePath, SkipReason, Skipped};
 
+use super::found::{Candidate, Found};
 use super::listing::Known;
 use super::repository::IndexMode;
+use super::rules::Rules;
 use super::stamp::Stamp;
-use super::walk::{Candidate, Found};
-use super::{OPEN_EFFORT, OnRead, filter};
+use super::{OPEN_EFFORT, OnRead, Scan, secrets};
 use crate::folder::{Folder, Reader, is_absent, is_executable};
 use crate::tree::Tree;
 
@@ -27,15 +28,9 @@ pub struct Reading<'a> {
     pub effort: &'a AtomicU64,
 }
 
-pub struct Selected {
-    pub tree: Tree,
-    pub skipped: Vec<Skipped>,
-    pub untracked: Vec<RelativePath>,
-}
-
 #[derive(Default)]
 struct Part {
-    entries: Vec<(RelativePath, Entry)>,
+    entries: Vec<(RelativePath, Entry, i64)>,
     skipped: Vec<Skipped>,
     untracked: Vec<RelativePath>,
 }
@@ -44,8 +39,8 @@ struct Part {
 type Outcome = Result<Option<Entry>, SkipReason>;
 
 impl Reading<'_> {
-    pub fn select(&self, found: Found) -> Selected {
-        let Found { mut runs, mut skipped } = found;
+    pub fn select(&self, found: Found) -> Scan {
+        let Found { mut runs, mut empty_directories, mut skipped, rules } = found;
         // Taking paths in their order makes the overflow the same each time.
         let (mut tracked, mut untracked) = (self.caps.tracked, self.caps.untracked);
         let mut fits = |file: &Candidate| {
@@ -58,17 +53,43 @@ impl Reading<'_> {
             reason.is_none()
         };
         runs.iter_mut().for_each(|run| run.retain(&mut fits));
+        empty_directories.sort_unstable();
+        empty_directories.retain(|path| {
+            let reason = spend(&mut untracked, self.caps.untracked, 0);
+            skipped.extend(reason.map(|reason| Skipped { path: format!("{path}/"), reason }));
+            reason.is_none()
+        });
 
         let parts: Vec<Part> = runs.into_par_iter().map(|run| self.select_run(run)).collect();
-        let mut entries = Vec::with_capacity(parts.iter().map(|part| part.entries.len()).sum());
-        let mut untracked = Vec::new();
+        let count =
+            parts.iter().map(|part| part.entries.len()).sum::<usize>() + empty_directories.len();
+        let mut sorted = (Vec::with_capacity(count), Vec::with_capacity(count));
+        let as_entry = |path| ((path, Entry::Directory), 0);
+        let (mut directories, mut untracked) =
+            (empty_directories.into_iter().peekable(), Vec::new());
         for mut part in parts {
-            entries.append(&mut part.entries);
+            for (path, entry, modified) in part.entries {
+                sorted.extend(
+                    std::iter::from_fn(|| directories.next_if(|it| *it < path)).map(as_entry),
+                );
+                sorted.0.push((path, entry));
+                sorted.1.push(modified);
+            }
             untracked.append(&mut part.untracked);
             skipped.append(&mut part.skipped);
         }
+        sorted.extend(directories.map(as_entry));
         skipped.sort_unstable();
-        Selected { tree: Tree::from_sorted(entries), skipped, untracked }
+        let (tree, modified) = (Tree::from_sorted(sorted.0), sorted.1);
+        Scan {
+            tree,
+            modified,
+            skipped,
+            untracked,
+            rules,
+            checkout: None,
+            own_rules: Rules::new(false),
+        }
     }
 
     fn select_run(&self, run: Vec<Candidate>) -> Part {
@@ -79,7 +100,7 @@ impl Reading<'_> {
                 Ok(None) => {}
                 Ok(Some(entry)) => {
                     part.untracked.extend((!file.tracked).then(|| file.path.clone()));
-                    part.entries.push((file.path.clone(), entry));
+                    part.entries.push((file.path.clone(), entry, file.stamp.modified()));
                 }
                 Err(reason) => part.skipped.push(Skipped { path: file.path.to_string(), reason }),
             }
@@ -99,7 +120,7 @@ impl Reading<'_> {
                 Err(_) => return Err(SkipReason::Unreadable),
             },
         };
-        if known.is_private_key && !file.tracked && !file.let_go {
+        if known.is_secret && !file.tracked && !file.let_go {
             return Err(SkipReason::Secret);
         }
         match known.entry {
@@ -123,7 +144,7 @@ impl Reading<'_> {
         self.effort.fetch_add(OPEN_EFFORT + file.stamp.size(), Ordering::Relaxed);
         let link = |target: String| {
             let target = if cfg!(windows) { target.replace('\\', "/") } else { target };
-            Known { stamp: file.stamp, entry: Entry::Symlink { target }, is_private_key: false }
+            Known { stamp: file.stamp, entry: Entry::Symlink { target }, is_secret: false }
         };
         let (known, content) = if file.is_link {
             let target = reader.parent_of(file.path)?.0.read_link_contents(file.path.name())?;
@@ -134,8 +155,8 @@ impl Reading<'_> {
                 (link(String::from_utf8(content).map_err(io::Error::other)?), None)
             } else {
                 let entry = Entry::file(&content, is_executable(&metadata));
-                let is_private_key = filter::is_private_key(&content);
-                (Known { stamp: Stamp::of(&metadata), entry, is_private_key }, Some(content))
+                let is_secret = secrets::is_secret_content(&content);
+                (Known { stamp: Stamp::of(&metadata), entry, is_secret }, Some(content))
             }
         };
         *file.known = known.stamp.settled_by(self.started).map(|_| known.clone());

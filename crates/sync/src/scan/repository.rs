@@ -6,9 +6,11 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use cap_std::fs::Metadata;
+use remote_llm_protocol::files::RepositoryRules;
 use serde::{Deserialize, Serialize};
 
-use super::rules::Rules;
+use super::encryption::encrypting_filters;
+use super::rules::{Rules, patterns};
 use super::stamp::Stamp;
 use crate::git;
 
@@ -20,6 +22,8 @@ pub struct Checkout {
     pub commit: String,
     /// The way from the repository's top to the project, with a final `/`.
     pub(crate) prefix: String,
+    /// The names of the filters under which it stores files encrypted.
+    pub(crate) encrypting_filters: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -31,9 +35,7 @@ pub struct Repository {
     /// The executables and links, where the filesystem cannot show them.
     hidden_modes: BTreeMap<String, IndexMode>,
     has_modes: bool,
-    ignore_case: bool,
-    /// The ignore files outside the work tree's own, outermost first, with the way from each.
-    outer_rules: Vec<(String, String)>,
+    pub outer_rules: RepositoryRules,
     /// The files that all this came from. `None` if one was too new to trust.
     sources: Option<Vec<(String, Option<Stamp>)>>,
 }
@@ -84,15 +86,16 @@ impl Repository {
             ignore_files.extend(above.map(|above| (way, above.join(".gitignore"))));
         }
         let read = |(way, file): &(&str, PathBuf)| {
-            Some((
-                way.to_string(),
-                String::from_utf8_lossy(&std::fs::read(file).ok()?).into_owned(),
-            ))
+            let text = String::from_utf8_lossy(&std::fs::read(file).ok()?).into_owned();
+            let text: String = patterns(&text).flat_map(|line| [line, "\n"]).collect();
+            (!text.is_empty()).then(|| (way.to_string(), text))
         };
-        let outer_rules = ignore_files.iter().filter_map(read).collect();
+        let outer_files = ignore_files.iter().filter_map(read).collect();
+        let encrypting_filters = encrypting_filters(&here, &settings.filter_commands)?;
 
         let mut sources = settings.files;
         sources.extend(ignore_files.into_iter().map(|(_, file)| file));
+        sources.push(here.join(".gitattributes"));
         sources.extend(["index", "HEAD", "reftable/tables.list"].map(|name| own.join(name)));
         sources.extend(["packed-refs", "reftable/tables.list"].map(|name| common.join(name)));
         sources.extend((!reference.is_empty()).then(|| common.join(&reference)));
@@ -103,12 +106,11 @@ impl Repository {
 
         let branch = reference.strip_prefix("refs/heads/").map(str::to_owned);
         let mut repository = Self {
-            checkout: Checkout { branch, commit, prefix },
+            checkout: Checkout { branch, commit, prefix, encrypting_filters },
             tracked: String::new(),
             hidden_modes: BTreeMap::new(),
             has_modes: settings.has_modes,
-            ignore_case: settings.ignore_case,
-            outer_rules,
+            outer_rules: RepositoryRules { ignore_case: settings.ignore_case, outer_files },
             sources: sources.into_iter().map(settle).collect(),
         };
         repository.take_index(&index, directory, settings.has_links);
@@ -125,8 +127,7 @@ impl Repository {
     }
 
     pub fn rules(&self, directory: &str) -> Rules {
-        let add = |rules: Rules, (way, text): &(String, String)| rules.with(directory, way, text);
-        self.outer_rules.iter().fold(Rules::new(self.ignore_case), add)
+        Rules::of_repository(directory, &self.outer_rules)
     }
 
     /// What a regular file is, if the filesystem's word does not count.
@@ -155,6 +156,8 @@ struct Settings {
     has_modes: bool,
     has_links: bool,
     ignore_case: bool,
+    /// By name, what each filter runs when a file is stored.
+    filter_commands: BTreeMap<String, String>,
     /// Those that were read, and the user's own, which may appear later.
     files: Vec<PathBuf>,
 }
@@ -170,6 +173,7 @@ impl Settings {
             has_modes: cfg!(unix),
             has_links: true,
             ignore_case: false,
+            filter_commands: BTreeMap::new(),
             files: vec![home.join(".gitconfig"), user.join("git/config")],
         };
         let output = git::run(directory, &["config", "--list", "--show-origin", "-z"], &[])?;
@@ -188,7 +192,12 @@ impl Settings {
                     let file = git::text(directory, &["config", "--path", key])?;
                     settings.excludes_file = (!file.is_empty()).then(|| directory.join(file));
                 }
-                _ => {}
+                _ => {
+                    let filter = key.strip_prefix("filter.").and_then(|key| key.rsplit_once('.'));
+                    if let Some((name, "clean" | "process")) = filter {
+                        settings.filter_commands.insert(name.to_owned(), value.to_owned());
+                    }
+                }
             }
         }
         Ok(settings)

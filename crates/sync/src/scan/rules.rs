@@ -4,8 +4,13 @@ use std::sync::{Arc, OnceLock};
 
 use ignore::Match;
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
-use remote_llm_protocol::files::ContentHash;
+use remote_llm_protocol::files::{ContentHash, RepositoryRules};
 use serde::{Deserialize, Serialize};
+
+/// Of all the patterns that hold in one directory. Compiled, a pattern with a wildcard takes
+/// hundreds of times its size, and so does any that ignores case.
+const MOST_BYTES: usize = 512 << 10;
+const MOST_WILDCARD_BYTES: usize = 64 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Verdict {
@@ -21,6 +26,8 @@ pub struct Rules {
     innermost: Option<Arc<Layer>>,
     ignore_case: bool,
     digest: ContentHash,
+    bytes: usize,
+    wildcard_bytes: usize,
 }
 
 struct Layer {
@@ -35,7 +42,19 @@ struct Layer {
 
 impl Rules {
     pub fn new(ignore_case: bool) -> Self {
-        Self { innermost: None, ignore_case, digest: [u8::from(ignore_case); 32].into() }
+        let digest = [u8::from(ignore_case); 32].into();
+        Self { innermost: None, ignore_case, digest, bytes: 0, wildcard_bytes: 0 }
+    }
+
+    /// What holds at the top of the repository in `directory`, before its own `.gitignore`.
+    pub fn of_repository(directory: &str, repository: &RepositoryRules) -> Self {
+        let add = |rules: Self, (way, text): &(String, String)| rules.with(directory, way, text);
+        repository.outer_files.iter().fold(Self::new(repository.ignore_case), add)
+    }
+
+    /// Such rules are never compiled. They ignore everything, so what they meant to hide stays hidden.
+    pub fn are_too_long(&self) -> bool {
+        self.bytes > MOST_BYTES || self.wildcard_bytes > MOST_WILDCARD_BYTES
     }
 
     /// Adds a file that holds in `directory`. `prefix` leads there from a file that lies above it.
@@ -49,7 +68,15 @@ impl Rules {
         };
         let digest = format!("{}\0{directory}\0{prefix}\0{text}", self.digest);
         let digest = ContentHash::of(digest.as_bytes());
-        Self { innermost: Some(Arc::new(layer)), ignore_case: self.ignore_case, digest }
+        let is_costly = |line: &&str| self.ignore_case || line.contains(['*', '?', '[']);
+        Self {
+            innermost: Some(Arc::new(layer)),
+            ignore_case: self.ignore_case,
+            digest,
+            bytes: self.bytes + patterns(text).map(str::len).sum::<usize>(),
+            wildcard_bytes: self.wildcard_bytes
+                + patterns(text).filter(is_costly).map(str::len).sum::<usize>(),
+        }
     }
 
     /// Rules with the same digest give the same verdicts.
@@ -59,6 +86,9 @@ impl Rules {
 
     /// Judges the path itself, whatever its parents' verdicts are.
     pub fn judge(&self, path: &str, is_directory: bool) -> Verdict {
+        if self.are_too_long() {
+            return Verdict::Ignore;
+        }
         for layer in self.layers() {
             let matcher = layer.matcher.get_or_init(|| compile(&layer.text, self.ignore_case));
             match matcher.matched(format!("{}{}", layer.prefix, &path[layer.strip..]), is_directory)
@@ -87,6 +117,11 @@ impl Rules {
     fn layers(&self) -> impl Iterator<Item = &Layer> {
         std::iter::successors(self.innermost.as_deref(), |layer| layer.outer.as_deref())
     }
+}
+
+/// The lines of an ignore file that are neither blank nor comments.
+pub fn patterns(text: &str) -> impl Iterator<Item = &str> {
+    text.lines().filter(|line| !line.is_empty() && !line.starts_with('#'))
 }
 
 fn compile(text: &str, ignore_case: bool) -> Gitignore {

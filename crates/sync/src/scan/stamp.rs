@@ -3,6 +3,8 @@ use std::time::{Duration, SystemTime};
 use cap_std::fs::Metadata;
 use serde::{Deserialize, Serialize};
 
+use crate::ages::nanoseconds;
+
 /// What changes about a file or directory whenever its content does, unless that happens within
 /// one tick of the filesystem's clock.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -40,6 +42,17 @@ impl Stamp {
         self.size
     }
 
+    /// In nanoseconds since 1970.
+    pub fn modified(self) -> i64 {
+        self.modified
+    }
+
+    /// When it was last written or moved, in nanoseconds since 1970.
+    #[cfg(target_os = "linux")]
+    pub fn changed(self) -> i64 {
+        self.changed
+    }
+
     /// The stamp, if any change from `time` on is sure to alter it. Only such a stamp is kept.
     pub fn settled_by(self, time: SystemTime) -> Option<Self> {
         // Whole seconds betray a coarse clock. A fine one ticks at least every 16 ms.
@@ -47,10 +60,6 @@ impl Stamp {
         let tick = Duration::from_millis(if coarse { 2100 } else { 35 });
         (self.changed < nanoseconds(time - tick)).then_some(self)
     }
-}
-
-fn nanoseconds(time: SystemTime) -> i64 {
-    time.duration_since(SystemTime::UNIX_EPOCH).map_or(0, |since| since.as_nanos() as i64)
 }
 
 #[cfg(test)]

@@ -8,14 +8,16 @@ use std::time::SystemTime;
 
 use cap_fs_ext::DirExt;
 use rayon::prelude::*;
-use remote_llm_protocol::files::{Entry, RelativePath, SkipReason, Skipped};
+use remote_llm_protocol::files::{Entry, IgnoreRules, RelativePath, SkipReason};
 
-use super::listing::{Child, Known, Listing, Node};
-use super::repository::{IndexMode, Repository};
+use super::allowance::Allowance;
+use super::found::{Candidate, Found};
+use super::listing::{Child, Listing, Node, Terms, below};
+use super::repository::Repository;
 use super::rules::{Rules, Verdict};
 use super::stamp::Stamp;
 use super::watch::Watcher;
-use super::{GIT_EFFORT, OPEN_EFFORT, filter};
+use super::{GIT_EFFORT, OPEN_EFFORT, dependencies, secrets};
 use crate::folder::{Folder, is_absent};
 
 pub struct Walk<'a> {
@@ -23,6 +25,9 @@ pub struct Walk<'a> {
     pub project: Option<&'a Path>,
     /// From `.remotellmignore`.
     pub own_rules: &'a Rules,
+    /// In a copy, the project's rules that its files do not show.
+    pub sent_rules: &'a IgnoreRules,
+    pub allowance: &'a Allowance,
     pub hidden: Option<&'a RelativePath>,
     pub watcher: Option<&'a Watcher>,
     pub started: SystemTime,
@@ -38,25 +43,8 @@ pub struct Context<'a> {
     pub rules: &'a Rules,
     /// Why what is untracked here does not travel.
     pub barrier: Option<SkipReason>,
-}
-
-#[derive(Default)]
-pub struct Found<'c> {
-    /// In order. Runs are not joined, as that would copy each once for each directory above it.
-    pub runs: Vec<Vec<Candidate<'c>>>,
-    pub skipped: Vec<Skipped>,
-}
-
-pub struct Candidate<'c> {
-    pub path: &'c RelativePath,
-    /// `None` until the file has been read.
-    pub known: &'c mut Option<Known>,
-    pub stamp: Stamp,
-    pub is_link: bool,
-    pub tracked: bool,
-    /// `.remotellmignore` lifts the filter for it.
-    pub let_go: bool,
-    pub mode: Option<IndexMode>,
+    /// The names of the package managers' files in it, where those matter.
+    pub manifests: &'a [String],
 }
 
 /// A directory that is opened when it is first needed, which under a watcher is seldom.
@@ -92,16 +80,31 @@ impl Walk<'_> {
         // be forgotten.
         self.refresh(place, path, listing, context, quiet)
             .inspect_err(|_| *listing = Listing::default())?;
-        let Listing { children, misnamed, repository, ignore_file, judged_by, .. } = listing;
+        let Listing {
+            children, misnamed, repository, ignore_file, judged_by, is_cut, has_git, ..
+        } = listing;
 
         let repository = repository.as_deref();
-        let own = repository.map(|repository| (repository.tracked(), repository.rules(path)));
-        let mut context = match &own {
-            Some((tracked, rules)) => Context { repository, tracked, rules, barrier: None },
-            None => context,
+        let tracked = repository.map(Repository::tracked);
+        let sent = self.sent_rules.repositories.get(path);
+        let outer = repository.map(|it| &it.outer_rules).or(sent);
+        let outer = outer.map(|rules| Rules::of_repository(path, rules));
+        let mut context = Context {
+            repository: repository.or(context.repository),
+            tracked: tracked.as_deref().unwrap_or(context.tracked),
+            rules: outer.as_ref().unwrap_or(context.rules),
+            barrier: context.barrier.filter(|_| outer.is_none()),
+            manifests: &package_manifests(children),
         };
-        let rules = ignore_file.as_ref().map(|(_, text)| context.rules.with(path, "", text));
+        let text = match &*ignore_file {
+            Some(file) => file.text.as_ref(),
+            None => self.sent_rules.ignored_files.get(path),
+        };
+        let rules = text.map(|text| context.rules.with(path, "", text));
         context.rules = rules.as_ref().unwrap_or(context.rules);
+        if context.rules.are_too_long() || text.is_none() && ignore_file.is_some() {
+            context.barrier = context.barrier.or(Some(SkipReason::TooManyRules));
+        }
         let digests = Some([context.rules.digest(), self.own_rules.digest()]);
         if std::mem::replace(judged_by, digests) != digests {
             for child in children.iter_mut() {
@@ -110,7 +113,7 @@ impl Walk<'_> {
         }
 
         let mut found = Found::default();
-        let is_marker = |child: &Child| filter::DEPENDENCY_MARKERS.contains(&child.path.name());
+        let is_marker = |child: &Child| dependencies::MARKERS.contains(&child.path.name());
         if context.tracked.is_empty() && !path.is_empty() && children.iter().any(is_marker) {
             let let_go = self.own_rules.judge(path, true) == Verdict::Include;
             if !let_go && !self.own_rules.includes_below(path) {
@@ -126,15 +129,32 @@ impl Walk<'_> {
             found.skip(path.clone(), context.barrier.unwrap_or(reason));
         }
 
+        if *is_cut {
+            found
+                .skip(format!("{path}/*").trim_start_matches('/').into(), SkipReason::TooManyNames);
+        }
+        if self.project.is_some() {
+            let outer = repository.map(|it| (path.to_owned(), it.outer_rules.clone()));
+            found.rules.repositories.extend(outer);
+            let text = text.filter(|_| self.ignores_its_own_rules(children, context));
+            found.rules.ignored_files.extend(text.map(|text| (path.to_owned(), text.clone())));
+        }
+        // What is ignored in a copy does not come back, and neither does the directory around it.
+        let is_bare = children.is_empty() && misnamed.is_empty() && !*has_git && !*is_cut;
+        let may_travel_empty = context.barrier.is_none() && (is_bare || self.project.is_some());
+
         // Each subdirectory is a task of its own, and files are tasks in runs.
         let runs =
             children.chunk_by_mut(|left, right| !left.is_directory() && !right.is_directory());
         let tasks: Vec<_> = runs.flat_map(|run| run.chunks_mut(256)).collect();
         let visit = |task: &'c mut [Child]| self.children(place, task, context, quiet);
         let parts: Vec<Found> = tasks.into_par_iter().map(visit).collect();
-        for mut part in parts {
-            found.runs.append(&mut part.runs);
-            found.skipped.append(&mut part.skipped);
+        parts.into_iter().for_each(|part| found.append(part));
+        if let Some((root, repository)) = self.project.zip(repository) {
+            found.skip_encrypted(root, path, &repository.checkout.encrypting_filters)?;
+        }
+        if may_travel_empty && found.is_empty() {
+            found.empty_directories.extend(path.parse::<RelativePath>());
         }
         Ok(found)
     }
@@ -147,7 +167,10 @@ impl Walk<'_> {
         context: Context,
         quiet: bool,
     ) -> io::Result<()> {
-        if !quiet && listing.refresh(place.folder()?, path, self.started)? {
+        // A project's allowance has no end, so no name there needs looking up.
+        let tracked = if self.project.is_some() { &[] } else { context.tracked };
+        let terms = Terms { started: self.started, allowance: self.allowance, tracked };
+        if !quiet && listing.refresh(place.folder()?, path, &terms)? {
             self.effort.fetch_add(OPEN_EFFORT, Ordering::Relaxed);
         }
         if !path.is_empty() {
@@ -193,9 +216,8 @@ impl Walk<'_> {
             if child.is_directory() {
                 // A directory that is tracked itself is a submodule.
                 let submodule = tracked && self.project.is_some();
-                let barrier = self.bar(child, submodule, context);
-                let context =
-                    Context { tracked: below(rest, child.path.as_str()), barrier, ..context };
+                let context = Context { tracked: below(rest, child.path.as_str()), ..context };
+                let context = Context { barrier: self.bar(child, submodule, context), ..context };
                 return self.subdirectory(place, child, context);
             }
             let outcome = match self.bar(child, tracked, context) {
@@ -230,14 +252,26 @@ impl Walk<'_> {
         });
         let place = Place::Below { parent, name: path.name(), folder: OnceLock::new() };
         let reason = match closed {
-            Some(reason) => reason,
+            Some(reason) => {
+                **listing = Listing::default();
+                reason
+            }
             None => match self.directory(&place, path.as_str(), listing, context) {
                 Ok(found) => return found,
                 Err(error) if is_absent(&error) => return Found::default(),
                 Err(_) => SkipReason::Unreadable,
             },
         };
-        Found { runs: Vec::new(), skipped: vec![Skipped { path: format!("{path}/"), reason }] }
+        let mut found = Found::default();
+        found.skip(format!("{path}/"), reason);
+        found
+    }
+
+    fn ignores_its_own_rules(&self, children: &mut [Child], context: Context) -> bool {
+        children.iter_mut().find(|child| child.path.name() == ".gitignore").is_some_and(|file| {
+            let tracked = context.tracked.binary_search(&file.path.as_str()).is_ok();
+            self.bar(file, tracked, context) == Some(SkipReason::Ignored)
+        })
     }
 
     /// Why the rules keep a file, or what is untracked in a directory, from travelling.
@@ -257,15 +291,23 @@ impl Walk<'_> {
             _ if *git_verdict.get_or_insert_with(|| judge(context.rules)) == Verdict::Ignore => {
                 Some(SkipReason::Ignored)
             }
-            _ => filter::judge_name(path.name(), is_directory),
+            _ if !is_directory => {
+                secrets::is_secret_file(path.as_str()).then_some(SkipReason::Secret)
+            }
+            _ if secrets::is_secret_directory(path.as_str()) => Some(SkipReason::Secret),
+            _ => dependencies::is_dependency_tree(path.name(), context.manifests, context.tracked)
+                .then_some(SkipReason::Dependencies),
         }
     }
 }
 
-impl Found<'_> {
-    fn skip(&mut self, path: String, reason: SkipReason) {
-        self.skipped.push(Skipped { path, reason });
+fn package_manifests(children: &[Child]) -> Vec<String> {
+    let mut directories = children.iter().filter(|child| child.is_directory());
+    if !directories.any(|child| dependencies::depends_on_neighbours(child.path.name())) {
+        return Vec::new();
     }
+    let names = children.iter().map(|child| child.path.name());
+    names.filter(|name| dependencies::is_package_manifest(name)).map(str::to_owned).collect()
 }
 
 /// Gives `None` for a file that has gone since its directory was listed.
@@ -295,10 +337,4 @@ fn candidate<'c>(
     let mode = context.repository.and_then(|repository| repository.mode_of(path.as_str()));
     let let_go = *own_verdict == Some(Verdict::Include);
     Ok(Some(Candidate { path, known, stamp, is_link, tracked, let_go, mode }))
-}
-
-fn below<'a>(sorted: &'a [&'a str], directory: &str) -> &'a [&'a str] {
-    let prefix = format!("{directory}/");
-    let sorted = &sorted[sorted.partition_point(|path| **path < *prefix)..];
-    &sorted[..sorted.partition_point(|path| path.starts_with(&prefix))]
 }

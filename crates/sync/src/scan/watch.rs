@@ -30,6 +30,7 @@ mod linux {
     use std::collections::HashMap;
     use std::mem::MaybeUninit;
     use std::os::fd::OwnedFd;
+    use std::os::unix::fs::MetadataExt;
     use std::path::{Path, PathBuf};
 
     use parking_lot::Mutex;
@@ -41,6 +42,8 @@ mod linux {
 
     pub struct Watcher {
         root: PathBuf,
+        /// The device and inode that `root` led to when the watching began.
+        identity: (u64, u64),
         queue: OwnedFd,
         /// The directories in which nothing has happened since a scan looked, with their watches.
         quiet: Mutex<HashMap<String, i32>>,
@@ -49,12 +52,21 @@ mod linux {
     impl Watcher {
         pub fn new(root: &Path) -> Option<Self> {
             let queue = inotify::init(CreateFlags::NONBLOCK | CreateFlags::CLOEXEC).ok()?;
-            Some(Self { root: root.to_owned(), queue, quiet: Mutex::default() })
+            Some(Self {
+                root: root.to_owned(),
+                identity: identify(root)?,
+                queue,
+                quiet: Mutex::default(),
+            })
         }
 
         /// Takes in what has happened. It starts afresh if it may have missed something, or if a
         /// directory has moved, as the watches below it then stand for other paths.
         pub fn catch_up(mut self) -> Option<Self> {
+            // No watch hears of it when a directory above the root is moved and replaced.
+            if identify(&self.root) != Some(self.identity) {
+                return Self::new(&self.root);
+            }
             let mut buffer = vec![MaybeUninit::uninit(); 64 << 10];
             let mut reader = inotify::Reader::new(&self.queue, &mut buffer);
             let mut stirred = Vec::new();
@@ -86,5 +98,9 @@ mod linux {
             }
             false
         }
+    }
+
+    fn identify(root: &Path) -> Option<(u64, u64)> {
+        root.metadata().ok().map(|metadata| (metadata.dev(), metadata.ino()))
     }
 }

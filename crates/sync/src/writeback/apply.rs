@@ -10,9 +10,10 @@ use remote_llm_protocol::{Failure, random_hex};
 use super::content::{Content, Version};
 use super::plan::{Listings, Plan};
 use super::reconcile::{Local, Resolution, Verdict};
-use super::record::{Intent, Journal, Step, Turn};
+use super::record::{Intent, Journal, Status, Step, Turn};
 use super::swap::Swap;
 use super::{Reason, WriteBack, disk};
+use crate::ages::Ages;
 
 /// How often a file that changes between the plan and the write is planned.
 const ATTEMPTS: usize = 3;
@@ -40,6 +41,7 @@ impl WriteBack {
         for intent in intents {
             turn.files[intent.file].reason = Some(Reason::Restless);
         }
+        self.name_new_places(turn)?;
         self.history.save(turn)?;
         self.history.flush()
     }
@@ -79,6 +81,11 @@ impl WriteBack {
         let mut planned = Vec::new();
         for intent in intents {
             let file = &mut turn.files[intent.file];
+            if file.is_directory() {
+                self.change_directory(file, intent.statuses);
+                self.restore_directory(&turn.empty_directories, disk::split(file.path.as_str()).0);
+                continue;
+            }
             let Plan { local, verdict } =
                 self.plan(file, &intent.statuses, resolution, &mut listings)?;
             match verdict {
@@ -112,6 +119,7 @@ impl WriteBack {
     ) -> Result<Vec<Intent>, Failure> {
         let mut staged = Vec::new();
         let mut temporaries = Vec::new();
+        let ages = ages_of(turn, &intents);
         for intent in intents {
             let file = &mut turn.files[intent.file];
             let step = intent.step.expect("a planned intent has a step");
@@ -122,6 +130,10 @@ impl WriteBack {
                     let _ = self.disk.remove(&temporary);
                     file.reason = Some(error.into());
                     continue;
+                }
+                // Where times cannot be set, the files keep those of their writing.
+                if let Some(time) = ages.time_of(file.path.as_str()) {
+                    let _ = self.disk.set_modified(&temporary, time);
                 }
                 temporaries.push(temporary);
             }
@@ -144,7 +156,12 @@ impl WriteBack {
             let file = &mut turn.files[intent.file];
             let step = intent.step.expect("a staged intent has a step");
             match self.swap(&Swap::new(file.path.as_str(), token, intent.file, step)) {
-                Ok(true) => self.settle(file, intent.statuses, step)?,
+                Ok(true) => {
+                    if step.target.is_none() {
+                        self.restore_directory(&turn.empty_directories, file.path.as_str());
+                    }
+                    self.settle(file, intent.statuses, step)?;
+                }
                 Ok(false) => changed.push(Intent { step: None, ..intent }),
                 Err(reason) => file.reason = Some(reason),
             }
@@ -169,4 +186,21 @@ impl WriteBack {
                 .hint("make room on its disk; the next command completes the changes")
         })
     }
+}
+
+/// The files keep the order that they had in the copy, and an undo makes them of one age. A file
+/// that is merged is the newest, since nothing has been built from what it now holds.
+fn ages_of(turn: &Turn, intents: &[Intent]) -> Ages {
+    let newest = turn.files.iter().map(|file| file.rank).max().unwrap_or_default();
+    Ages::new(intents.iter().map(|intent| {
+        let file = &turn.files[intent.file];
+        let hash = |version: Option<Version>| version.map(|version| version.hash);
+        let target = intent.step.and_then(|step| step.target);
+        let rank = match file.end_with(&intent.statuses) {
+            end if end.map(hash) != Some(hash(target)) => newest + 1,
+            _ if intent.statuses.contains(&Status::Applied) => file.rank,
+            _ => 0,
+        };
+        (file.path.clone(), rank)
+    }))
 }

@@ -9,6 +9,8 @@ pub enum Kind {
     File,
     Executable,
     Link,
+    /// An empty one, without bytes.
+    Directory,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -20,7 +22,8 @@ pub struct Content {
 impl Content {
     /// Whether it can be shown and merged by line.
     pub fn is_text(&self) -> bool {
-        self.kind != Kind::Link && memchr::memchr(0, &self.bytes).is_none()
+        matches!(self.kind, Kind::File | Kind::Executable)
+            && memchr::memchr(0, &self.bytes).is_none()
     }
 
     /// Equality apart from the executable bit, which not every filesystem keeps.
@@ -49,6 +52,7 @@ impl From<&Entry> for Version {
             Entry::Symlink { target } => {
                 Self { kind: Kind::Link, hash: ContentHash::of(target.as_bytes()) }
             }
+            Entry::Directory => Self { kind: Kind::Directory, hash: ContentHash::of(b"") },
         }
     }
 }

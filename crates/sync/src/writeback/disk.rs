@@ -5,6 +5,7 @@ use std::ffi::OsString;
 use std::fs::TryLockError;
 use std::io::{self, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use cap_fs_ext::DirExt;
 use cap_std::fs::Dir;
@@ -32,6 +33,10 @@ pub(super) trait Disk: Send {
     fn rename(&self, from: &str, to: &str, how: Rename) -> io::Result<()>;
     /// Deletes a file or link, and the directories that this leaves empty.
     fn remove(&self, path: &str) -> io::Result<()>;
+    fn set_modified(&self, path: &str, time: SystemTime) -> io::Result<()>;
+    fn make_directory(&self, path: &str) -> io::Result<()>;
+    /// Does nothing unless it is an empty directory. Those above that this leaves empty go too.
+    fn remove_directory(&self, path: &str) -> io::Result<()>;
     /// Makes these files or directories survive a power cut. One that is gone is passed over.
     fn flush(&self, paths: &[&str]) -> io::Result<()>;
 }
@@ -40,7 +45,7 @@ pub(super) trait Disk: Send {
 pub(super) enum Rename {
     /// Fails if anything but an empty directory has the new name.
     ToFreeName,
-    /// The two trade places, and the file at `to` keeps its owner.
+    /// The two trade places, and the file at `to` keeps its owner and extended attributes.
     Exchange,
 }
 
@@ -97,25 +102,38 @@ impl Disk for ProjectDisk {
     }
 
     fn rename(&self, from: &str, to: &str, how: Rename) -> io::Result<()> {
-        let (Folder(directory), to) = self.locate(to)?;
-        let from = split(from).1;
+        let (folder, to) = self.locate(to)?;
+        let (directory, from) = (folder.directory(), split(from).1);
         match (directory.symlink_metadata(to), how) {
             (Ok(old), Rename::ToFreeName) if old.is_dir() => _ = directory.remove_dir(to),
             (Ok(old), Rename::Exchange) if old.is_file() => {
-                platform::keep_owner(&directory, from, &old)
+                _ = platform::inherit(&folder, from, to);
             }
             _ => {}
         }
-        platform::rename(&directory, from, to, how)
+        platform::rename(directory, from, to, how)
     }
 
     fn remove(&self, path: &str) -> io::Result<()> {
         let (Folder(directory), name) = self.locate(path)?;
         directory.remove_file_or_symlink(name)?;
         drop(directory);
-        for parent in parents(path).filter(|parent| !parent.is_empty()) {
-            if self.current.as_deref() == Some(Path::new(parent))
-                || self.root.directory().remove_dir(parent).is_err()
+        self.remove_directory(split(path).0)
+    }
+
+    fn set_modified(&self, path: &str, time: SystemTime) -> io::Result<()> {
+        self.locate(path).and_then(|(directory, name)| directory.set_modified(name, time))
+    }
+
+    fn make_directory(&self, path: &str) -> io::Result<()> {
+        self.root.make(path).map(drop)
+    }
+
+    fn remove_directory(&self, path: &str) -> io::Result<()> {
+        for directory in [path].into_iter().chain(parents(path)).filter(|it| !it.is_empty()) {
+            let remove = |(Folder(parent), name)| parent.remove_dir(name);
+            if self.current.as_deref() == Some(Path::new(directory))
+                || self.locate(directory).and_then(remove).is_err()
             {
                 break;
             }
@@ -148,7 +166,7 @@ fn read_in(folder: &Folder, name: &str) -> io::Result<Local> {
         return Ok(Local::Present { content, mode: None, barrier: None });
     }
     if !metadata.is_file() {
-        // An empty directory never travels, so it gives way.
+        // An empty directory holds nothing to lose, so it gives way.
         let empty = metadata.is_dir() && directory.read_dir(name)?.next().is_none();
         return Ok(if empty { Local::Missing } else { Local::Obstructed });
     }

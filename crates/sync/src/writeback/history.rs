@@ -14,7 +14,7 @@ use super::content::{Content, Version};
 use super::record::{Status, Turn};
 use super::retention::Footprint;
 
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 
 /// The record is the last column, so that a query of the others does not read it.
 const SCHEMA: &str = "
@@ -55,6 +55,8 @@ impl History {
         history.batch("PRAGMA locking_mode = EXCLUSIVE; PRAGMA synchronous = NORMAL")?;
         match history.value::<u32>("PRAGMA user_version", [])? {
             Some(FORMAT) => Ok(history),
+            // Format 2 only adds to what a record may say.
+            Some(1) => history.batch(&format!("PRAGMA user_version = {FORMAT}")).map(|()| history),
             Some(0) | None => {
                 history.batch(&format!(
                     "PRAGMA auto_vacuum = FULL; PRAGMA journal_mode = WAL;

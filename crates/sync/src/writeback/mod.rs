@@ -6,6 +6,7 @@
 mod apply;
 mod content;
 mod decide;
+mod directories;
 mod disk;
 mod guards;
 mod history;
@@ -18,6 +19,7 @@ mod receive;
 mod reconcile;
 mod record;
 mod recover;
+mod renames;
 mod report;
 mod retention;
 mod settle;

@@ -1,5 +1,6 @@
 use std::fmt;
 
+use remote_llm_protocol::files::Skipped;
 use serde::{Deserialize, Serialize};
 
 /// Why a file was left as it is.
@@ -12,6 +13,8 @@ pub enum Reason {
     Unmergeable,
     /// It is to be deleted, but the user edited it.
     EditedHere,
+    /// The same, where it is deleted because it was moved to this path.
+    EditedAndMoved(String),
     /// It is to be edited, but the user deleted it.
     DeletedHere,
 
@@ -21,6 +24,10 @@ pub enum Reason {
     /// The new ignore rules would let this local file be uploaded.
     Exposes(String),
     MostDeleted,
+    /// It would throw away uncommitted work of the user's that is nowhere else.
+    DiscardsWork,
+    /// It is to be deleted because it was moved to a place that stays on the server.
+    MovedAway(Skipped),
     BranchSwitched {
         from: String,
         to: String,
@@ -47,7 +54,14 @@ pub enum Reason {
 impl Reason {
     /// Whether the user settles it by choosing between two versions.
     pub fn is_conflict(&self) -> bool {
-        matches!(self, Self::Overlap | Self::Unmergeable | Self::EditedHere | Self::DeletedHere)
+        matches!(
+            self,
+            Self::Overlap
+                | Self::Unmergeable
+                | Self::EditedHere
+                | Self::EditedAndMoved(_)
+                | Self::DeletedHere
+        )
     }
 
     /// Whether it lacks only the user's word.
@@ -58,6 +72,8 @@ impl Reason {
                 | Self::Sensitive(_)
                 | Self::Exposes(_)
                 | Self::MostDeleted
+                | Self::DiscardsWork
+                | Self::MovedAway(_)
                 | Self::BranchSwitched { .. }
         )
     }
@@ -70,11 +86,18 @@ impl fmt::Display for Reason {
             Self::Overlap => "the same lines were edited locally",
             Self::Unmergeable => "it was edited locally and cannot be merged by line",
             Self::EditedHere => "it would be deleted, but was edited locally",
+            Self::EditedAndMoved(path) => {
+                &format!("it was moved to {path}, but was edited locally")
+            }
             Self::DeletedHere => "it was deleted locally",
             Self::Review => "held for review",
             Self::Sensitive(kind) => &format!("{kind} can run or reveal things unasked"),
             Self::Exposes(path) => &format!("it would stop ignoring {path}"),
             Self::MostDeleted => "most of the project would be deleted",
+            Self::DiscardsWork => "it would throw away uncommitted local work",
+            Self::MovedAway(Skipped { path, reason }) => {
+                &format!("it was moved to {path}, which stays on the server ({reason})")
+            }
             Self::BranchSwitched { from, to } => &format!("the branch changed from {from} to {to}"),
             Self::NotUploaded => "a local file of this name was never uploaded",
             Self::Collision => "a local file has the same name apart from case or accents",

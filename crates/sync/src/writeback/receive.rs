@@ -1,16 +1,18 @@
 //! Takes in a change set that the server offers.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use jiff::Timestamp;
-use remote_llm_protocol::files::{Change, ContentHash, Entry, RelativePath};
-use remote_llm_protocol::{Failure, SessionId, TurnId};
+use remote_llm_protocol::files::{Change, ChangeSet, ContentHash, Entry, RelativePath};
+use remote_llm_protocol::{Failure, SessionId};
 
 use super::content::{Kind, Version};
 use super::guards::Circumstances;
 use super::history::Which;
 use super::record::{FileRecord, Intent, Status, Turn};
 use super::{Reason, Report, Resolution, WriteBack};
+use crate::ages::Ages;
+use crate::tree::Tree;
 
 /// How many of a session's turns may have come since its last upload.
 const TURNS_BETWEEN_UPLOADS: usize = 16;
@@ -19,13 +21,11 @@ pub struct Incoming<'a> {
     /// Names this change set for ever. One that was received before is only reported again.
     pub id: &'a str,
     pub session: &'a SessionId,
-    pub turn: Option<&'a TurnId>,
-    pub changes: &'a [Change],
-    /// Whether a path was in the last manifest that the session was sent.
-    pub uploaded: &'a dyn Fn(&RelativePath) -> bool,
-    pub uploaded_files: usize,
-    /// What [`WriteBack::branch`] gave when that manifest was made.
-    pub branch: Option<&'a str>,
+    pub set: &'a ChangeSet,
+    /// The last manifest that the session was sent.
+    pub uploaded: &'a Tree,
+    /// It comes from a command that the user typed, and so may throw away their work.
+    pub typed: bool,
     /// What was needed but the server no longer has.
     pub unavailable: &'a [ContentHash],
     /// Applies nothing, for a review.
@@ -45,14 +45,15 @@ impl WriteBack {
         if let Some(number) = self.history.numbers(Which::ChangeSet(incoming.id))?.pop() {
             return self.report(number).map(Received::Done);
         }
-        let mut needed = self.gather_contents(incoming.changes)?;
+        let changes = Change::to_show(&incoming.set.changes);
+        let mut needed = self.gather_contents(&changes)?;
         let unavailable: HashSet<_> = incoming.unavailable.iter().collect();
         needed.retain(|hash| !unavailable.contains(hash));
         if !needed.is_empty() {
             self.history.commit()?;
             return Ok(Received::Needs(needed));
         }
-        let mut turn = self.record(incoming)?;
+        let mut turn = self.record(incoming, &changes)?;
         let intent = |(index, file): (usize, &FileRecord)| Intent {
             file: index,
             statuses: vec![Status::Applied; file.hunks.len()],
@@ -62,16 +63,45 @@ impl WriteBack {
         let intents =
             files.filter(|(_, file)| file.status() == Status::Waiting).map(intent).collect();
         let circumstances =
-            Circumstances { consent: false, project_files: incoming.uploaded_files };
+            Circumstances { consent: false, project_files: incoming.uploaded.entries().len() };
         let mut intents = self.screen(&mut turn, intents, &circumstances)?;
-        if incoming.hold {
-            for intent in intents.drain(..) {
-                turn.files[intent.file].reason = Some(Reason::Review);
-            }
-        }
+        let discarded = match incoming.typed {
+            true => HashSet::new(),
+            false => self.discarded_work(&turn, incoming.uploaded)?,
+        };
+        let moved_away: HashMap<_, _> =
+            incoming.set.moved_away.iter().map(|it| (&it.from, &it.to)).collect();
+        intents.retain(|intent| {
+            let file = &mut turn.files[intent.file];
+            file.reason = (moved_away.get(&file.path).map(|to| Reason::MovedAway((*to).clone())))
+                .or(discarded.contains(&intent.file).then_some(Reason::DiscardsWork))
+                .or(incoming.hold.then_some(Reason::Review));
+            file.reason.is_none()
+        });
         self.apply(&mut turn, intents, Resolution::Report)?;
+        self.repeat_touches(&turn, incoming);
         self.collect_garbage(turn.at)?;
         Ok(Received::Done(Report::of(&turn)))
+    }
+
+    /// Gives the files that were only touched in the copy their places among those that were
+    /// written, so that what was rebuilt there to the same content is not stale here.
+    fn repeat_touches(&self, turn: &Turn, incoming: &Incoming<'_>) {
+        let files: HashMap<_, _> = turn.files.iter().map(|file| (&file.path, file)).collect();
+        let is_as_in_the_copy =
+            |file: &FileRecord| file.status() == Status::Applied && !file.merged;
+        let mut paths = incoming.set.ages.iter().flatten();
+        if !turn.files.iter().all(is_as_in_the_copy) || paths.all(|path| files.contains_key(path)) {
+            return;
+        }
+        let ages = Ages::of_groups(incoming.set.ages.clone());
+        for path in ages.paths() {
+            if (files.contains_key(path) || incoming.uploaded.has_file_or_link(path.as_str()))
+                && let Some(time) = ages.time_of(path.as_str())
+            {
+                let _ = self.disk.set_modified(path.as_str(), time);
+            }
+        }
     }
 
     /// Keeps what is at hand of both versions of each change, and names the rest.
@@ -82,6 +112,8 @@ impl WriteBack {
                 let hash = Version::from(entry).hash;
                 if let Entry::Symlink { target } = entry {
                     self.history.keep(target.as_bytes())?;
+                } else if *entry == Entry::Directory {
+                    self.history.keep(b"")?;
                 } else if !self.history.has(&hash)? {
                     let local = self.disk.read(change.path.as_str()).ok();
                     match local.as_ref().and_then(|local| local.content()) {
@@ -104,27 +136,41 @@ impl WriteBack {
         Ok(needed)
     }
 
-    fn record(&mut self, incoming: &Incoming<'_>) -> Result<Turn, Failure> {
+    fn record(&mut self, incoming: &Incoming<'_>, changes: &[Change]) -> Result<Turn, Failure> {
+        let set = incoming.set;
+        let is_uploaded = |path: &RelativePath| incoming.uploaded.has_file_or_link(path.as_str());
+        let is_directory =
+            |change: &&Change| [&change.before, &change.after].contains(&&Some(Entry::Directory));
+        let groups = set.ages.iter().zip(0..);
+        let ranks: HashMap<_, u32> =
+            groups.flat_map(|(paths, rank)| paths.iter().map(move |path| (path, rank))).collect();
         let mut turn = Turn {
             number: self.history.numbers(Which::All)?.last().map_or(1, |last| last + 1),
             change_set: incoming.id.to_owned(),
             session: incoming.session.clone(),
-            id: incoming.turn.cloned(),
+            id: set.turn.clone(),
+            chat: set.chat.clone(),
+            typed: incoming.typed,
             at: Timestamp::now(),
-            branch: incoming.branch.map(str::to_owned),
-            project_files: incoming.uploaded_files,
+            branch: set.branch.clone(),
+            project_files: incoming.uploaded.entries().len(),
             bytes: 0,
             undone: false,
             files: Vec::new(),
+            empty_directories: set
+                .changes
+                .iter()
+                .filter(is_directory)
+                .map(|it| it.path.clone())
+                .collect(),
             journal: None,
         };
-        let unknown =
-            |change: &Change| change.before.is_some() && !(incoming.uploaded)(&change.path);
-        let written = match incoming.changes.iter().any(unknown) {
+        let unknown = |change: &Change| change.before.is_some() && !is_uploaded(&change.path);
+        let written = match changes.iter().any(unknown) {
             true => self.written_for(incoming.session)?,
             false => HashSet::new(),
         };
-        for Change { path, before, after } in incoming.changes {
+        for Change { path, before, after } in changes {
             let (mut before, mut after) =
                 (before.as_ref().map(Version::from), after.as_ref().map(Version::from));
             let lost = self.is_lost(after)?;
@@ -140,7 +186,8 @@ impl WriteBack {
                 before,
                 after,
                 mode: None,
-                uploaded: (incoming.uploaded)(path)
+                rank: ranks.get(path).copied().unwrap_or_default(),
+                uploaded: is_uploaded(path)
                     || before.is_some_and(|before| written.contains(&(path.clone(), before.hash))),
                 merged: false,
                 added: 0,

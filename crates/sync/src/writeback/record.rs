@@ -1,8 +1,10 @@
 //! What the history stores of a turn. Changing these types changes its format.
 
+use std::collections::BTreeSet;
+
 use jiff::Timestamp;
 use remote_llm_protocol::files::RelativePath;
-use remote_llm_protocol::{SessionId, TurnId};
+use remote_llm_protocol::{ChatId, SessionId, TurnId};
 use serde::{Deserialize, Serialize};
 
 use super::content::{Content, Version, bytes_of};
@@ -31,6 +33,11 @@ pub(super) struct Turn {
     pub change_set: String,
     pub session: SessionId,
     pub id: Option<TurnId>,
+    #[serde(default)]
+    pub chat: Option<ChatId>,
+    /// It is a command that the user typed, and no agent's work.
+    #[serde(default)]
+    pub typed: bool,
     pub at: Timestamp,
     /// The branch that the changes belong on.
     pub branch: Option<String>,
@@ -41,6 +48,9 @@ pub(super) struct Turn {
     /// The user undid all that could be, so that the next undo goes to an earlier turn.
     pub undone: bool,
     pub files: Vec<FileRecord>,
+    /// The directories that were empty in the copy before or after it.
+    #[serde(default)]
+    pub empty_directories: BTreeSet<RelativePath>,
     /// Present while files are being changed.
     pub journal: Option<Journal>,
 }
@@ -53,6 +63,9 @@ pub(super) struct FileRecord {
     pub after: Option<Version>,
     /// The permissions that it last had, for when its deletion is undone.
     pub mode: Option<u32>,
+    /// Orders the turn's files by their modification times in the copy, oldest first.
+    #[serde(default)]
+    pub rank: u32,
     pub uploaded: bool,
     /// The local file had edits of its own when this was applied.
     pub merged: bool,

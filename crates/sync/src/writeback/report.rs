@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use remote_llm_protocol::files::RelativePath;
-use remote_llm_protocol::{Failure, SessionId, TurnId};
+use remote_llm_protocol::{ChatId, Failure, SessionId, TurnId};
 use serde::Serialize;
 
 use super::content::{Content, bytes_of};
@@ -20,6 +20,7 @@ pub struct Report {
     pub session: SessionId,
     /// `None` for what a background process wrote between turns.
     pub turn: Option<TurnId>,
+    pub chat: Option<ChatId>,
     pub at: Timestamp,
     pub files: Vec<FileReport>,
 }
@@ -29,6 +30,8 @@ pub struct Report {
 pub struct FileReport {
     pub path: RelativePath,
     pub kind: ChangeKind,
+    /// It is an empty directory.
+    pub directory: bool,
     /// Lines, of text.
     pub added: usize,
     pub removed: usize,
@@ -86,6 +89,7 @@ impl Report {
             number: turn.number,
             session: turn.session.clone(),
             turn: turn.id.clone(),
+            chat: turn.chat.clone(),
             at: turn.at,
             files: files.map(FileReport::of).collect(),
         }
@@ -103,6 +107,7 @@ impl FileReport {
         Self {
             path: file.path.clone(),
             kind,
+            directory: file.is_directory(),
             added: file.added,
             removed: file.removed,
             status: file.status(),

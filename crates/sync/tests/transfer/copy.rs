@@ -67,6 +67,9 @@ impl Session {
             caps: Caps::default(),
             manifest: Manifest::Paged { upload: 0, pages },
             head: None,
+            rules: Default::default(),
+            ages: Default::default(),
+            review: false,
         };
         self.copy.prepare(&request, &Patience::new(None))
     }
@@ -243,4 +246,24 @@ fn setup_is_due_again_after_its_script_or_a_lockfile_changed() {
     assert_eq!(fingerprint("1", "1", "2"), first);
     assert_ne!(fingerprint("1", "2", "1"), first);
     assert_ne!(fingerprint("2", "1", "1"), first);
+}
+
+#[test]
+fn edits_that_a_backup_holds_and_its_journal_does_not_are_offered() {
+    let mut session = Session::with(&[("edited", "1"), ("missing", "2")]);
+    let journal = session.directory.path().join("sync/journal");
+    let earlier = |seconds| std::time::SystemTime::now() - std::time::Duration::from_secs(seconds);
+    fs::File::open(journal).unwrap().set_modified(earlier(20)).unwrap();
+    fs::rename(session.project(), session.directory.path().join("lost")).unwrap();
+    for (path, seconds) in [("edited", 10), ("from an older backup", 30)] {
+        write(&session.project(), path, "3");
+        fs::File::open(session.project().join(path))
+            .unwrap()
+            .set_modified(earlier(seconds))
+            .unwrap();
+    }
+    session.restart();
+    session.copy.check().unwrap();
+    write(&session.project(), "later", "4");
+    assert_eq!(session.changes(), ["~edited", "+later"]);
 }

@@ -156,9 +156,36 @@ proptest! {
             let expected: Vec<_> = listed.into_iter().filter_map(on_disk).collect();
             for scanner in [&mut cached, &mut watched] {
                 let tree = scan(scanner, root).0;
-                let found = tree.entries().iter().map(|(path, entry)| (path.to_string(), entry.clone()));
+                let found = tree.entries().iter().filter(|(_, entry)| entry.is_file_or_link()).map(|(path, entry)| (path.to_string(), entry.clone()));
                 prop_assert_eq!(&found.collect::<Vec<_>>(), &expected);
             }
+        }
+    }
+}
+
+#[test]
+fn a_watcher_goes_on_after_the_project_or_its_parent_is_replaced_by_a_copy() {
+    let directory = tempfile::tempdir().unwrap();
+    let (root, mut scanner) = (directory.path().join("parent/work"), Scanner::default());
+    write(&root, "deep/file", "old");
+    scanner.watch(&root);
+    for moved in ["parent/work", "parent"] {
+        std::thread::sleep(SETTLING);
+        scan(&mut scanner, &root);
+        let script = format!("mv {moved} {moved}.old; cp -a {moved}.old {moved}");
+        assert!(
+            Command::new("sh")
+                .args(["-ec", &script])
+                .current_dir(&directory)
+                .status()
+                .unwrap()
+                .success()
+        );
+        for content in ["first", "second"] {
+            write(&root, "deep/file", content);
+            std::thread::sleep(SETTLING);
+            let expected = Entry::file(content.as_bytes(), false);
+            assert_eq!(scan(&mut scanner, &root).0.get("deep/file"), Some(&expected));
         }
     }
 }

@@ -7,11 +7,16 @@ use cap_std::fs::{
     Dir, File, Metadata, MetadataExt, OpenOptions, OpenOptionsExt, Permissions, PermissionsExt,
 };
 use rayon::prelude::*;
-use rustix::fs::{AtFlags, Gid, RenameFlags, Uid};
+use rustix::buffer::spare_capacity;
+use rustix::fs::{RenameFlags, XattrFlags};
 use rustix::io::Errno;
 
 use super::Rename;
+use crate::folder::Folder;
 use crate::writeback::content::Kind;
+
+/// The most that Linux allows for a value, and for all names together.
+const MOST_ATTRIBUTE_BYTES: usize = 64 << 10;
 
 pub fn mode(metadata: &Metadata) -> Option<u32> {
     Some(metadata.mode() & 0o777)
@@ -32,11 +37,22 @@ pub fn create(directory: &Dir, name: &str, kind: Kind, kept: Option<u32>) -> io:
     Ok(file)
 }
 
-/// Only root may give a file away, and others only to a group of their own, so this may fail.
-pub fn keep_owner(directory: &Dir, name: &str, old: &Metadata) {
-    let (owner, group) = (Uid::from_raw(old.uid()), Gid::from_raw(old.gid()));
-    let _ =
-        rustix::fs::chownat(directory, name, Some(owner), Some(group), AtFlags::SYMLINK_NOFOLLOW);
+/// Gives the file `new` the owner and the extended attributes of `old`, as far as the user may.
+/// Only root may give a file away, and others only to a group of their own.
+pub fn inherit(directory: &Folder, new: &str, old: &str) -> io::Result<()> {
+    let ((new, _), (old, metadata)) = (directory.open_file(new)?, directory.open_file(old)?);
+    let _ = std::os::unix::fs::fchown(&new, Some(metadata.uid()), Some(metadata.gid()));
+    let mut names = Vec::with_capacity(MOST_ATTRIBUTE_BYTES);
+    rustix::fs::flistxattr(&old, spare_capacity(&mut names))?;
+    // Writing to a file takes its privileges away, and so does replacing it.
+    let is_kept = |name: &&[u8]| !name.is_empty() && *name != b"security.capability";
+    for name in names.split(|byte| *byte == 0).filter(is_kept) {
+        let mut value = Vec::with_capacity(MOST_ATTRIBUTE_BYTES);
+        if rustix::fs::fgetxattr(&old, name, spare_capacity(&mut value)).is_ok() {
+            let _ = rustix::fs::fsetxattr(&new, name, &value, XattrFlags::empty());
+        }
+    }
+    Ok(())
 }
 
 pub fn rename(directory: &Dir, from: &str, to: &str, how: Rename) -> io::Result<()> {

@@ -6,6 +6,7 @@ use cap_std::fs::{Dir, File, Metadata, OpenOptions};
 use rayon::prelude::*;
 
 use super::Rename;
+use crate::folder::Folder;
 use crate::writeback::content::Kind;
 
 pub fn mode(_: &Metadata) -> Option<u32> {
@@ -16,7 +17,9 @@ pub fn create(directory: &Dir, name: &str, _: Kind, _: Option<u32>) -> io::Resul
     directory.open_with(name, OpenOptions::new().write(true).create_new(true))
 }
 
-pub fn keep_owner(_: &Dir, _: &str, _: &Metadata) {}
+pub fn inherit(_: &Folder, _: &str, _: &str) -> io::Result<()> {
+    Ok(())
+}
 
 pub fn rename(directory: &Dir, from: &str, to: &str, _: Rename) -> io::Result<()> {
     directory.rename(from, directory, to)

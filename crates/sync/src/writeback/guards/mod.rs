@@ -2,6 +2,7 @@
 
 mod exposure;
 pub(super) mod names;
+mod own_work;
 mod repository;
 
 use std::collections::HashSet;

@@ -109,6 +109,6 @@ fn git_directory(root: &Path) -> Option<PathBuf> {
 }
 
 /// The top of the work tree, which a project may lie below.
-fn top(root: &Path) -> Option<&Path> {
+pub(super) fn top(root: &Path) -> Option<&Path> {
     root.ancestors().find(|directory| directory.join(".git").exists())
 }

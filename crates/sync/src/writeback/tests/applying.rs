@@ -297,3 +297,15 @@ fn links_stay_links() {
         ("loop", link),
     ]);
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_replaced_file_keeps_its_extended_attributes() {
+    let mut project = Project::with(&[("a", "old")]);
+    let (path, mut value) = (project.root.join("a"), [0u8; 3]);
+    rustix::fs::setxattr(&path, "user.tag", b"red", rustix::fs::XattrFlags::empty()).unwrap();
+    project.turn(&[("a", "new")]);
+    project.holds(&[("a", "new")]);
+    rustix::fs::getxattr(&path, "user.tag", &mut value).unwrap();
+    assert_eq!(&value, b"red");
+}

@@ -68,6 +68,18 @@ impl Disk for TestDisk {
         self.real.remove(&self.enter("remove", path)?)
     }
 
+    fn set_modified(&self, path: &str, time: std::time::SystemTime) -> io::Result<()> {
+        self.real.set_modified(&self.spell(path), time)
+    }
+
+    fn make_directory(&self, path: &str) -> io::Result<()> {
+        self.real.make_directory(&self.enter("create", path)?)
+    }
+
+    fn remove_directory(&self, path: &str) -> io::Result<()> {
+        self.real.remove_directory(&self.enter("remove", path)?)
+    }
+
     fn flush(&self, paths: &[&str]) -> io::Result<()> {
         self.enter("flush", "")?;
         self.real.flush(paths)

@@ -1,12 +1,12 @@
 //! A local project, and a stand-in for the server's copy.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fs;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::path::{Path, PathBuf};
 
 use remote_llm_protocol::SessionId;
-use remote_llm_protocol::files::{Change, ContentHash, Entry};
+use remote_llm_protocol::files::{self, Change, ContentHash, Edit, Entry};
 use tempfile::TempDir;
 
 use super::content;
@@ -30,7 +30,7 @@ pub struct Project {
     pub hold: bool,
     /// Contents that the server cannot give.
     pub lost: Vec<ContentHash>,
-    uploaded: BTreeSet<String>,
+    uploaded: crate::tree::Tree,
     branch: Option<String>,
     change_sets: u32,
 }
@@ -56,7 +56,7 @@ impl Project {
             hook: None,
             hold: false,
             lost: Vec::new(),
-            uploaded: BTreeSet::new(),
+            uploaded: Default::default(),
             branch: None,
             change_sets: 0,
         };
@@ -94,7 +94,11 @@ impl Project {
     pub fn upload(&mut self) {
         self.branch = self.open().branch();
         self.copy = self.tree();
-        self.uploaded = self.copy.keys().cloned().collect();
+        self.uploaded = Default::default();
+        self.uploaded.apply(self.copy.iter().map(|(path, text)| Edit {
+            path: path.parse().unwrap(),
+            entry: Some(Entry::file(text.as_bytes(), false)),
+        }));
     }
 
     /// Edits the copy.
@@ -123,11 +127,13 @@ impl Project {
         let incoming = Incoming {
             id: &set.id,
             session: &Self::session(),
-            turn: None,
-            changes: &set.changes,
-            uploaded: &|path| self.uploaded.contains(path.as_str()),
-            uploaded_files: self.uploaded.len(),
-            branch: self.branch.as_deref(),
+            set: &files::ChangeSet {
+                changes: set.changes.clone(),
+                branch: self.branch.clone(),
+                ..Default::default()
+            },
+            uploaded: &self.uploaded,
+            typed: true,
             unavailable: &self.lost,
             hold: self.hold,
         };
@@ -195,6 +201,7 @@ pub fn tree(root: &Path) -> Tree {
             Kind::File => "",
             Kind::Executable => "#!",
             Kind::Link => "->",
+            Kind::Directory => unreachable!("a disk gives only files and links"),
         };
         Some((path, format!("{prefix}{}", String::from_utf8_lossy(&bytes))))
     };
