@@ -61,6 +61,13 @@ impl Broker {
         self.0.providers.get(provider).map_or_else(Some, |found| found.credential.problem())
     }
 
+    /// Reads the provider's credential, without a call to it, and says where that comes from.
+    pub async fn check_credential(&self, provider: &str) -> Result<String, Failure> {
+        let credential = &self.0.providers.get(provider)?.credential;
+        credential.current(&self.http_client().await?).await?;
+        Ok(credential.origin())
+    }
+
     pub fn open_gate(&self, user: UserId, session: SessionId) -> Gate {
         Gate::new(self.0.clone(), Scope::Session { user, session })
     }

@@ -12,7 +12,8 @@ mod wait;
 
 pub use fuzz::{fuzz, mutants, setting};
 pub use provider::{
-    Call, Format, Hold, Item, MockProvider, PROVIDER_KEY, Reply, Request, VERTEX_PROJECT,
+    AWS_KEY_ID, AWS_SECRET, AWS_SESSION_TOKEN, Call, Format, Hold, Item, MockProvider,
+    PROVIDER_KEY, Reply, Request, SERVICE_ACCOUNT, VERTEX_PROJECT,
 };
 pub use proxy::{Proxy, ProxyKind};
 pub use relay::{Link, Relay, Traffic};

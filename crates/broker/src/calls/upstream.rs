@@ -4,12 +4,13 @@ use std::time::Instant;
 
 use axum::body::Body;
 use bytes::Bytes;
-use http::{HeaderMap, HeaderValue, Response, StatusCode, header};
-use remote_llm_protocol::{Failure, Secret, Usage};
+use http::{HeaderMap, HeaderValue, Method, Response, StatusCode, header};
+use remote_llm_protocol::{Failure, Usage};
 use url::Url;
 
 use super::admission::Admitted;
 use super::{Caller, MAX_BODY_BYTES, ProviderCall, Refusal, headers, relay};
+use crate::providers::Key;
 use crate::wire::{Action, Ending, Inference, Tally, Terms, Wire, scrub_error, without_key};
 
 /// For a caller that names none.
@@ -68,7 +69,7 @@ impl ProviderCall {
     ) -> Result<(), Refusal> {
         let (cut, estimate, streamed) = (&self.turn.cut, outgoing.estimate, outgoing.streamed);
         let (mut response, key) = caller.wait(cut, self.send(outgoing, ending)).await??;
-        let (key, status) = (key.as_ref(), response.status());
+        let (key, status) = (key.as_ref().map(|key| &key.secret), response.status());
         let headers = headers::for_caller(response.headers());
         let answer = |mut response: Response<Body>, caller: &mut Caller| {
             response.headers_mut().extend(headers.clone());
@@ -105,17 +106,18 @@ impl ProviderCall {
         &self,
         outgoing: Outgoing,
         ending: &mut Ending,
-    ) -> Result<(reqwest::Response, Option<Secret>), Refusal> {
+    ) -> Result<(reqwest::Response, Option<Key>), Refusal> {
         let credential = &self.provider.credential;
         let unusable = |failure: Failure| {
             tracing::warn!(provider = self.provider.name, %failure, "no usable credential");
             self.end_turn(StatusCode::FORBIDDEN, failure)
         };
-        let key = credential.current().await.map_err(unusable)?;
+        let key = credential.current(&outgoing.client).await.map_err(unusable)?;
         let response = self.attempt(&outgoing, key.as_ref(), ending).await?;
         if matches!(response.status(), StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN)
             && let Some(rejected) = &key
-            && let Some(key) = credential.renew(rejected).await.map_err(unusable)?
+            && let Some(key) =
+                credential.renew(rejected, &outgoing.client).await.map_err(unusable)?
         {
             return Ok((self.attempt(&outgoing, Some(&key), ending).await?, Some(key)));
         }
@@ -125,15 +127,16 @@ impl ProviderCall {
     async fn attempt(
         &self,
         outgoing: &Outgoing,
-        key: Option<&Secret>,
+        key: Option<&Key>,
         ending: &mut Ending,
     ) -> Result<reqwest::Response, Refusal> {
-        let mut headers = outgoing.headers.clone();
-        self.provider.authorize(&mut headers, key);
-        let request = outgoing.client.post(outgoing.url.clone()).headers(headers);
+        let mut request = reqwest::Request::new(Method::POST, outgoing.url.clone());
+        *request.headers_mut() = outgoing.headers.clone();
+        *request.body_mut() = Some(outgoing.body.clone().into());
+        self.provider.authorize(&mut request, key)?;
         *ending = self.ending(&Tally::new(self.route.wire), outgoing.estimate);
         let started = Instant::now();
-        let sent = request.body(outgoing.body.clone()).send().await;
+        let sent = outgoing.client.execute(request).await;
         if sent.as_ref().map_or_else(reqwest::Error::is_connect, |it| !it.status().is_success()) {
             *ending = Ending::Rejected;
         }

@@ -19,6 +19,7 @@ pub(super) struct Site {
     /// None where the operator must name their own resource.
     pub base_url: Option<String>,
     pub vertex: Option<VertexPlace>,
+    pub aws_region: Option<String>,
 }
 
 impl Cloud {
@@ -81,7 +82,7 @@ impl Cloud {
                 let region = read(&[&own_region, "AWS_REGION", "AWS_DEFAULT_REGION"], None, "-")?;
                 let path = if wire == Wire::Anthropic { "anthropic" } else { "openai/v1" };
                 let base_url = Some(format!("https://bedrock-mantle.{region}.api.aws/{path}"));
-                Site { base_url, ..Site::default() }
+                Site { base_url, vertex: None, aws_region: Some(region) }
             }
             Self::Vertex => {
                 let project = read(&["GOOGLE_CLOUD_PROJECT"], None, "-.:")?;
@@ -93,7 +94,7 @@ impl Cloud {
                 };
                 let path = if wire == Wire::Anthropic { "v1" } else { "" };
                 let base_url = Some(format!("https://{host}.googleapis.com/{path}"));
-                Site { base_url, vertex: Some(VertexPlace { project, location }) }
+                Site { base_url, vertex: Some(VertexPlace { project, location }), aws_region: None }
             }
         })
     }

@@ -2,26 +2,43 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use remote_llm_protocol::{Failure, FailureKind, Secret};
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::process::Command;
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
-use super::Lookup;
+use super::aws::{self, Signer};
+use super::cloud::Site;
+use super::{Lookup, google};
 
 const READ_TIMEOUT: Duration = Duration::from_secs(30);
 /// A replaced key file takes effect within this time, even while the old key still works.
-const FILE_LIFETIME: Duration = Duration::from_secs(60);
+const USUAL_LIFETIME: Duration = Duration::from_secs(60);
 const MAX_KEY_BYTES: usize = 16 << 10;
+const BEDROCK_KEY: &str = "AWS_BEARER_TOKEN_BEDROCK";
+const GOOGLE_KEY_FILE: &str = "GOOGLE_APPLICATION_CREDENTIALS";
 
 pub(crate) struct Credential {
+    /// Those that it may be read from.
+    pub files: Vec<PathBuf>,
     provider: String,
-    /// The variable that it comes from, or should.
-    variable: String,
+    /// Where it comes from, or the variable that should give it.
+    origin: String,
     source: Source,
-    /// Locked while it is read, so that calls in parallel run a helper once.
-    cached: Mutex<Option<(Secret, Instant)>>,
+    /// With the time until which it is used. Locked while it is read, so that calls in parallel
+    /// run a helper once.
+    cached: Mutex<Option<(Key, Option<Instant>)>>,
+}
+
+/// What a call is authorised with.
+#[derive(Clone)]
+pub(crate) struct Key {
+    /// No response may show it.
+    pub secret: Secret,
+    /// For credentials that sign a request, and are not sent themselves.
+    pub(super) signer: Option<Signer>,
 }
 
 enum Source {
@@ -30,100 +47,148 @@ enum Source {
     Value(Secret),
     File(PathBuf),
     Command(Secret),
+    Aws { region: String },
+    Google { key_file: Option<PathBuf> },
 }
 
 impl Credential {
-    pub fn new(
+    /// The provider's own variables come first, and then what is usual in its cloud.
+    pub(super) fn new(
         provider: &str,
         prefix: &str,
         needed: bool,
+        site: &Site,
         variable: Lookup,
     ) -> Result<Self, Failure> {
         let names = ["", "_FILE", "_COMMAND"].map(|suffix| format!("{prefix}_API_KEY{suffix}"));
-        let (index, source) = match names.each_ref().map(|name| variable(name)) {
-            [None, None, None] => (0, if needed { Source::Missing } else { Source::NotNeeded }),
-            [Some(key), None, None] => match parse_key(&key) {
-                Ok(key) => (0, Source::Value(key)),
-                Err(cause) => return Err(Failure::invalid(format!("{}: {cause}", names[0]))),
+        let value = |name: &str, key: String| {
+            let key = parse_key(&key).map_err(|cause| Failure::invalid(format!("{name}: {cause}")));
+            key.map(Source::Value)
+        };
+        let (origin, source) = match names.each_ref().map(|name| variable(name)) {
+            [Some(key), None, None] => (&*names[0], value(&names[0], key)?),
+            [None, Some(path), None] => (&*names[1], Source::File(path.into())),
+            [None, None, Some(command)] => (&*names[2], Source::Command(Secret::new(command))),
+            [None, None, None] if !needed => ("no key needed", Source::NotNeeded),
+            [None, None, None] => match (&site.aws_region, variable(BEDROCK_KEY), &site.vertex) {
+                (Some(_), Some(key), _) => (BEDROCK_KEY, value(BEDROCK_KEY, key)?),
+                (Some(region), None, _) => {
+                    ("the server's AWS credentials", Source::Aws { region: region.clone() })
+                }
+                (None, _, Some(_)) => match variable(GOOGLE_KEY_FILE) {
+                    Some(path) => (GOOGLE_KEY_FILE, Source::Google { key_file: Some(path.into()) }),
+                    None => ("the machine's service account", Source::Google { key_file: None }),
+                },
+                (None, _, None) => (&*names[0], Source::Missing),
             },
-            [None, Some(path), None] => (1, Source::File(path.into())),
-            [None, None, Some(command)] => (2, Source::Command(Secret::new(command))),
             _ => {
                 return Err(Failure::invalid(format!("{provider} has more than one credential"))
                     .hint(format!("set only one of {}", names.join(", "))));
             }
         };
-        let (provider, variable) = (provider.to_owned(), names[index].clone());
-        Ok(Self { provider, variable, source, cached: Mutex::default() })
+        // A helper command may read the cloud's files too.
+        let files = aws::FILE_VARIABLES.into_iter().chain([GOOGLE_KEY_FILE, &*names[1]]);
+        let files = files.filter_map(variable).map(PathBuf::from).collect();
+        let (provider, origin) = (provider.to_owned(), origin.to_owned());
+        Ok(Self { files, provider, origin, source, cached: Mutex::default() })
     }
 
     pub fn problem(&self) -> Option<Failure> {
-        let Self { provider, variable, .. } = self;
+        let Self { provider, origin, .. } = self;
         matches!(self.source, Source::Missing).then(|| {
             Failure::new(FailureKind::Unavailable, format!("the server has no key for {provider}"))
                 .hint(format!(
-                    "set {variable}, {variable}_FILE or {variable}_COMMAND on the server and \
-                     restart it"
+                    "set {origin}, {origin}_FILE or {origin}_COMMAND on the server and restart it"
                 ))
         })
     }
 
     pub fn origin(&self) -> String {
-        match self.source {
-            Source::NotNeeded => "no key needed".to_owned(),
-            _ => self.variable.clone(),
-        }
-    }
-
-    pub fn file(&self) -> Option<PathBuf> {
-        match &self.source {
-            Source::File(path) => Some(path.clone()),
-            _ => None,
-        }
+        self.origin.clone()
     }
 
     pub fn is_command(&self) -> bool {
         matches!(self.source, Source::Command(_))
     }
 
-    pub async fn current(&self) -> Result<Option<Secret>, Failure> {
-        self.get(None).await
+    pub fn is_google(&self) -> bool {
+        matches!(self.source, Source::Google { .. })
+    }
+
+    /// `outbound` is the way to a cloud's token service.
+    pub async fn current(&self, outbound: &reqwest::Client) -> Result<Option<Key>, Failure> {
+        self.get(None, outbound).await
     }
 
     /// A key other than the one that the provider rejected, if the source has one by now.
-    pub async fn renew(&self, rejected: &Secret) -> Result<Option<Secret>, Failure> {
-        Ok(self.get(Some(rejected)).await?.filter(|key| !key.matches(rejected.expose())))
+    pub async fn renew(
+        &self,
+        rejected: &Key,
+        outbound: &reqwest::Client,
+    ) -> Result<Option<Key>, Failure> {
+        Ok(self.get(Some(rejected), outbound).await?.filter(|key| !key.is(rejected)))
     }
 
-    async fn get(&self, rejected: Option<&Secret>) -> Result<Option<Secret>, Failure> {
+    async fn get(
+        &self,
+        rejected: Option<&Key>,
+        outbound: &reqwest::Client,
+    ) -> Result<Option<Key>, Failure> {
         let mut cached = self.cached.lock().await;
-        if let Some((key, read_at)) = &*cached
-            && (self.is_command() || read_at.elapsed() < FILE_LIFETIME)
-            && rejected.is_none_or(|rejected| !key.matches(rejected.expose()))
+        if let Some((key, until)) = &*cached
+            && until.is_none_or(|until| Instant::now() < until)
+            && rejected.is_none_or(|rejected| !key.is(rejected))
         {
             return Ok(Some(key.clone()));
         }
-        let read = match &self.source {
+        let reading: BoxFuture<'_, Result<Key, String>> = match &self.source {
             Source::Missing | Source::NotNeeded => return self.problem().map_or(Ok(None), Err),
-            Source::Value(key) => return Ok(Some(key.clone())),
-            Source::File(path) => tokio::time::timeout(READ_TIMEOUT, read_file(path)).await,
-            Source::Command(command) => tokio::time::timeout(READ_TIMEOUT, run(command)).await,
+            Source::Value(key) => return Ok(Some(key.clone().into())),
+            Source::File(path) => {
+                Box::pin(async move { Ok(parse_key(&read_file(path).await?)?.into()) })
+            }
+            Source::Command(command) => Box::pin(async move { Ok(run(command).await?.into()) }),
+            Source::Aws { region } => Box::pin(async move {
+                let signer = Signer::find(region, outbound).await?;
+                Ok(Key { secret: signer.secret(), signer: Some(signer) })
+            }),
+            Source::Google { key_file } => Box::pin(async move {
+                let key = match key_file {
+                    Some(path) => Some(read_file(path).await?),
+                    None => None,
+                };
+                Ok(parse_key(&google::token(key.as_deref()).await?)?.into())
+            }),
         };
+        let read = tokio::time::timeout(READ_TIMEOUT, reading).await;
         let read = read.unwrap_or_else(|_| Err(format!("it took more than {READ_TIMEOUT:?}")));
         let key = read.map_err(|cause| {
-            let Self { provider, variable, .. } = self;
-            let message = format!("the server cannot get its {provider} key from {variable}");
+            let Self { provider, origin, .. } = self;
+            let message = format!("the server cannot get its {provider} key from {origin}");
             Failure::new(FailureKind::Unavailable, format!("{message}: {cause}"))
-                .hint(format!("the server's operator can mend what {variable} names"))
+                .hint(format!("the server's operator should check {origin}"))
         })?;
-        *cached = Some((key.clone(), Instant::now()));
+        let lifetime = key.signer.as_ref().and_then(Signer::lifetime).unwrap_or(USUAL_LIFETIME);
+        *cached = Some((key.clone(), (!self.is_command()).then(|| Instant::now() + lifetime)));
         Ok(Some(key))
     }
 }
 
-async fn read_file(path: &Path) -> Result<Secret, String> {
+impl Key {
+    fn is(&self, other: &Self) -> bool {
+        self.secret.matches(other.secret.expose())
+    }
+}
+
+impl From<Secret> for Key {
+    fn from(secret: Secret) -> Self {
+        Self { secret, signer: None }
+    }
+}
+
+async fn read_file(path: &Path) -> Result<String, String> {
     let file = tokio::fs::File::open(path).await.map_err(|error| error.to_string())?;
-    parse_key(&read_text(file).await?)
+    read_text(file).await
 }
 
 /// What a helper prints on standard error may hold a secret, so none of it is kept.

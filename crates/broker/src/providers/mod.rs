@@ -1,7 +1,9 @@
 //! The providers that this server can call, and where their credentials come from.
 
+mod aws;
 mod cloud;
 mod credential;
+mod google;
 mod provider;
 
 use std::collections::BTreeMap;
@@ -14,6 +16,7 @@ use url::Url;
 
 use crate::wire::Wire;
 pub use cloud::Cloud;
+pub(crate) use credential::Key;
 pub(crate) use provider::Provider;
 
 /// Gives a setting's value. A blank one is unset.
@@ -72,16 +75,9 @@ impl Providers {
         self.0.iter().map(|provider| provider.name.as_str()).collect()
     }
 
-    /// Reads the provider's credential, without a call to it, and says where that comes from.
-    pub async fn check(&self, name: &str) -> Result<String, Failure> {
-        let credential = &self.get(name)?.credential;
-        credential.current().await?;
-        Ok(credential.origin())
-    }
-
     /// The files that no sandbox may see.
     pub fn key_files(&self) -> Vec<PathBuf> {
-        self.0.iter().filter_map(|provider| provider.credential.file()).collect()
+        self.0.iter().flat_map(|provider| provider.credential.files.clone()).collect()
     }
 
     /// What a test of the outbound proxy should try to reach: a provider that is in use.

@@ -1,10 +1,10 @@
 //! One provider as the operator has set it up.
 
 use http::{HeaderMap, HeaderName, HeaderValue, header};
-use remote_llm_protocol::{Failure, Secret};
+use remote_llm_protocol::Failure;
 use url::Url;
 
-use super::credential::Credential;
+use super::credential::{Credential, Key};
 use super::{Cloud, Lookup, ProviderSpec};
 use crate::wire::{Passes, TRANSPORT_HEADERS, VertexPlace, Wire};
 
@@ -60,7 +60,8 @@ impl Provider {
         };
         let base_url = variable(&format!("{prefix}_BASE_URL")).or(spec.base_url.clone());
         let base_url = checked_url(base_url.or(usual_url), &name, &prefix)?;
-        let credential = Credential::new(&name, &prefix, spec.needs_key != Some(false), variable)?;
+        let (site, needs_key) = (site.unwrap_or_default(), spec.needs_key != Some(false));
+        let credential = Credential::new(&name, &prefix, needs_key, &site, variable)?;
         // Gemini's own API takes keys, so that is what a command prints for it.
         let takes_tokens = wires[0] != Wire::Gemini || cloud.is_some();
         let is_token = says_token(&prefix, variable)?;
@@ -87,11 +88,12 @@ impl Provider {
         let passed = passed.collect::<Result<_, _>>()?;
         let key_header = spec.key_header.as_ref().map(|header| header_name("key_header", header));
         Ok(Self {
-            is_token: is_token.unwrap_or(credential.is_command() && takes_tokens),
+            is_token: credential.is_google()
+                || is_token.unwrap_or(credential.is_command() && takes_tokens),
             key_header: key_header.transpose()?,
             passes: Passes { fields: spec.pass_fields, tools: spec.pass_tools, headers: passed },
             max_output_tokens: spec.max_output_tokens.unwrap_or(128_000),
-            vertex: site.and_then(|site| site.vertex),
+            vertex: site.vertex,
             name,
             wires,
             base_url,
@@ -132,9 +134,21 @@ impl Provider {
     }
 
     /// Adds the operator's headers and the credential, in place of any that the caller gave.
-    pub fn authorize(&self, headers: &mut HeaderMap, key: Option<&Secret>) {
-        headers.extend(self.headers.clone());
-        let Some(key) = key.map(Secret::expose) else { return };
+    pub fn authorize(
+        &self,
+        request: &mut reqwest::Request,
+        key: Option<&Key>,
+    ) -> Result<(), Failure> {
+        request.headers_mut().extend(self.headers.clone());
+        match key {
+            Some(Key { signer: Some(signer), .. }) => return signer.sign(request),
+            Some(Key { secret, .. }) => self.add_key(request.headers_mut(), secret.expose()),
+            None => {}
+        }
+        Ok(())
+    }
+
+    fn add_key(&self, headers: &mut HeaderMap, key: &str) {
         let mut set = |name: HeaderName, value: &str| {
             headers.insert(name, header_value("", value).expect("a credential is printable ASCII"));
         };

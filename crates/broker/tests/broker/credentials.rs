@@ -62,7 +62,7 @@ async fn a_key_that_is_missing_or_wrong_ends_the_turn_and_names_the_setting() {
 
 #[tokio::test]
 async fn a_source_that_gives_no_key_says_why_without_its_output() {
-    let provider = MockProvider::start().await;
+    let mut rig = Rig::start().await;
     for (suffix, value, cause) in [
         ("COMMAND", "echo hunter2; echo hunter2 >&2; exit 3", "exit status: 3"),
         ("COMMAND", "true", "empty"),
@@ -71,8 +71,8 @@ async fn a_source_that_gives_no_key_says_why_without_its_output() {
         ("FILE", "/nonexistent/key", "No such file"),
     ] {
         let name = format!("XAI_API_KEY_{suffix}");
-        let settings = settings(&provider, &[("XAI_API_KEY", ""), (&name, value)], Vec::new());
-        let failure = settings.unwrap().providers.check("xai").await.unwrap_err().to_string();
+        rig.restart(&[("XAI_API_KEY", ""), (&name, value)], Vec::new()).await;
+        let failure = rig.broker.check_credential("xai").await.unwrap_err().to_string();
         assert!(failure.contains(&name) && failure.contains(cause), "{failure}");
         assert!(!failure.contains("hunter2"), "{failure}");
     }

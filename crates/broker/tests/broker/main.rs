@@ -3,6 +3,7 @@
 mod clouds;
 mod commands;
 mod credentials;
+mod examples;
 mod limits;
 mod lookups;
 mod metering;

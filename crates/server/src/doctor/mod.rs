@@ -134,7 +134,7 @@ async fn try_credentials(providers: &Providers, broker: &Broker, report: &mut Re
         if let Some(unset) = broker.problem(provider) {
             report.add(&name, Status::Note, unset);
         } else if let Some(origin) =
-            report.require(&name, SEE_SETTINGS, providers.check(provider).await)
+            report.require(&name, SEE_SETTINGS, broker.check_credential(provider).await)
         {
             report.ok(&name, origin);
         }

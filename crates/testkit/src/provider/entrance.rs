@@ -1,11 +1,14 @@
 //! The ways in: a provider's own API, or a cloud. Each has its paths, credentials and model ids.
 
 use axum::http::HeaderMap;
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use serde_json::Value;
 
 use super::wire::{self, Checked, Rejection, bearer, header, require};
-use super::{Format, Request, State};
+use super::{Format, Request, State, signature};
 
 pub const VERTEX_PROJECT: &str = "mock-project";
+pub const SERVICE_ACCOUNT: &str = "remote-llm@mock-project.iam.example.com";
 
 /// A cloud is chosen by the first segment of the path, which stands for its host.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -58,9 +61,12 @@ impl Entrance {
             }
             (Self::Direct, format) => return authorize_directly(format, headers, state),
             (Self::Azure, _) => is_bearer || is_bare("api-key"),
+            (Self::Bedrock, _) if bearer(headers).is_none() => {
+                signature::check(request).map(|()| true)?
+            }
             (Self::Bedrock, _) => is_bearer,
             (Self::Foundry, _) => is_token || is_bare("x-api-key"),
-            (Self::Vertex, _) => is_bearer,
+            (Self::Vertex, _) => is_bearer || is_service_account(headers),
         };
         if !is_right {
             return Err(Rejection::new(401, "Request had invalid authentication credentials."));
@@ -112,6 +118,15 @@ fn authorize_directly(format: Format, headers: &HeaderMap, state: &State) -> Che
     state.required_headers.iter().try_for_each(|(name, value)| {
         require(header(headers, name) == Some(value), format!("{name} is required for this key"))
     })
+}
+
+/// A token that the account has signed itself. Its signature is not checked.
+fn is_service_account(headers: &HeaderMap) -> bool {
+    let claims = bearer(headers).and_then(|token| token.split('.').nth(1));
+    let claims = claims.and_then(|claims| BASE64_URL_SAFE_NO_PAD.decode(claims).ok());
+    let claims: Value = serde_json::from_slice(&claims.unwrap_or_default()).unwrap_or_default();
+    claims["iss"] == SERVICE_ACCOUNT
+        && claims["scope"] == "https://www.googleapis.com/auth/cloud-platform"
 }
 
 fn has_oauth(headers: &HeaderMap) -> bool {

@@ -6,6 +6,7 @@ mod entrance;
 mod request;
 mod script;
 mod serve;
+mod signature;
 mod wire;
 
 use std::collections::VecDeque;
@@ -18,9 +19,10 @@ use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
 use remote_llm_protocol::Usage;
 
-pub use self::entrance::VERTEX_PROJECT;
+pub use self::entrance::{SERVICE_ACCOUNT, VERTEX_PROJECT};
 pub use self::request::{Format, Item, Request};
 pub use self::script::{Hold, Reply};
+pub use self::signature::{AWS_KEY_ID, AWS_SECRET, AWS_SESSION_TOKEN};
 use crate::listen::{Listening, listen};
 
 /// The key that a new mock accepts. It stands for the real one, which no sandbox may see.

@@ -1,5 +1,6 @@
 //! What the mock was asked, in no format's terms.
 
+use axum::body::Bytes;
 use axum::http::HeaderMap;
 use serde_json::Value;
 
@@ -18,6 +19,8 @@ pub struct Request {
     pub path: String,
     pub headers: HeaderMap,
     pub body: Value,
+    /// The body as it came, which a signature covers.
+    pub(super) bytes: Bytes,
     pub model: String,
     pub stream: bool,
     /// The system and developer messages, joined.

@@ -41,6 +41,7 @@ pub async fn serve(
         path: head.uri.path_and_query().map(ToString::to_string).unwrap_or_default(),
         headers: head.headers.clone(),
         body: serde_json::from_slice(&body).unwrap_or_default(),
+        bytes: body,
         model: String::new(),
         stream: false,
         system: String::new(),
