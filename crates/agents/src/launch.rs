@@ -1,7 +1,7 @@
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
-use remote_llm_broker::Gate;
+use remote_llm_broker::{Gate, Policy};
 use remote_llm_protocol::{Mode, Model};
 use remote_llm_sandbox::{Layout, Sandbox};
 
@@ -19,6 +19,7 @@ pub struct Launch {
     pub mode: Mode,
     pub model: Model,
     pub effort: Option<String>,
+    pub policy: Policy,
     /// The proxy's and the project's.
     pub variables: Vec<(String, String)>,
     /// Ours and the user's, for the system prompt.

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use remote_llm_protocol::{Failure, SessionId};
+use remote_llm_protocol::{Failure, Model, SessionId};
 use remote_llm_store::{HostPattern, Store, UserId};
 use tokio::sync::Notify;
 
@@ -18,6 +18,14 @@ pub struct BrokerSettings {
     pub outbound_dns: Option<String>,
     /// Names this process in reservations. It must be the same after a restart.
     pub node: String,
+}
+
+/// What the broker enforces anyway. An agent that is told of it makes no calls that must fail.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Policy {
+    /// The user is pinned to one model.
+    pub is_pinned: bool,
+    pub provider_tools: bool,
 }
 
 /// The way out of one server process.
@@ -66,6 +74,12 @@ impl Broker {
         let credential = &self.0.providers.get(provider)?.credential;
         credential.current(&self.http_client().await?).await?;
         Ok(credential.origin())
+    }
+
+    /// For a user with this pin.
+    pub async fn policy(&self, pin: Option<&Model>) -> Result<Policy, Failure> {
+        let is_pinned = pin.is_some_and(|pin| pin.id().is_some());
+        Ok(Policy { is_pinned, provider_tools: self.0.store.settings().await?.provider_tools })
     }
 
     pub fn open_gate(&self, user: UserId, session: SessionId) -> Gate {

@@ -37,14 +37,6 @@ pub(crate) enum Scope {
     Hosts(Vec<HostPattern>),
 }
 
-/// What the broker enforces anyway. An agent that is told of it makes no calls that must fail.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Policy {
-    /// The user is pinned to one model.
-    pub is_pinned: bool,
-    pub provider_tools: bool,
-}
-
 impl Gate {
     /// What an agent is given in place of a provider's key.
     pub fn key(&self) -> &Secret {
@@ -62,17 +54,6 @@ impl Gate {
         let found = self.0.broker.providers.get(provider);
         let version = found.map_or("", |found| found.wire().base_path());
         format!("http://{address}/{provider}{version}")
-    }
-
-    pub async fn policy(&self) -> Result<Policy, Failure> {
-        let store = &self.0.broker.store;
-        let user = match &self.0.scope {
-            Scope::Session { user, .. } => store.user(user).await?,
-            Scope::Hosts(_) => None,
-        };
-        let pin = user.and_then(|user| user.allowance.pinned_model);
-        let is_pinned = pin.is_some_and(|pin| pin.id().is_some());
-        Ok(Policy { is_pinned, provider_tools: store.settings().await?.provider_tools })
     }
 
     /// The cloud through which the server reaches `provider`. Agents shape their requests for it.

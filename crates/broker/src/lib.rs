@@ -14,8 +14,8 @@ mod report;
 mod turn;
 mod wire;
 
-pub use broker::{Broker, BrokerSettings};
-pub use gate::{Gate, Policy};
+pub use broker::{Broker, BrokerSettings, Policy};
+pub use gate::Gate;
 pub use listener::Serving;
 pub use metrics::Counted;
 pub use network::test_proxy;

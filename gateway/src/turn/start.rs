@@ -63,8 +63,9 @@ pub async fn get_ready(
     let (mode, effort) = (submission.mode, submission.effort.clone());
     let own =
         if for_agent { gateway.store.instructions(&user.id).await?.text } else { String::new() };
-    let terms =
-        Terms { model, mode, effort, variables, instructions: prompt::instructions(mode, &own) };
+    let policy = gateway.broker.policy(user.allowance.pinned_model.as_ref()).await?;
+    let instructions = prompt::instructions(mode, &own);
+    let terms = Terms { model, mode, effort, policy, variables, instructions };
     // A sandbox would go on showing a copy that has been removed from under it.
     let copy_is_there = session.has_copy();
     session.save().await?;

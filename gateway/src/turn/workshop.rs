@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use remote_llm_agents::{Agent, Launch};
-use remote_llm_broker::{Counted, Gate, Serving};
+use remote_llm_broker::{Counted, Gate, Policy, Serving};
 use remote_llm_protocol::rpc::{self, Frame, RpcError};
 use remote_llm_protocol::{Failure, Mode, Model};
 use remote_llm_sandbox::{Layout, Sandbox};
@@ -46,6 +46,7 @@ pub struct Terms {
     pub model: Model,
     pub mode: Mode,
     pub effort: Option<String>,
+    pub policy: Policy,
     /// The project's.
     pub variables: Vec<(String, String)>,
     pub instructions: String,
@@ -103,6 +104,7 @@ impl Workshop {
             mode: terms.mode,
             model: terms.model,
             effort: terms.effort,
+            policy: terms.policy,
             variables: [terms.variables, self.gate.proxy_variables(broker_address)].concat(),
             instructions: terms.instructions,
             resume,

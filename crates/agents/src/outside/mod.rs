@@ -46,7 +46,7 @@ pub async fn spawn(
     };
 
     let cloud = about.provider.as_ref().and_then(|provider| launch.gate.cloud(provider));
-    let template = profile.setup(launch.mode, launch.gate.policy().await?, cloud);
+    let template = profile.setup(launch.mode, launch.policy, cloud);
     let mut setup = template.fill(&given);
     if let Some(id) = launch.model.id().filter(|_| !template.placeholders().contains("model")) {
         setup.options.insert("model".to_owned(), id.to_owned());

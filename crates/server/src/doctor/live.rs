@@ -71,6 +71,7 @@ impl Live<'_> {
             mode: Mode::Auto,
             model: model.clone(),
             effort: None,
+            policy: broker.policy(None).await?,
             instructions: String::new(),
             resume: None,
         };

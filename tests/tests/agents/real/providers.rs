@@ -25,7 +25,7 @@ async fn a_search_is_offered_only_while_the_admin_allows_it() {
         let setting = Setting::new(agent).await;
         // Claude names most of its tools in a message, and declares them once it needs them.
         let offers = |tool: &str| match setting.last_call() {
-            call if agent == "claude" => call.mentions(&format!("\n{tool}\n")),
+            call if agent == "claude" => call.mentions(&format!("\n{tool}")),
             call => call.tools.iter().any(|it| it == tool),
         };
         setting.script([]);
@@ -37,7 +37,7 @@ async fn a_search_is_offered_only_while_the_admin_allows_it() {
 
         allow_provider_tools(&setting).await;
         setting.script([]);
-        setting.run(&["-p", "Go on."]).await.success();
+        setting.run(&["--continue", "-p", "Go on."]).await.success();
         assert!(offers(search), "{agent}");
     }
 }
