@@ -48,6 +48,18 @@ if (!("command" in HTMLButtonElement.prototype)) {
   }
 }
 
+// Shows a live check's findings as they come. Whatever goes wrong, its Refresh link remains.
+async function followLiveChecks() {
+  while (document.querySelector("[data-unfinished]")) {
+    await new Promise((resolve) => setTimeout(resolve, 1500));
+    const html = await (await fetch(location.pathname + location.search)).text();
+    const fresh = new DOMParser().parseFromString(html, "text/html").getElementById("live-checks");
+    if (!fresh) return;
+    document.getElementById("live-checks").replaceWith(fresh);
+  }
+}
+followLiveChecks();
+
 // A reload must not send a form again, or bring back a notice or a draft.
 const address = new URL(
   document.querySelector("[data-address]")?.dataset.address ?? location.href,

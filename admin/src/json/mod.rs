@@ -1,6 +1,7 @@
 //! The JSON API under `/admin/v1`, for `Authorization: Bearer ADMIN_TOKEN`. Cookies count for
 //! nothing here, so no other site can make a browser call it.
 
+mod live_checks;
 mod reports;
 mod sessions;
 mod settings;
@@ -22,6 +23,7 @@ pub fn routes(admin: &Admin) -> Router<Admin> {
         .merge(tokens::routes())
         .merge(settings::routes())
         .merge(sessions::routes())
+        .merge(live_checks::routes())
         .merge(reports::routes())
         .route_layer(middleware::from_fn_with_state(admin.clone(), require_token));
     remote_llm_api::openapi::publish(routes, "remote-llm admin API", "The admin token")

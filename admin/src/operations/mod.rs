@@ -2,6 +2,7 @@
 
 pub mod access;
 pub mod audit;
+pub mod live_checks;
 pub mod overview;
 pub mod pins;
 pub mod proxy;

@@ -51,6 +51,7 @@ impl AuditPage {
             AuditKind::DeleteSession => "Delete session",
             AuditKind::ChangeSettings => "Change settings",
             AuditKind::TestProxy => "Test proxy",
+            AuditKind::LiveCheck => "Live check",
         }
     }
 }

@@ -16,7 +16,7 @@ use url::form_urlencoded;
 const CUSTOM: &str = "-custom";
 
 /// The fields that the page fills in for itself.
-const HIDDEN: [&str; 6] = ["proof", "once", "page", "action", "started", "sealed"];
+const HIDDEN: [&str; 7] = ["proof", "once", "page", "action", "node", "started", "sealed"];
 
 /// Names the part of the page that a field is in, by the action that saves it.
 pub type Parts = fn(&str) -> &'static str;

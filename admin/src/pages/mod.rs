@@ -42,13 +42,13 @@ const ROWS_PER_PAGE: usize = 50;
 const MAX_FORM_BYTES: usize = 2 << 20;
 
 const POLICY: &str = "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; \
-                      form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
+                      connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
 
 type Rendered = Result<Response, ApiError>;
 
 pub fn routes(admin: &Admin) -> Router<Admin> {
     Router::new()
-        .route("/", get(overview::show))
+        .route("/", get(overview::show).post(overview::start_live_check))
         .route("/sign-out", post(sign_in::sign_out))
         .route("/users", get(users::list))
         .route("/users/new", get(users::show_new).post(users::create))

@@ -1,7 +1,10 @@
 use askama::Template;
 use axum::http::StatusCode;
+use axum::response::{IntoResponse, Redirect};
+use remote_llm_store::{CheckStatus, LiveCheck, LiveCheckState};
 
 use super::chart::Chart;
+use super::submission::Submission;
 use super::visit::Visit;
 use super::{Rendered, assets, render, show};
 use crate::operations::overview::{Overview, OverviewQuery, Range};
@@ -25,6 +28,7 @@ struct OverviewPage {
     overview: Overview,
     charts: [(&'static str, Chart); 2],
     running: Vec<SessionSummary>,
+    live_checks: Vec<LiveCheck>,
     /// No model has ever been called, so the page shows what to do next.
     is_new: bool,
     has_provider: bool,
@@ -49,6 +53,7 @@ pub async fn show(mut visit: Visit) -> Rendered {
     ];
     let mut running = admin.sessions(&SessionQuery::default()).await?;
     running.retain(|session| session.running);
+    let live_checks = admin.live_checks().await?;
     let is_new = admin.store.ledger(None, None, 1).await?.items.is_empty();
     let has_provider = overview
         .nodes
@@ -57,6 +62,30 @@ pub async fn show(mut visit: Visit) -> Rendered {
         .any(|provider| provider.problem.is_none());
     render(
         StatusCode::OK,
-        &OverviewPage { visit, range, overview, charts, running, is_new, has_provider },
+        &OverviewPage {
+            visit,
+            range,
+            overview,
+            charts,
+            running,
+            live_checks,
+            is_new,
+            has_provider,
+        },
     )
+}
+
+pub async fn start_live_check(Submission(visit, form): Submission) -> Rendered {
+    visit.admin.start_live_check(form.value("node")).await?;
+    Ok(Redirect::to(&format!("{}#live-checks", visit.here())).into_response())
+}
+
+impl OverviewPage {
+    fn live_check(&self, node: &str) -> Option<&LiveCheck> {
+        self.live_checks.iter().find(|check| check.node == node)
+    }
+
+    fn is_checking(&self, node: &str) -> bool {
+        self.live_check(node).is_some_and(|check| check.state != LiveCheckState::Done)
+    }
 }

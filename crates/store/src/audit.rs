@@ -48,6 +48,7 @@ pub enum AuditKind {
     DeleteSession,
     ChangeSettings,
     TestProxy,
+    LiveCheck,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

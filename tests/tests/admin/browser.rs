@@ -6,10 +6,10 @@ use std::process::Stdio;
 
 use remote_llm_protocol::Usage;
 use remote_llm_tests::{
-    ADMIN_TOKEN, AcpClient, Project, Proxy, ProxyKind, Reply, Running, Server, eventually,
-    node_script,
+    ADMIN_TOKEN, AcpClient, Hold, Item, Project, Proxy, ProxyKind, Reply, Running, Server,
+    ServerBuilder, eventually, node_script,
 };
-use serde_json::Value;
+use serde_json::{Value, json};
 
 #[tokio::test]
 async fn from_a_fresh_server_to_a_refused_and_a_revoked_client() {
@@ -19,12 +19,7 @@ async fn from_a_fresh_server_to_a_refused_and_a_revoked_client() {
 #[tokio::test]
 async fn the_same_with_three_processes_on_one_data_file() {
     let mut server = Server::start().await;
-    server.terminate().await;
-    let services = ["gateway", "admin", "api"]
-        .map(|service| Running::start(server.command(&["--services", service]), Stdio::null()));
-    for service in &services {
-        service.wait_for("listening").await;
-    }
+    let _services = start_apart(&mut server).await;
     first_day(&server).await;
 }
 
@@ -92,6 +87,38 @@ async fn shipped_prices_apply_until_the_admin_sets_one() {
 }
 
 #[tokio::test]
+async fn the_overview_of_a_separate_admin_runs_the_live_check() {
+    let others = ["ANTHROPIC_API_KEY", "XAI_API_KEY"].into_iter();
+    let mut server = others
+        .fold(Server::builder(), ServerBuilder::without)
+        .variable("CODEX_COMMAND", "/absent")
+        .start()
+        .await;
+    let _services = start_apart(&mut server).await;
+    let (hold, read) = (Hold::new(), json!({"command": "cat word.txt"}));
+    server.provider.push(Reply::new().hold(&hold).tool_call("run_command", read));
+    server.provider.respond_with(|request| match request.items.last() {
+        Some(Item::ToolResult { output, .. }) => Some(Reply::new().text(output)),
+        _ => Some(Reply::new().text("OK")),
+    });
+    let mut browser = browser(&server, "admin-live.js", &[]);
+    pause(&browser, "started").await;
+    hold.release();
+    browser.send("\n").await;
+
+    pause(&browser, "passed").await;
+    server.provider.respond_with(|_| Some(Reply::error(401, "<b>No such key</b>")));
+    browser.send("\n").await;
+    finish(browser).await;
+    let (_, checks) = server.admin_call("GET", "/admin/v1/live-checks", Value::Null).await;
+    assert_eq!(checks["items"][0]["checks"][0]["status"], "fault");
+    for (node, status) in [(&json!("absent"), 404), (&checks["items"][0]["node"], 202)] {
+        let asked = server.admin_call("POST", "/admin/v1/live-checks", json!({ "node": node }));
+        assert_eq!(asked.await.0, status);
+    }
+}
+
+#[tokio::test]
 async fn every_page_passes_axe_and_fits_light_and_dark_wide_and_narrow() {
     let (server, user) = crate::team::start().await;
     let browser = browser(&server, "admin-looks.js", &[user.as_str()]);
@@ -100,6 +127,16 @@ async fn every_page_passes_axe_and_fits_light_and_dark_wide_and_narrow() {
         browser.wait_for(look).await;
     }
     finish(browser).await;
+}
+
+async fn start_apart(server: &mut Server) -> [Running; 3] {
+    server.terminate().await;
+    let services = ["gateway", "admin", "api"]
+        .map(|service| Running::start(server.command(&["--services", service]), Stdio::null()));
+    for service in &services {
+        service.wait_for("listening").await;
+    }
+    services
 }
 
 async fn first_day(server: &Server) {
