@@ -7,7 +7,7 @@ use std::process::Stdio;
 use remote_llm_protocol::Usage;
 use remote_llm_tests::{
     ADMIN_TOKEN, AcpClient, Hold, Item, Project, Proxy, ProxyKind, Reply, Running, Server,
-    ServerBuilder, eventually, node_script,
+    ServerBuilder, World, eventually, node_script,
 };
 use serde_json::{Value, json};
 
@@ -116,6 +116,24 @@ async fn the_overview_of_a_separate_admin_runs_the_live_check() {
         let asked = server.admin_call("POST", "/admin/v1/live-checks", json!({ "node": node }));
         assert_eq!(asked.await.0, status);
     }
+}
+
+#[tokio::test]
+async fn the_pages_show_a_running_turns_disk_and_what_a_script_denied() {
+    let world = World::start().await;
+    let mut browser = browser(&world.server, "admin-turns.js", &[]);
+    let _turn = world.play(&["run fallocate -l 400MB ~/large", "wait"]);
+    let other = Project::new(&world.server, &world.server.add_user("bob").await);
+    other.run(&["--model", "scripted", "--mode", "ask", "-p", "ask Edit"]).await;
+    eventually("the size", async || {
+        let (_, page) =
+            world.server.admin_call("GET", "/admin/v1/sessions?sort=disk", Value::Null).await;
+        (page["items"][0]["diskBytes"].as_u64()? >= 400_000_000).then_some(())
+    })
+    .await;
+    pause(&browser, "written").await;
+    browser.send("\n").await;
+    finish(browser).await;
 }
 
 #[tokio::test]
