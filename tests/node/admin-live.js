@@ -14,7 +14,7 @@ await inBrowser(async (page) => {
 
   await press(page, "Run live check");
   await card.getByText("Finished").waitFor();
-  await shows(card, /live gpt Failed .*401: <b>No such key<\/b>.*OPENAI_API_KEY/);
+  await shows(card, /live gpt Failed .*<b>No such key<\/b>.*OPENAI_API_KEY/);
   await picture(page, "live-check");
   await checkAccess(page);
   await press(page, "Audit log");

@@ -3,6 +3,8 @@
 import assert from "node:assert/strict";
 import { api, inBrowser, shows, signIn, type } from "./admin.js";
 
+let rounds = 0;
+
 async function doubleClick(page, name, within = page) {
   const button = within.getByRole("button", { name, exact: true });
   await Promise.all([page.waitForEvent("load"), button.dblclick({ delay: 5 })]);
@@ -60,6 +62,7 @@ async function actOnce(page, name) {
     items.filter(({ subject }) => subject.startsWith(name)).map(({ kind }) => kind),
     ["rotateTokens", "revokeToken", "createToken", "topUp", "topUp", "createUser"],
   );
+  console.log(`round ${++rounds}`);
 }
 
 for (const javaScriptEnabled of [true, false]) {
@@ -72,5 +75,4 @@ for (const javaScriptEnabled of [true, false]) {
     },
     { javaScriptEnabled },
   );
-  console.log(`scripts ${javaScriptEnabled}`);
 }

@@ -45,7 +45,9 @@ async fn each_form_acts_once_on_two_processes_with_and_without_scripts() {
         line.split(' ').next()?.parse().ok()
     });
     let browser = browser(&server, "admin-once.js", &[&server.url_of(address.await)]);
-    browser.wait_for("scripts true").await;
+    for round in 1..=4 {
+        browser.wait_for(&format!("round {round}")).await;
+    }
     finish(browser).await;
 }
 
@@ -96,10 +98,11 @@ async fn the_overview_of_a_separate_admin_runs_the_live_check() {
         .await;
     let _services = start_apart(&mut server).await;
     let (hold, read) = (Hold::new(), json!({"command": "cat word.txt"}));
-    server.provider.push(Reply::new().hold(&hold).tool_call("run_command", read));
-    server.provider.respond_with(|request| match request.items.last() {
+    let first = Reply::new().hold(&hold).tool_call("run_command", read);
+    server.provider.respond_with(move |request| match request.items.last() {
         Some(Item::ToolResult { output, .. }) => Some(Reply::new().text(output)),
-        _ => Some(Reply::new().text("OK")),
+        _ if request.tools.is_empty() => Some(Reply::new().text("OK")),
+        _ => Some(first.clone()),
     });
     let mut browser = browser(&server, "admin-live.js", &[]);
     pause(&browser, "started").await;
