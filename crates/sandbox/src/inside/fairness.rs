@@ -5,8 +5,9 @@
 //! is free.
 
 use std::collections::{HashMap, HashSet};
-use std::fs;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
+use std::{fs, io, thread};
 
 use rustix::process::{Pid, setpriority_process};
 
@@ -15,6 +16,8 @@ use crate::control::Busy;
 
 /// A thread cannot get its priority back, so a user with this few is left alone.
 const FEW_THREADS: u64 = 3;
+/// In one look. The next one does what is left.
+const MOST_PAUSES: u32 = 8;
 
 #[derive(Default)]
 pub struct Fairness {
@@ -52,16 +55,27 @@ impl Fairness {
             }
         }
         self.lowered.retain(|session, _| sessions.contains_key(session));
+        let mut pauses = MOST_PAUSES;
         for (session, file) in sessions {
             let is_busy = busy_sessions.contains(&session);
             let wanted = if is_busy { nice(busy.sessions + others.sessions) } else { 0 };
             let present = self.lowered.entry(session).or_default();
-            // The kernel takes ten such writes a second. The next look tries again.
-            if *present != wanted && fs::write(file, wanted.to_string()).is_ok() {
+            if *present != wanted && set_autogroup(&file, wanted, &mut pauses).is_ok() {
                 *present = wanted;
             }
         }
         busy
+    }
+}
+
+/// The kernel takes one such write every tenth of a second, from the whole host.
+fn set_autogroup(file: &Path, nice: i32, pauses: &mut u32) -> io::Result<()> {
+    loop {
+        match fs::write(file, nice.to_string()) {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock && *pauses > 0 => *pauses -= 1,
+            written => return written,
+        }
+        thread::sleep(Duration::from_millis(105));
     }
 }
 
