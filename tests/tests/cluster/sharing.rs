@@ -39,7 +39,10 @@ async fn a_token_revoked_at_one_gateway_closes_its_socket_at_the_other() {
 #[tokio::test]
 async fn fifty_calls_over_both_gateways_overshoot_a_limit_by_at_most_one() {
     let cluster = Cluster::start().await;
-    let (_, token) = cluster.first.create_user(json!({"name": "ann", "tokenLimit": 1000})).await;
+    let (_, token) = cluster
+        .first
+        .create_user(json!({"name": "ann", "tokenLimit": 1000, "sessionCap": 50}))
+        .await;
     let usage = Usage { input: 300, output: 100, ..Usage::default() };
     cluster.first.provider.respond_with(move |_| Some(Reply::new().text("ok").usage(usage)));
     // Until a user has a stored session, each new one stays at the gateway that it came to.
