@@ -48,7 +48,7 @@ export class Account {
     if (attempt !== this.attempts) return;
 
     if (isReady) {
-      this.enter({ phase: "ready" }, bridge);
+      this.enter({ phase: "ready", user: `${status.gateway} ${me?.name}` }, bridge);
       if (bridge) void this.replaceWhenDead(bridge);
     } else if (failure && (!bridge || (credential && isPassing(failure)))) {
       this.enter({ phase: "broken", failure });
@@ -147,6 +147,10 @@ export class Account {
 /** The setting has machine scope, so the editor ignores a workspace's value. */
 export function configuredGateway(): string {
   return settings().get("gatewayUrl", "").trim();
+}
+
+export function wantsReview(): boolean {
+  return settings().get("review", false);
 }
 
 export function settings(): vscode.WorkspaceConfiguration {

@@ -5,27 +5,41 @@ import { rank } from "../shared/mentions.ts";
 import { type Actions, VIEW_COMMANDS } from "../shared/messages.ts";
 import { isWebAddress } from "../shared/text.ts";
 import { t } from "../shared/words.ts";
+import { typedIn } from "./outbox.ts";
 import type { Parts } from "./parts.ts";
 import type { Project } from "./project.ts";
 
 const SUGGESTIONS = 30;
 
-export function actionsFor({ account, chats, context, diffs, memory, review }: Parts): Actions {
+export function actionsFor(parts: Parts): Actions {
+  const { account, chats, context, diffs, drafts, orphans, review } = parts;
+  // A prompt with mentions takes a scan, and a later one must not pass it.
+  let last: Promise<unknown> = Promise.resolve();
   return {
     signIn: (gateway, token) => account.signIn(gateway, token),
     adoptCliLogin: () => account.switchTo("cli"),
     signOut: () => account.switchTo(null),
     reconnect: () => account.connect(),
+    refresh: () => chats.refresh(),
 
     async send(draft) {
       const chat = chats.shown;
-      chat.send(await context.prompt(draft));
+      const prepared = Promise.all([context.prompt(draft), context.mentions(draft.text), last]);
+      last = prepared.catch(() => {});
+      const [prompt, mentions] = await prepared;
+      for (const { path } of mentions.filter(({ uploaded }) => !uploaded)) {
+        const text = t("{0} is not uploaded, so the agent cannot read your file.", path);
+        chat.transcript.log({ type: "log", kind: "notice", text });
+      }
+      chat.send(prompt);
+      return true;
     },
-    saveDraft: (text) => memory.set("draft", text),
+    readDraft: () => drafts.read(),
+    saveDraft: (part) => drafts.save(part),
     stop: () => chats.shown.stop(),
-    unqueue(id) {
-      chats.shown.outbox.remove(id);
-      chats.shown.advance();
+    async unqueue(id) {
+      const prompt = await chats.shown.withdraw(id);
+      return prompt ? typedIn(prompt) : null;
     },
     resumeQueue() {
       chats.shown.outbox.paused = false;
@@ -39,7 +53,7 @@ export function actionsFor({ account, chats, context, diffs, memory, review }: P
       await vscode.commands.executeCommand(`remoteLlm.${command}`);
     },
     // The list only decorates an empty chat, which shows its own connection state.
-    pastChats: () => chats.past().catch(() => []),
+    pastChats: () => chats.past().catch(() => null),
     openChat: (id) => chats.openPast(id),
     async chooseFolder() {
       const placeHolder = t("Start a chat in this folder");
@@ -48,8 +62,14 @@ export function actionsFor({ account, chats, context, diffs, memory, review }: P
     },
     followEditor: () => chats.startNew(context.folder),
 
-    findFiles: async (query) =>
-      rank((await chats.current?.project?.files()) ?? [], query, SUGGESTIONS),
+    async findFiles(query) {
+      const project = chats.current?.project;
+      const names = [...((await project?.files()) ?? [])].map(
+        (path) => project?.paths.nameOf(path) ?? path,
+      );
+      return rank(names, query, SUGGESTIONS);
+    },
+    mentions: (text) => context.mentions(text),
     isFile: async (name) => (await chats.current?.project?.find(name))?.isFile ?? false,
     openFile: (name) => openFile(chats.project, name),
     async openLink(address) {
@@ -63,8 +83,10 @@ export function actionsFor({ account, chats, context, diffs, memory, review }: P
       const { project, shown } = chats;
       const params = { cwd: project.cwd, sessionId: shown.id ?? "", path };
       await project.bridge.request("_remote-llm/get", params);
-      await openFile(project, path);
+      await openFile(project, project.paths.local(path));
     },
+    openChanged: (path) => openFile(chats.project, chats.project.paths.local(path)),
+    rescue: (path, how) => orphans.rescue(chats.project, path, how),
   };
 }
 

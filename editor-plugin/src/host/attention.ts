@@ -2,6 +2,7 @@
 
 import { setTimeout } from "node:timers/promises";
 import * as vscode from "vscode";
+import { forEditor } from "../shared/failures.ts";
 import { t } from "../shared/words.ts";
 import type { Chat } from "./chat.ts";
 import { inform, warn } from "./notifications.ts";
@@ -47,7 +48,7 @@ export function watchForAttention(parts: Parts, views: Views): vscode.Disposable
     chats.onFinished(async ({ chat, failure }) => {
       if (isInSight(chat)) return;
       const told = failure
-        ? warn(t("“{0}” has failed: {1}", chat.title, failure.message), t("Open"))
+        ? warn(t("“{0}” has failed: {1}", chat.title, forEditor(failure).message), t("Open"))
         : inform(t("“{0}” has finished.", chat.title), t("Open"));
       if (await told) await open(chat);
     }),

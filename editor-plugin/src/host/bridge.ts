@@ -31,7 +31,7 @@ interface Methods {
   "_remote-llm/status": [object, ours.Status];
   "_remote-llm/files": [Place, { paths: string[] }];
   "_remote-llm/get": [Chat & Place & { path: string }, unknown];
-  "_remote-llm/turns": [Place, { root: string; turns: ours.Report[] }];
+  "_remote-llm/turns": [Place, { root: string; historyFile: string; turns: ours.Report[] }];
   "_remote-llm/diff": [Place & ours.Selection, { files: ours.FileDiff[] }];
   "_remote-llm/decide": [Place & ours.Selection & ours.Decision, ours.Report];
   "_remote-llm/merge": [Record<"base" | "mine" | "theirs", string>, Merged];

@@ -1,23 +1,29 @@
 /** One open chat: its transcript, its queue and its open questions. */
 
 import { homedir } from "node:os";
+import { setTimeout } from "node:timers/promises";
 import type * as acp from "@agentclientprotocol/sdk";
 import type * as vscode from "vscode";
 import { isWaiting } from "../shared/choices.ts";
-import type { ChatEvent, Failure, Me, Report, Skipped } from "../shared/contract.ts";
+import type { ChatEvent, Failure, Me, Skipped, Status } from "../shared/contract.ts";
 import type { ChatState, Question } from "../shared/messages.ts";
 import { shortened } from "../shared/text.ts";
 import { Transcript } from "../shared/transcript.ts";
 import { t } from "../shared/words.ts";
-import { settings } from "./account.ts";
+import { wantsReview } from "./account.ts";
 import { type Bridge, type Follower, failureOf, meta, type RequestId } from "./bridge.ts";
 import type { Buffers } from "./buffers.ts";
 import { Outbox, type Prompt } from "./outbox.ts";
-import { Project } from "./project.ts";
+import type { Project } from "./project.ts";
+import type { Projects } from "./projects.ts";
+import type { Shelf } from "./shelf.ts";
 
 export interface Surroundings {
   bridge: Bridge;
   buffers: Buffers;
+  projects: Projects;
+  /** The prompts that the user took out of a queue. Another window may have that queue too. */
+  withdrawn: Shelf<true>;
   onChanged(): void;
   onQuestion(chat: Chat): void;
   onFinished(chat: Chat, failure: Failure | null): void;
@@ -27,6 +33,7 @@ export interface Surroundings {
 export type Wishes = Partial<Record<"model" | "mode" | "effort", string>>;
 
 const TITLE_CHARACTERS = 50;
+const RETRY_MILLISECONDS = 2000;
 
 let counter = 0;
 
@@ -41,6 +48,9 @@ export class Chat implements Follower {
   me: Me | null = null;
 
   private isOpen = false;
+  /** The pin under which the options were last read. */
+  private pin: string | null = null;
+  private readonly deferred = new Set<string>();
   private running = false;
   private stops = 0;
   private transfer: ChatState["transfer"] = null;
@@ -66,13 +76,13 @@ export class Chat implements Follower {
   }
 
   get isUnused(): boolean {
-    const hasTurns = this.isLoaded ? this.transcript.turns > 0 : this.id !== null;
+    const hasTurns = this.isLoaded ? this.transcript.turns.size > 0 : this.id !== null;
     return !hasTurns && !this.busy && this.outbox.waiting.length === 0;
   }
 
-  /** Whether nothing is lost by closing it. Without a turn, it cannot be found again anyway. */
+  /** Whether it need not stay open. Without a turn, it could not be found again anyway. */
   get isDone(): boolean {
-    const keepsPrompts = this.outbox.waiting.length > 0 && this.transcript.turns > 0;
+    const keepsPrompts = this.outbox.waiting.length > 0 && this.transcript.turns.size > 0;
     return this.isLoaded && !this.busy && !keepsPrompts;
   }
 
@@ -88,20 +98,22 @@ export class Chat implements Follower {
 
   async open(wishes: Wishes): Promise<void> {
     try {
-      const [project, reports] = this.folder
-        ? await Project.open(this.around.bridge, this.folder.uri.fsPath)
-        : [null, []];
-      this.project = project;
+      this.project = this.folder ? await this.around.projects.at(this.folder.uri.fsPath) : null;
       if (!(await this.load())) await this.create(wishes);
+      // Another window or a terminal may have fetched changes while the chat was loading.
+      await this.project?.refresh();
+      const reports = this.project?.reports ?? [];
+      this.transcript.follow(reports);
       for (const report of reports) {
-        if (this.transcript.knows(report) || report.files.some(isWaiting)) {
-          this.transcript.report(report);
-        }
+        const isOthers = !this.transcript.owns(report);
+        if (isOthers && report.files.some(isWaiting)) this.transcript.report(report);
       }
-      this.isOpen = true;
+      this.isOpen = this.connection !== "closed";
       if (this.connection === "opening") this.connection = "online";
     } catch (error) {
-      this.closeWith(failureOf(error));
+      const failure = failureOf(error);
+      if (failure.kind === "unavailable") return this.openLater(wishes);
+      this.closeWith(failure);
     }
     this.outbox.settle(this.transcript.turns);
     this.advance();
@@ -121,6 +133,15 @@ export class Chat implements Follower {
   send(prompt: Prompt): void {
     this.outbox.add(prompt);
     this.advance();
+  }
+
+  /** Takes a prompt out of the queue. */
+  async withdraw(id: string): Promise<Prompt | undefined> {
+    const prompt = this.outbox.waiting.find((prompt) => prompt.id === id);
+    this.outbox.remove(id);
+    this.advance();
+    if (prompt) await this.around.withdrawn.set(id, true);
+    return prompt;
   }
 
   stop(): void {
@@ -144,23 +165,46 @@ export class Chat implements Follower {
     const params = { sessionId: this.id, configId, value };
     const result = await this.around.bridge.request("session/set_config_option", params);
     this.options = result.configOptions;
+    if (this.busy) this.deferred.add(configId);
     this.advance();
+  }
+
+  valueOf(option: string): string {
+    return String(this.options.find(({ id }) => id === option)?.currentValue ?? "");
+  }
+
+  /** The gateway does not tell an open chat of a new pin. It answers a choice with new options. */
+  async followStatus({ me, models }: Status): Promise<void> {
+    if (!me || !this.isOpen) return;
+    this.me = me;
+    this.advance();
+    if (me.pinnedModel === this.pin) return;
+    this.pin = me.pinnedModel;
+    const allowed = models.find(({ model }) => model === this.valueOf("model"));
+    const chosen = allowed ?? models.find((model) => model.default);
+    if (chosen) await this.setOption("model", chosen.model);
+  }
+
+  followHistory(): void {
+    if (this.isLoaded && this.project) this.transcript.follow(this.project.reports);
   }
 
   /** Starts the next prompt if it may start, and has the views drawn again. */
   advance(): void {
-    const prompt = this.isOpen && !this.busy && this.outbox.take(this.transcript.turns);
+    const prompt = this.isOpen && !this.busy && this.outbox.take();
     if (prompt && this.id) void this.run(this.id, prompt);
     this.around.onChanged();
   }
 
-  state(): Omit<ChatState, "kept"> {
+  state(): Omit<ChatState, "kept" | "orphans"> {
     const { key, connection, busy, transfer, options, me, skipped, outbox, transcript } = this;
     const { commands, plan, context, turns } = transcript;
+    const sent = outbox.sent?.prompt;
     return {
       ...{ key, connection, busy, transfer, options, me, skipped, commands, plan, context },
       folder: this.folder?.name ?? null,
-      sending: outbox.sent?.turns === turns ? outbox.sent.prompt.text : null,
+      deferred: options.filter(({ id }) => this.deferred.has(id)).map(({ name }) => name),
+      sending: sent && !turns.has(sent.id) ? sent.text : null,
       queue: outbox.waiting.map(({ id, text }) => ({ id, text })),
       paused: outbox.paused,
       questions: [...this.questions.values()],
@@ -180,6 +224,7 @@ export class Chat implements Follower {
         this.running = event.running !== null;
         this.options = event.options;
         this.me = event.me ?? this.me;
+        this.pin = this.me?.pinnedModel ?? null;
         break;
       case "offline":
         this.connection = "offline";
@@ -198,14 +243,20 @@ export class Chat implements Follower {
         this.running ||= event.kind === "turnStarted";
         this.transfer = null;
         this.transcript.log(event);
+        // Another window may have sent it.
+        if (event.kind === "turnStarted") this.outbox.remove(event.turn);
+        if (event.kind === "turnEnded") this.followHistory();
         break;
       case "changes":
-        this.receive(event.report);
+        if (!this.transcript.shows(event.report)) this.transcript.report(event.report);
+        this.project?.follow();
         break;
       case "finished":
         this.running = false;
         this.transfer = null;
         this.me = event.me ?? this.me;
+        this.deferred.clear();
+        this.outbox.paused ||= event.end?.stopReason === "cancelled";
         if (event.failure) this.fail(event.failure);
         if (event.failure || this.outbox.waiting.length === 0) {
           this.around.onFinished(this, event.failure);
@@ -233,6 +284,14 @@ export class Chat implements Follower {
     this.advance();
   }
 
+  private async openLater(wishes: Wishes): Promise<void> {
+    const isWanted = () => this.connection !== "closed" && !this.around.bridge.hasEnded;
+    if (isWanted()) this.connection = "offline";
+    this.advance();
+    await setTimeout(RETRY_MILLISECONDS);
+    if (isWanted()) await this.open(wishes);
+  }
+
   /** Says whether the chat exists. One that never had a turn was not stored. */
   private async load(): Promise<boolean> {
     const { bridge } = this.around;
@@ -255,7 +314,7 @@ export class Chat implements Follower {
     // The admin may have pinned or removed the model that was wished for.
     const opened = await bridge
       .request("session/new", this.opening(wishes))
-      .catch(() => bridge.request("session/new", this.opening({ ...wishes, model: undefined })));
+      .catch(() => bridge.request("session/new", this.opening({ mode: wishes.mode })));
     this.id = opened.sessionId;
     this.options = opened.configOptions;
     this.me = opened._meta["remote-llm"].me;
@@ -263,17 +322,20 @@ export class Chat implements Follower {
   }
 
   private opening(wishes: Wishes) {
-    const fields = { ...wishes, sync: this.folder !== undefined, review: settings().get("review") };
+    const fields = { ...wishes, sync: this.folder !== undefined, review: wantsReview() };
     return { cwd: this.place.cwd, mcpServers: [] as [], _meta: meta(fields) };
   }
 
-  private async run(sessionId: string, { blocks }: Prompt): Promise<void> {
-    const { bridge, buffers } = this.around;
+  private async run(sessionId: string, { id, blocks }: Prompt): Promise<void> {
+    const { bridge, buffers, withdrawn } = this.around;
     const { stops } = this;
     try {
-      if (this.project) await buffers.save(this.project);
-      if (stops === this.stops)
-        await bridge.request("session/prompt", { sessionId, prompt: blocks });
+      if (await withdrawn.get(id)) this.outbox.sent = null;
+      else if (this.project) await buffers.saveForPrompt(this.project);
+      if (this.outbox.sent && stops === this.stops && !this.transcript.turns.has(id)) {
+        const _meta = meta({ turn: id, review: wantsReview() });
+        await bridge.request("session/prompt", { sessionId, prompt: blocks, _meta });
+      }
     } catch (error) {
       // The turn goes on without this bridge. The next one opens the chat as it is remembered.
       if (bridge.hasEnded) return;
@@ -281,15 +343,6 @@ export class Chat implements Follower {
     }
     this.outbox.settle(this.transcript.turns);
     this.advance();
-  }
-
-  private receive(report: Report): void {
-    this.transcript.report(report);
-    if (!this.project) return;
-    this.project.forgetFiles();
-    this.around.buffers.takeIn(this.project, report).catch((error) => {
-      this.transcript.fail(failureOf(error));
-    });
   }
 
   private fail(failure: Failure): void {

@@ -6,13 +6,18 @@ import type { PastChat } from "../shared/messages.ts";
 import { t } from "../shared/words.ts";
 import type { Account } from "./account.ts";
 import type { Bridge } from "./bridge.ts";
-import type { Buffers } from "./buffers.ts";
-import { Chat, type Wishes } from "./chat.ts";
+import { Chat, type Surroundings, type Wishes } from "./chat.ts";
 import type { Memory, SavedChat } from "./memory.ts";
-import { Project } from "./project.ts";
+import { type Prompt, withoutFiles } from "./outbox.ts";
+import type { Project } from "./project.ts";
+
+/** How often a window that has the focus asks for the user's pin and tokens. */
+const REFRESH_MILLISECONDS = 60_000;
 
 export class Chats {
   current: Chat | null = null;
+  /** Counts the times that the list of past chats may have changed. */
+  listing = 0;
 
   private readonly changed = new vscode.EventEmitter<void>();
   readonly onChanged = this.changed.event;
@@ -27,10 +32,17 @@ export class Chats {
 
   constructor(
     private readonly account: Account,
-    private readonly buffers: Buffers,
+    private readonly shared: Pick<Surroundings, "buffers" | "projects" | "withdrawn">,
     private readonly memory: Memory,
   ) {
+    const refresh = () => vscode.window.state.focused && this.refresh();
+    const timer = setInterval(refresh, REFRESH_MILLISECONDS);
     this.watchers = vscode.Disposable.from(
+      { dispose: () => clearInterval(timer) },
+      shared.projects.onChanged(() => {
+        for (const chat of this.all) chat.followHistory();
+        this.update();
+      }),
       account.onChanged(() => this.restore()),
       vscode.window.onDidChangeActiveTextEditor(() => this.followEditorIfUnused()),
       vscode.workspace.onDidChangeWorkspaceFolders(() => this.followFolders()),
@@ -61,16 +73,39 @@ export class Chats {
     this.show(this.all.find((chat) => chat.id === id) ?? this.open(folder, id));
   }
 
-  /** Its turn is cancelled, and its changes stay. */
+  /** Its turn is cancelled. Its changes stay, and so do its prompts that were not sent. */
   async delete(id: string): Promise<void> {
+    const chat = this.all.find((chat) => chat.id === id);
+    const wasShown = chat === this.current;
+    if (chat) chat.outbox.paused = true;
+    let isDeleted = false;
     try {
       await this.bridge?.request("session/delete", { sessionId: id });
+      isDeleted = true;
     } finally {
       // The bridge closes the chat also if the gateway refuses.
-      if (this.current?.id === id) this.startNew(this.current.folder);
-      for (const chat of this.background) if (chat.id === id) chat.close();
-      this.background = this.background.filter((chat) => chat.id !== id);
+      chat?.close();
+      const next =
+        chat && (wasShown || !isDeleted) && this.open(chat.folder, isDeleted ? null : id);
+      if (next && wasShown && chat === this.current) this.current = next;
+      else if (next) this.background.push(next);
+      this.background = this.background.filter((other) => other !== chat);
+      if (chat) this.handOver(chat.outbox.waiting, chat.folder, next || this.current);
+      this.listing += 1;
       this.update();
+    }
+  }
+
+  /** Catches up with what the admin, a terminal or another window has changed. */
+  async refresh(): Promise<void> {
+    this.listing += 1;
+    this.current?.project?.follow();
+    try {
+      const status = await this.bridge?.request("_remote-llm/status", {});
+      if (status) await Promise.all(this.all.map((chat) => chat.followStatus(status)));
+    } catch (error) {
+      // Nobody asked for this, and the chats show the connection themselves.
+      console.error("remote-llm: cannot refresh", error);
     }
   }
 
@@ -79,14 +114,6 @@ export class Chats {
     this.background = this.all.filter((other) => other !== chat);
     this.current = chat;
     this.update();
-  }
-
-  /** Also for a folder whose chats have all been closed. */
-  async projectAt(cwd: string): Promise<Project> {
-    const open = this.all.find(({ project }) => project?.cwd === cwd)?.project;
-    if (open) return open;
-    if (!this.bridge) throw new Error(t("Open the chat and sign in first."));
-    return (await Project.open(this.bridge, cwd))[0];
   }
 
   async past(): Promise<PastChat[]> {
@@ -101,10 +128,12 @@ export class Chats {
 
   /** Takes effect in this chat, and is what later chats start with. */
   async setOption(id: string, value: string): Promise<void> {
-    await this.shown.setOption(id, value);
-    if (["model", "mode", "effort"].includes(id)) {
-      this.memory.set("wishes", { ...this.memory.get("wishes"), [id]: value } as Wishes);
-    }
+    const chat = this.shown;
+    await chat.setOption(id, value);
+    // An effort belongs to its model, so the two are remembered together.
+    const names = { mode: ["mode"], model: ["model", "effort"], effort: ["model", "effort"] }[id];
+    const chosen: Wishes = Object.fromEntries(names?.map((it) => [it, chat.valueOf(it)]) ?? []);
+    this.memory.set("wishes", { ...this.memory.get("wishes"), ...chosen });
   }
 
   dispose(): void {
@@ -115,14 +144,21 @@ export class Chats {
 
   /** Opens on a new bridge what was open on the last, in this window or before its reload. */
   private restore(): void {
-    this.bridge = this.account.bridge;
+    const { bridge, state } = this.account;
+    this.bridge = bridge;
+    this.shared.projects.use(bridge);
     this.current = null;
     this.background = [];
-    if (this.bridge) {
+    if (state.phase === "ready") {
+      this.memory.switchTo(state.user);
       const saved = this.memory.get("chats");
-      const chats = saved.flatMap((each) => this.reopen(each) ?? []);
+      const reopened = saved.map((each) => this.reopen(each));
+      const chats = reopened.filter((chat) => chat !== null);
       this.current = chats.pop() ?? this.open(activeFolder() ?? firstFolder(), null);
       this.background = chats;
+      const homeless = saved.filter((_, place) => !reopened[place]);
+      const prompts = homeless.flatMap(({ outbox }) => outbox.waiting);
+      this.current?.outbox.hold(prompts.map(withoutFiles));
     }
     this.update();
   }
@@ -136,17 +172,20 @@ export class Chats {
   }
 
   private open(folder: vscode.WorkspaceFolder | undefined, id: string | null): Chat | null {
-    const { bridge, buffers } = this;
+    const { bridge } = this;
     if (!bridge) return null;
     // A chat of an earlier bridge may still be winding up.
     const ifCurrent = (action: () => unknown) => () => void (bridge === this.bridge && action());
     const chat = new Chat(
       {
         bridge,
-        buffers,
+        ...this.shared,
         onChanged: ifCurrent(() => this.update()),
         onQuestion: (chat) => this.asked.fire(chat),
-        onFinished: (chat, failure) => this.finished.fire({ chat, failure }),
+        onFinished: (chat, failure) => {
+          this.listing += 1;
+          this.finished.fire({ chat, failure });
+        },
         onUnauthorized: ifCurrent(() => this.account.connect()),
       },
       folder,
@@ -172,9 +211,18 @@ export class Chats {
     }
   }
 
+  /** The files of one folder mean nothing to a chat in another. */
+  private handOver(prompts: Prompt[], from: Chat["folder"], to: Chat | null): void {
+    to?.outbox.hold(isSame(from, to.folder) ? prompts : prompts.map(withoutFiles));
+  }
+
   private update(): void {
-    for (const chat of this.background.filter((chat) => chat.isDone)) chat.close();
-    this.background = this.background.filter((chat) => !chat.isDone);
+    const done = this.background.filter((chat) => chat.isDone);
+    this.background = this.background.filter((chat) => !done.includes(chat));
+    for (const chat of done) {
+      chat.close();
+      this.handOver(chat.outbox.waiting, chat.folder, this.current);
+    }
     if (this.current) {
       const saved = this.all.map(({ folder, id, outbox }) => {
         return { folder: folder ? String(folder.uri) : null, id, outbox: outbox.save() };

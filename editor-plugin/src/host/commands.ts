@@ -2,11 +2,12 @@
 
 import * as vscode from "vscode";
 import { outcome } from "../shared/choices.ts";
+import { withoutIcons } from "../shared/text.ts";
 import { compact, moment, t } from "../shared/words.ts";
 import { configuredGateway } from "./account.ts";
 import { failureOf } from "./bridge.ts";
 import { CHOOSE_COMMAND } from "./diffs.ts";
-import { complain, confirm, inform } from "./notifications.ts";
+import { ask, complain, inform } from "./notifications.ts";
 import type { Parts } from "./parts.ts";
 import type { Views } from "./views.ts";
 
@@ -25,10 +26,10 @@ export function registerCommands(parts: Parts, views: Views): vscode.Disposable 
     "remoteLlm.stop": () => chats.shown.stop(),
     "remoteLlm.mention": (uri?: vscode.Uri) => views.focus(context.mention(uri)),
     "remoteLlm.showChanges": () => chooseChange(parts),
-    "remoteLlm.undoTurn": () => review.undoLastTurn(chats.project),
+    "remoteLlm.undoTurn": () => review.undoLastTurn(chats.project, chats.shown),
     "remoteLlm.keepHunk": () => diffs.chooseAtCursor(true),
     "remoteLlm.revertHunk": () => diffs.chooseAtCursor(false),
-    [CHOOSE_COMMAND]: diffs.choose.bind(diffs),
+    [CHOOSE_COMMAND]: diffs.click.bind(diffs),
     "remoteLlm.setToken": () => askForToken(parts),
     "remoteLlm.showModel": () => showModel(parts),
     "remoteLlm.signOut": () => account.switchTo(null),
@@ -46,11 +47,11 @@ export function registerCommands(parts: Parts, views: Views): vscode.Disposable 
 }
 
 async function askForToken({ account }: Parts): Promise<void> {
-  const ask = (options: vscode.InputBoxOptions) =>
+  const input = (options: vscode.InputBoxOptions) =>
     vscode.window.showInputBox({ ignoreFocusOut: true, ...options });
-  const gateway = await ask({ prompt: t("Gateway address"), value: configuredGateway() });
+  const gateway = await input({ prompt: t("Gateway address"), value: configuredGateway() });
   const token =
-    gateway && (await ask({ prompt: t("Your token for {0}", gateway), password: true }));
+    gateway && (await input({ prompt: t("Your token for {0}", gateway), password: true }));
   if (!gateway || !token) return;
   const failure = await account.signIn(gateway, token);
   if (failure) complain(failure);
@@ -62,13 +63,11 @@ async function showModel({ account, chats }: Parts): Promise<void> {
   const status = await account.bridge?.request("_remote-llm/status", {});
   if (status?.failure) complain(status.failure);
   if (!status?.me) return;
-  chat.me = status.me;
-  chat.advance();
+  await chat.followStatus(status);
   const { name, pinnedModel, tokenLimit, tokensUsed, resetAt } = status.me;
-  const chosen = String(chat.options.find((option) => option.id === "model")?.currentValue ?? "");
   const model = pinnedModel
     ? t("Your admin has pinned the model {0}.", pinnedModel)
-    : t("No model is pinned; this chat uses {0}.", chosen);
+    : t("No model is pinned; this chat uses {0}.", chat.valueOf("model"));
   const used = compact(tokensUsed);
   const tokens =
     tokenLimit === null
@@ -88,7 +87,7 @@ async function deleteChat(parts: Parts): Promise<void> {
   const picked = await pickChat(parts, t("The chat to delete"));
   if (!picked) return;
   const detail = t("Its transcript is removed from the server. Its changes to your files stay.");
-  if (await confirm(t("Delete “{0}”?", picked.label), detail, t("Delete"))) {
+  if (await ask(t("Delete “{0}”?", picked.title), detail, t("Delete"))) {
     await parts.chats.delete(picked.id);
   }
 }
@@ -96,10 +95,11 @@ async function deleteChat(parts: Parts): Promise<void> {
 async function pickChat(
   { chats }: Parts,
   placeHolder: string,
-): Promise<{ id: string; label: string } | undefined> {
+): Promise<{ id: string; title: string } | undefined> {
   const rows = (await chats.past()).map(({ id, title, running, updatedAt }) => ({
     id,
-    label: title,
+    title,
+    label: withoutIcons(title),
     description: running ? t("running") : moment(updatedAt),
   }));
   if (rows.length === 0) return void inform(t("This project has no chats yet."));
@@ -108,12 +108,13 @@ async function pickChat(
 
 async function chooseChange({ chats, diffs, review }: Parts): Promise<void> {
   const { project } = chats;
-  const rows = (await review.recent(project)).map(({ number, file }) => ({
+  const rows = (await review.recent(project, chats.shown)).map(({ number, file }) => ({
     number,
-    label: file.path,
+    path: file.path,
+    label: withoutIcons(file.path),
     description: `+${file.added} −${file.removed} ${outcome(file.status, file, false)}`,
   }));
-  if (rows.length === 0) return void inform(t("No turn has changed a file yet."));
+  if (rows.length === 0) return void inform(t("This chat has not changed a file yet."));
   const picked = rows.length === 1 ? rows[0] : await vscode.window.showQuickPick(rows);
-  if (picked) await diffs.open(project, picked.number, picked.label);
+  if (picked) await diffs.open(project, picked.number, picked.path);
 }

@@ -3,8 +3,9 @@
 import { randomUUID } from "node:crypto";
 import type { ContentBlock } from "@agentclientprotocol/sdk";
 import * as vscode from "vscode";
+import { isCommand } from "../shared/commands.ts";
 import { mention, mentionsIn } from "../shared/mentions.ts";
-import type { Draft, EditorContext } from "../shared/messages.ts";
+import type { Draft, EditorContext, Mention } from "../shared/messages.ts";
 import { t } from "../shared/words.ts";
 import type { Chats } from "./chats.ts";
 import type { Prompt } from "./outbox.ts";
@@ -42,23 +43,36 @@ export class Context {
   async prompt({ text, images, withFile, withProblems }: Draft): Promise<Prompt> {
     const { project, editor, state } = this;
     const blocks: ContentBlock[] = text ? [{ type: "text", text }] : [];
-    const isCommand = /^[!/]/.test(text);
-    if (project && !isCommand) {
+    if (project && !isCommand(text, this.chats.shown.transcript.commands)) {
       const file = editor && state?.inProject ? { editor, path: state.path } : null;
       const selected = file && withFile ? [selection(project, file.path, file.editor)] : [];
       const listed = file && withProblems ? [problems(project, file.path, file.editor)] : [];
-      blocks.push(...selected, ...listed, ...(await mentioned(project, text)));
+      const readable = (await this.mentions(text)).filter(({ uploaded }) => uploaded);
+      const links = readable.map(({ path }) => link(path, project.paths.promptUri(path)));
+      blocks.push(...selected, ...listed, ...links);
     }
     blocks.push(...images.map((image) => ({ type: "image" as const, ...image })));
     return { id: randomUUID(), text, blocks };
   }
 
+  /** The files of the project that the text names with `@`. */
+  async mentions(text: string): Promise<Mention[]> {
+    const { project } = this;
+    if (!project) return [];
+    const places = await Promise.all(mentionsIn(text).map((name) => project.find(name)));
+    const paths = [...new Set(places.flatMap((place) => place?.path ?? []))];
+    return Promise.all(
+      paths.map(async (path) => ({ path, uploaded: await project.isUploaded(path) })),
+    );
+  }
+
   /** The text that mentions a file of the Explorer, or the editor's file with its selection. */
   mention(uri = this.editor?.document.uri): string {
     const path = uri && this.project?.pathOf(uri);
-    if (!path) throw new Error(t("That file is not in this chat's project."));
+    if (!path || !this.project) throw new Error(t("That file is not in this chat's project."));
+    const name = this.project.paths.nameOf(path);
     const lines = String(this.editor?.document.uri) === String(uri) && linesOf(this.editor);
-    return `${mention(lines ? `${path}:${lines}` : path)} `;
+    return `${mention(lines ? `${name}:${lines}` : name)} `;
   }
 
   dispose(): void {
@@ -95,17 +109,7 @@ export class Context {
   private async askIfUploaded(project: Project, path: string, uri: string): Promise<void> {
     const uploaded = { uri, is: false };
     this.uploaded = uploaded;
-    const isListed = () =>
-      project.files().then(
-        (files) => files.has(path),
-        () => false,
-      );
-    uploaded.is = await isListed();
-    if (!uploaded.is) {
-      // It may be newer than the list.
-      project.forgetFiles();
-      uploaded.is = await isListed();
-    }
+    uploaded.is = await project.isUploaded(path);
     this.update();
   }
 }
@@ -138,12 +142,6 @@ function problems(project: Project, path: string, editor: vscode.TextEditor): Co
   });
   const text = `The editor reports these problems:\n${lines.join("\n")}`;
   return { type: "resource", resource: { uri: project.paths.promptUri(path, "#problems"), text } };
-}
-
-async function mentioned(project: Project, text: string): Promise<ContentBlock[]> {
-  const places = await Promise.all(mentionsIn(text).map((name) => project.find(name)));
-  const paths = new Set(places.flatMap((place) => place?.path ?? []));
-  return [...paths].map((path) => link(path, project.paths.promptUri(path)));
 }
 
 function link(name: string, uri: string): ContentBlock {

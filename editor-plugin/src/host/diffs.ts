@@ -1,13 +1,22 @@
 /** A turn's changes in the native diff editor, with the choices for each hunk above it. */
 
+import { existsSync } from "node:fs";
 import { basename } from "node:path";
 import * as vscode from "vscode";
-import { CHOICES, type Choice, choicesFor, isConflict, outcome } from "../shared/choices.ts";
-import type { FileDiff, Hunk, Selection } from "../shared/contract.ts";
+import {
+  CHOICES,
+  type Choice,
+  choicesFor,
+  choicesForFile,
+  isConflict,
+  outcome,
+} from "../shared/choices.ts";
+import type { FileDiff, Hunk, Selection, Version } from "../shared/contract.ts";
+import { DOUBLE_CLICK_MILLISECONDS } from "../shared/messages.ts";
 import { t } from "../shared/words.ts";
-import type { Chats } from "./chats.ts";
 import { inform } from "./notifications.ts";
 import type { Project } from "./project.ts";
+import type { Projects } from "./projects.ts";
 import type { Review } from "./review.ts";
 
 export const SCHEME = "remote-llm";
@@ -24,15 +33,18 @@ interface Side {
 export class Diffs implements vscode.TextDocumentContentProvider, vscode.CodeLensProvider {
   private readonly changed = new vscode.EventEmitter<vscode.Uri>();
   readonly onDidChange = this.changed.event;
-  readonly onDidChangeCodeLenses: vscode.Event<void>;
+  private readonly lensesChanged = new vscode.EventEmitter<void>();
+  readonly onDidChangeCodeLenses = this.lensesChanged.event;
+  private lastClick = 0;
 
   constructor(
-    private readonly chats: Chats,
+    private readonly projects: Projects,
     private readonly review: Review,
   ) {
-    this.onDidChangeCodeLenses = review.onChanged;
+    review.onChanged(() => this.lensesChanged.fire());
     // A change that is merged as it is applied gets new versions, and with them new hunks.
-    review.onChanged(() => {
+    projects.onChanged(() => {
+      this.lensesChanged.fire();
       for (const { uri } of vscode.workspace.textDocuments) {
         if (uri.scheme === SCHEME) this.changed.fire(uri);
       }
@@ -42,12 +54,11 @@ export class Diffs implements vscode.TextDocumentContentProvider, vscode.CodeLen
   async open(project: Project, number: number, path: string): Promise<void> {
     const place = { cwd: project.cwd, number, path };
     const file = await diffOf(project, place);
-    if (file.before?.text === null || file.after?.text === null) {
+    if (file.directory || [file.before, file.after].some(isBinary)) {
       return void inform(t("{0} is not a text file, so there is no diff to show.", path));
     }
     // In a conflict the choice is between the user's file and the agent's.
-    const againstLocal =
-      file.status === "waiting" && isConflict(file) && (await project.find(path));
+    const againstLocal = isConflict(file) && existsSync(project.paths.local(path));
     const left = againstLocal ? project.uriOf(path) : uriOf({ ...place, side: "before" });
     const title = againstLocal
       ? t("{0}: yours ↔ the agent's", basename(path))
@@ -60,10 +71,17 @@ export class Diffs implements vscode.TextDocumentContentProvider, vscode.CodeLen
     );
   }
 
-  async choose(uri: vscode.Uri, hunks: Selection["hunks"], choice: Choice): Promise<void> {
+  /** By the second half of a double click, another button may have taken the place of the first. */
+  async click(uri: vscode.Uri, hunks: Selection["hunks"], choice: Choice): Promise<void> {
+    const isSecondHalf = Date.now() - this.lastClick < DOUBLE_CLICK_MILLISECONDS;
+    this.lastClick = Date.now();
+    if (!isSecondHalf) await this.choose(uri, hunks, choice);
+  }
+
+  private async choose(uri: vscode.Uri, hunks: Selection["hunks"], choice: Choice): Promise<void> {
     const side = sideOf(uri);
     const selection = { number: side.number, paths: [side.path], hunks };
-    await this.review.choose(await this.chats.projectAt(side.cwd), selection, choice);
+    await this.review.choose(await this.projects.at(side.cwd), selection, choice);
   }
 
   /** Takes or drops the hunk at or after the cursor, and moves on to the next. */
@@ -73,7 +91,7 @@ export class Diffs implements vscode.TextDocumentContentProvider, vscode.CodeLen
       .find(({ document }) => String(document.uri) === String(activeDiff()?.modified));
     if (!editor) return;
     const side = sideOf(editor.document.uri);
-    const file = await diffOf(await this.chats.projectAt(side.cwd), side);
+    const file = await diffOf(await this.projects.at(side.cwd), side);
     if (isConflict(file)) return;
     const { hunks } = file;
     const next = hunks.findIndex((hunk) => editor.selection.active.line < hunk.after.end);
@@ -91,16 +109,28 @@ export class Diffs implements vscode.TextDocumentContentProvider, vscode.CodeLen
 
   async provideTextDocumentContent(uri: vscode.Uri): Promise<string> {
     const side = sideOf(uri);
-    return (await diffOf(await this.chats.projectAt(side.cwd), side))[side.side]?.text ?? "";
+    const project = await this.projects.at(side.cwd);
+    const version = (await diffOf(project, side))[side.side];
+    if (!version?.base64) return version?.text ?? "";
+    // The file's own editor may have been given another encoding than the settings name.
+    const local = project.uriOf(side.path);
+    const open = vscode.workspace.textDocuments.find(({ uri }) => String(uri) === String(local));
+    const bytes = Buffer.from(version.base64, "base64");
+    return open
+      ? vscode.workspace.decode(bytes, { encoding: open.encoding })
+      : vscode.workspace.decode(bytes, { uri: local });
   }
 
   async provideCodeLenses({ uri }: vscode.TextDocument): Promise<vscode.CodeLens[]> {
     const side = sideOf(uri);
     if (side.side === "before") return [];
-    const file = await diffOf(await this.chats.projectAt(side.cwd), side);
+    const project = await this.projects.at(side.cwd);
+    const file = await diffOf(project, side);
     const lenses = (range: vscode.Range, status: Hunk["status"], hunk?: number) => {
-      const kept = this.review.isKept({ ...side, hunk });
-      const commands: vscode.Command[] = choicesFor(status, file, kept).map((choice) => ({
+      const kept = this.review.isKept(project, side.number, side.path, hunk);
+      const choices =
+        hunk === undefined ? choicesForFile(file, kept) : choicesFor(status, file, kept);
+      const commands: vscode.Command[] = choices.map((choice) => ({
         title: `$(${CHOICES[choice].icon})\u00a0${t(CHOICES[choice].label)}`,
         command: CHOOSE_COMMAND,
         arguments: [uri, hunk === undefined ? undefined : [hunk], choice],
@@ -123,6 +153,10 @@ async function diffOf(project: Project, { number, path }: Omit<Side, "side">): P
   const file = files.find((each) => each.path === path);
   if (!file) throw new Error(t("This change is no longer kept."));
   return file;
+}
+
+function isBinary(version: Version | null): boolean {
+  return version?.text === null && !version.base64;
 }
 
 function activeDiff(): vscode.TabInputTextDiff | undefined {

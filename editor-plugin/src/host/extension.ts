@@ -1,6 +1,6 @@
 import * as vscode from "vscode";
-import { setLanguage } from "../shared/words.ts";
-import { Account, settings } from "./account.ts";
+import { setLanguage, setTimeZone } from "../shared/words.ts";
+import { Account, settings, wantsReview } from "./account.ts";
 import { actionsFor } from "./actions.ts";
 import { watchForAttention } from "./attention.ts";
 import { Buffers } from "./buffers.ts";
@@ -8,26 +8,36 @@ import { Chats } from "./chats.ts";
 import { registerCommands } from "./commands.ts";
 import { Context } from "./context.ts";
 import { Diffs, SCHEME } from "./diffs.ts";
+import { Drafts } from "./drafts.ts";
 import { Memory } from "./memory.ts";
+import { Orphans } from "./orphans.ts";
 import type { Parts } from "./parts.ts";
+import { Projects } from "./projects.ts";
 import { Review } from "./review.ts";
+import { Shelf } from "./shelf.ts";
 import type { Source } from "./surface.ts";
 import { Views } from "./views.ts";
 
 export function activate(extension: vscode.ExtensionContext): void {
   chooseLanguage();
   const memory = new Memory(extension.workspaceState);
-  const buffers = new Buffers();
+  setTimeZone(memory.get("timeZone"));
+  const storage = extension.globalStorageUri.fsPath;
+  const projects = new Projects();
+  const orphans = new Orphans();
+  const buffers = new Buffers(storage, projects, orphans);
   const account = new Account(extension);
-  const chats = new Chats(account, buffers, memory);
+  const withdrawn = new Shelf<true>(storage, "withdrawn");
+  const chats = new Chats(account, { buffers, projects, withdrawn }, memory);
   const context = new Context(chats);
-  const review = new Review(chats, buffers, memory);
-  const diffs = new Diffs(chats, review);
-  const parts = { account, chats, context, diffs, memory, review };
-  const views = new Views(extension.extensionUri, sourceOf(parts), memory);
+  const review = new Review(buffers, memory);
+  const diffs = new Diffs(projects, review);
+  const drafts = new Drafts(storage, memory);
+  const parts = { account, chats, context, diffs, drafts, orphans, review };
+  const views = new Views(extension.extensionUri, sourceOf(parts, memory), memory);
 
   extension.subscriptions.push(
-    ...[buffers, account, chats, context, views],
+    ...[buffers, orphans, projects, account, chats, context, views],
     registerCommands(parts, views),
     watchForAttention(parts, views),
     vscode.workspace.registerTextDocumentContentProvider(SCHEME, diffs),
@@ -41,8 +51,8 @@ export function activate(extension: vscode.ExtensionContext): void {
   void account.connect();
 }
 
-function sourceOf(parts: Parts): Source {
-  const { account, chats, context, memory, review } = parts;
+function sourceOf(parts: Parts, memory: Memory): Source {
+  const { account, chats, context, orphans, review } = parts;
   return {
     actions: actionsFor(parts),
     state: () => ({
@@ -50,14 +60,23 @@ function sourceOf(parts: Parts): Source {
       chat: chats.current && {
         ...chats.current.state(),
         kept: review.keptFiles(chats.current.project),
+        orphans: orphans.in(chats.current.project),
       },
       editor: context.state,
       severalFolders: (vscode.workspace.workspaceFolders?.length ?? 0) > 1,
+      review: wantsReview(),
+      listing: chats.listing,
     }),
     items: () => (chats.current?.isLoaded ? chats.current.transcript.items : []),
-    draft: () => memory.get("draft"),
+    noteTimeZone(name) {
+      setTimeZone(name);
+      memory.set("timeZone", name);
+    },
     onChanged: (listener) =>
-      vscode.Disposable.from(...[chats, context, review].map((part) => part.onChanged(listener))),
+      vscode.Disposable.from(
+        ...[chats, context, orphans, review].map((part) => part.onChanged(listener)),
+        vscode.workspace.onDidChangeConfiguration(() => listener()),
+      ),
   };
 }
 

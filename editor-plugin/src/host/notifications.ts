@@ -2,6 +2,7 @@
 
 import * as vscode from "vscode";
 import type { Failure } from "../shared/contract.ts";
+import { forEditor } from "../shared/failures.ts";
 import { withoutLinks } from "../shared/text.ts";
 
 export function inform(text: string, ...buttons: string[]): Thenable<string | undefined> {
@@ -12,11 +13,12 @@ export function warn(text: string, ...buttons: string[]): Thenable<string | unde
   return vscode.window.showWarningMessage(withoutLinks(text), ...buttons);
 }
 
-export function complain({ message, hint }: Failure): void {
+export function complain(failure: Failure): void {
+  const { message, hint } = forEditor(failure);
   void vscode.window.showErrorMessage(withoutLinks(hint ? `${message} (${hint})` : message));
 }
 
-export async function confirm(question: string, detail: string, button: string): Promise<boolean> {
-  const options = { modal: true, detail };
-  return (await vscode.window.showWarningMessage(question, options, button)) === button;
+/** Gives the button that was chosen, and nothing for Cancel. */
+export function ask(question: string, detail: string, ...buttons: string[]) {
+  return vscode.window.showWarningMessage(question, { modal: true, detail }, ...buttons);
 }

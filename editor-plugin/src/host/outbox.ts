@@ -1,8 +1,10 @@
 /** A chat's prompts that have not started yet. None is dropped unless the user drops it. */
 
 import type { ContentBlock } from "@agentclientprotocol/sdk";
+import type { Typed } from "../shared/messages.ts";
 
 export interface Prompt {
+  /** Also the id of its turn, so that it runs once however many windows send it. */
   id: string;
   text: string;
   blocks: ContentBlock[];
@@ -11,8 +13,8 @@ export interface Prompt {
 export interface SavedOutbox {
   waiting: Prompt[];
   paused: boolean;
-  /** With the number of turns that the chat had when it was sent. */
-  sent: { prompt: Prompt; turns: number } | null;
+  /** Format 1 has the number of turns that the chat had then, as its turns had other ids. */
+  sent: { prompt: Prompt; turns?: number } | null;
 }
 
 export class Outbox {
@@ -33,22 +35,29 @@ export class Outbox {
     this.waiting = this.waiting.filter((prompt) => prompt.id !== id);
   }
 
-  take(turns: number): Prompt | null {
+  take(): Prompt | null {
     const prompt = this.waiting.find((prompt) => !this.paused || this.urgent.has(prompt));
     if (!prompt) return null;
     this.urgent.delete(prompt);
     this.remove(prompt.id);
-    this.sent = { prompt, turns };
+    this.sent = { prompt };
     return prompt;
   }
 
   /** The sent prompt is done with. If no turn came of it, it waits again. */
-  settle(turns: number): void {
-    if (this.sent?.turns === turns) {
-      this.waiting.unshift(this.sent.prompt);
-      this.paused = true;
+  settle(started: ReadonlySet<string>): void {
+    const { sent } = this;
+    if (sent && !started.has(sent.prompt.id) && started.size <= (sent.turns ?? Infinity)) {
+      this.hold([sent.prompt]);
     }
     this.sent = null;
+    this.waiting = this.waiting.filter((prompt) => !started.has(prompt.id));
+  }
+
+  /** Puts prompts first that wait for the user's word. */
+  hold(prompts: Prompt[]): void {
+    this.waiting.unshift(...prompts);
+    this.paused ||= prompts.length > 0;
   }
 
   save(): SavedOutbox {
@@ -58,4 +67,15 @@ export class Outbox {
   restore({ waiting, paused, sent }: SavedOutbox): void {
     Object.assign(this, { waiting: [...waiting], paused, sent });
   }
+}
+
+/** What the user typed and pasted, without what the editor added. */
+export function typedIn({ text, blocks }: Prompt): Typed {
+  const images = blocks.filter((block) => block.type === "image");
+  return { text, images: images.map(({ mimeType, data }) => ({ mimeType, data })) };
+}
+
+export function withoutFiles(prompt: Prompt): Prompt {
+  const blocks = prompt.blocks.filter(({ type }) => type === "text" || type === "image");
+  return { ...prompt, blocks };
 }

@@ -2,7 +2,8 @@ import type { Account } from "./account.ts";
 import type { Chats } from "./chats.ts";
 import type { Context } from "./context.ts";
 import type { Diffs } from "./diffs.ts";
-import type { Memory } from "./memory.ts";
+import type { Drafts } from "./drafts.ts";
+import type { Orphans } from "./orphans.ts";
 import type { Review } from "./review.ts";
 
 /** What views and commands act on. */
@@ -11,6 +12,7 @@ export interface Parts {
   chats: Chats;
   context: Context;
   diffs: Diffs;
-  memory: Memory;
+  drafts: Drafts;
+  orphans: Orphans;
   review: Review;
 }

@@ -5,7 +5,11 @@ const SANDBOX_ROOT = "/project/";
 
 /** Between local paths and the project's own, which are relative to its root and use `/`. */
 export class ProjectPaths {
-  constructor(private readonly root: string) {}
+  constructor(
+    private readonly root: string,
+    /** The open folder, which may lie below the root. */
+    private readonly folder = root,
+  ) {}
 
   /** Nothing for a place outside the project. */
   ofLocal(path: string): string | null {
@@ -14,11 +18,19 @@ export class ProjectPaths {
     return parts[0] === ".." || isAbsolute(rest) ? null : parts.join("/");
   }
 
-  /** For a name in a message, which is local, relative, or as the agent's sandbox has it. */
-  ofName(name: string): string | null {
-    const local = this.ofLocal(resolve(this.root, name));
-    if (local !== null || !name.startsWith(SANDBOX_ROOT)) return local;
-    return this.ofLocal(this.local(name.slice(SANDBOX_ROOT.length)));
+  /** What a name in a message may stand for, the likeliest first. It is local, relative to the
+   * open folder or the root, or as the agent's sandbox has it. */
+  ofName(name: string): string[] {
+    const places = [resolve(this.folder, name), resolve(this.root, name)];
+    if (name.startsWith(SANDBOX_ROOT)) places.push(this.local(name.slice(SANDBOX_ROOT.length)));
+    return [...new Set(places.flatMap((place) => this.ofLocal(place) || []))];
+  }
+
+  /** The name that stands for this path before any other. */
+  nameOf(path: string): string {
+    return this.folder === this.root
+      ? path
+      : relative(this.folder, this.local(path)).split(sep).join("/") || ".";
   }
 
   local(path: string): string {

@@ -15,7 +15,7 @@ export interface Source {
   actions: Actions;
   state(): ViewState;
   items(): readonly Item[];
-  draft(): string;
+  noteTimeZone(name: string): void;
   onChanged: vscode.Event<void>;
 }
 
@@ -49,7 +49,7 @@ export class Surface {
 
   /** Puts the cursor in the prompt, and adds `text` there. */
   compose(text: string): void {
-    this.post({ type: "compose", text, focus: true });
+    this.post({ type: "compose", text });
   }
 
   dispose(): void {
@@ -65,10 +65,10 @@ export class Surface {
       this.sent.first = Math.max(0, this.sent.first - PAGE_ITEMS);
       this.draw();
     } else {
+      this.source.noteTimeZone(message.timeZone);
       this.isReady = true;
       this.sent = { state: "", chat: -1, first: 0, items: [] };
       this.draw();
-      this.post({ type: "compose", text: this.source.draft(), focus: false });
       for (const early of this.early.splice(0)) this.post(early);
     }
   }

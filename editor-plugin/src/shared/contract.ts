@@ -63,6 +63,7 @@ export interface Skipped {
 export interface Report {
   number: number;
   turn: string | null;
+  chat?: string | null;
   files: FileReport[];
 }
 
@@ -74,14 +75,26 @@ export interface FileReport {
   added: number;
   removed: number;
   status: ChangeStatus;
+  directory?: boolean;
+  appliedHunks: number;
   reason: { kind: string; detail?: unknown } | null;
   reasonText: string | null;
+  /** How its last conflict was settled, while that can be taken back. */
+  resolution: Resolution | null;
+  /** Not the bridge's: the markers that a decision wrote are still in the file. */
+  hasMarkers?: boolean;
 }
 
 export interface FileDiff extends FileReport {
-  before: { text: string | null } | null;
-  after: { text: string | null } | null;
+  before: Version | null;
+  after: Version | null;
   hunks: Hunk[];
+}
+
+/** A text that is not UTF-8 comes as bytes. What is not text has neither. */
+export interface Version {
+  text: string | null;
+  base64?: string;
 }
 
 export interface Hunk {
@@ -97,8 +110,11 @@ export interface Selection {
   hunks?: number[];
 }
 
+export type Resolution = "mine" | "theirs" | "markers";
+
 export interface Decision {
-  decision: "accept" | "reject" | "undo" | "redo";
-  resolution?: "theirs" | "markers";
+  decision: "accept" | "reject" | "undo" | "redo" | "reopen";
+  resolution?: Resolution;
   force?: boolean;
+  preview?: boolean;
 }

@@ -11,11 +11,14 @@ import type { Choice } from "./choices.ts";
 import type { Failure, Me, Progress, Selection, Skipped } from "./contract.ts";
 import type { Item } from "./transcript.ts";
 
+/** The usual time of desktops. A button that is newer than this was not what a click meant. */
+export const DOUBLE_CLICK_MILLISECONDS = 500;
+
 export type AccountState =
   | { phase: "starting" }
   | { phase: "signedOut"; gateway: string; failure: Failure | null; cliLogin: Login | null }
   | { phase: "broken"; failure: Failure }
-  | { phase: "ready" };
+  | { phase: "ready"; user: string };
 
 export interface Login {
   name: string;
@@ -27,6 +30,10 @@ export interface ViewState {
   chat: ChatState | null;
   editor: EditorContext | null;
   severalFolders: boolean;
+  /** Changes are held until the user applies them. */
+  review: boolean;
+  /** Differs whenever the list of past chats may have changed. */
+  listing: number;
 }
 
 export interface ChatState {
@@ -43,6 +50,8 @@ export interface ChatState {
   paused: boolean;
   questions: Question[];
   options: SessionConfigOption[];
+  /** The names of the options that were changed during the turn that runs. */
+  deferred: string[];
   commands: AvailableCommand[];
   plan: PlanEntry[];
   context: { used: number; size: number } | null;
@@ -50,7 +59,16 @@ export interface ChatState {
   skipped: Skipped[];
   /** The files that are marked as kept, by turn number. */
   kept: Record<number, string[]>;
+  orphans: Orphan[];
 }
+
+/** A file with unsaved text that a turn has deleted or moved. */
+export interface Orphan {
+  path: string;
+  movedTo: string | null;
+}
+
+export type Rescue = "keep" | "move" | "discard";
 
 export interface Question {
   id: number;
@@ -62,9 +80,22 @@ export type EditorContext =
   | { inProject: true; path: string; lines: string | null; problems: number; uploaded: boolean }
   | { inProject: false; path: string; folder: string };
 
-export interface Draft {
+export interface Image {
+  mimeType: string;
+  data: string;
+}
+
+export interface Typed {
   text: string;
-  images: { mimeType: string; data: string }[];
+  images: Image[];
+}
+
+export interface Mention {
+  path: string;
+  uploaded: boolean;
+}
+
+export interface Draft extends Typed {
   withFile: boolean;
   withProblems: boolean;
 }
@@ -91,19 +122,25 @@ export interface Actions {
   adoptCliLogin(): Promise<void>;
   signOut(): Promise<void>;
   reconnect(): Promise<void>;
-  send(draft: Draft): Promise<void>;
-  saveDraft(text: string): void;
+  /** Asks for what may have changed elsewhere. */
+  refresh(): Promise<void>;
+  send(draft: Draft): Promise<true>;
+  readDraft(): Promise<Typed>;
+  saveDraft(part: Partial<Typed>): Promise<void>;
   stop(): void;
-  unqueue(id: string): void;
+  /** Gives the prompt, for editing. */
+  unqueue(id: string): Promise<Typed | null>;
   resumeQueue(): void;
   answer(question: number, option: string): void;
   setOption(id: string, value: string): Promise<void>;
   run(command: ViewCommand): Promise<void>;
-  pastChats(): Promise<PastChat[]>;
+  pastChats(): Promise<PastChat[] | null>;
   openChat(id: string): void;
   chooseFolder(): Promise<void>;
   followEditor(): void;
+  /** Gives names as they are written from the open folder. */
   findFiles(query: string): Promise<string[]>;
+  mentions(text: string): Promise<Mention[]>;
   isFile(name: string): Promise<boolean>;
   openFile(name: string): Promise<void>;
   openLink(address: string): Promise<void>;
@@ -111,10 +148,12 @@ export interface Actions {
   openDiff(number: number, path: string): Promise<void>;
   choose(selection: Selection, choice: Choice): Promise<void>;
   fetchFile(path: string): Promise<void>;
+  openChanged(path: string): Promise<void>;
+  rescue(path: string, how: Rescue): Promise<void>;
 }
 
 export type FromView =
-  | { type: "ready" }
+  | { type: "ready"; timeZone: string }
   | { type: "earlier" }
   | { type: "call"; id: number; action: keyof Actions; values: unknown[] };
 
@@ -122,4 +161,4 @@ export type ToView =
   /** `state` is left out when it has not changed. A view holds the items from `first` on. */
   | { type: "show"; state?: ViewState; first: number; items: [place: number, item: Item][] }
   | { type: "result"; id: number; value: unknown; failed: boolean }
-  | { type: "compose"; text: string; focus: boolean };
+  | { type: "compose"; text: string };

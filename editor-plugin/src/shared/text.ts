@@ -29,3 +29,12 @@ export function shortened(text: string, most: number): string {
   const characters = [...text.trim().replace(/\s+/g, " ")];
   return (characters.length > most ? [...characters.slice(0, most - 1), "…"] : characters).join("");
 }
+
+export function hasMarkers(text = ""): boolean {
+  return /^<{7} /m.test(text) && /^>{7} /m.test(text);
+}
+
+/** Lists and code lenses draw `$(name)` as an icon. */
+export function withoutIcons(text: string): string {
+  return text.replace(/\$\([a-z0-9-]+(?:~[a-z]+)?\)/gi, "\\$&");
+}

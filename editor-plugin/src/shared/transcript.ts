@@ -21,7 +21,7 @@ export type Item =
   | { kind: "notice"; text: string }
   | { kind: "failure"; failure: Failure }
   | { kind: "withheld"; files: Skipped[] }
-  | { kind: "end"; summary: Summary | null; report: Report | null };
+  | { kind: "end"; summary: Summary | null; report: Report | null; isOwn: boolean };
 
 export interface Summary {
   stopReason: TurnEnd["stopReason"];
@@ -32,12 +32,14 @@ export interface Summary {
 
 export class Transcript {
   readonly items: Item[] = [];
-  turns = 0;
+  /** The ids of the turns that have started. */
+  readonly turns = new Set<string>();
   plan: PlanEntry[] = [];
   commands: AvailableCommand[] = [];
   context: { used: number; size: number } | null = null;
 
   private started = { at: "", model: null as string | null };
+  private running: string | null = null;
   private readonly calls = new Map<string, number>();
   private readonly ends = new Map<string, number>();
   private readonly reports = new Map<number, number>();
@@ -74,7 +76,8 @@ export class Transcript {
 
   log(event: LogEvent): void {
     if (event.kind === "turnStarted") {
-      this.turns += 1;
+      this.turns.add(event.turn);
+      this.running = event.turn;
       this.started = event;
       this.plan = [];
     } else if (event.kind === "notice") {
@@ -91,9 +94,30 @@ export class Transcript {
     this.items.push({ kind: "failure", failure });
   }
 
-  /** Whether the report belongs to a turn of this chat, or is shown in it already. */
-  knows(report: Report): boolean {
-    return this.reports.has(report.number) || this.ends.has(report.turn ?? "");
+  /** Whether a turn of this chat made the changes. */
+  owns(report: Report): boolean {
+    return this.turns.has(report.turn ?? "");
+  }
+
+  shows(report: Report): boolean {
+    return this.reports.has(report.number);
+  }
+
+  /** Makes the cards those of the undo history, which is given oldest first. */
+  follow(history: Report[]): void {
+    for (const report of history) {
+      const isDue = this.owns(report) && report.turn !== this.running;
+      if (isDue || this.shows(report)) this.report(report);
+    }
+    const kept = new Set(history.map((report) => report.number));
+    for (const [number, place] of this.reports) {
+      const item = this.items[place];
+      // A newer card may have come by an event, ahead of the history.
+      const isExpired = !kept.has(number) && number < (history.at(-1)?.number ?? 0);
+      if (isExpired && item?.kind === "end" && item.report) {
+        this.items[place] = { ...item, report: null };
+      }
+    }
   }
 
   /** Shows changes at the end of their turn, or else at the end of the chat. */
@@ -101,8 +125,10 @@ export class Transcript {
     const turn = report.turn ?? "";
     const place = this.reports.get(report.number) ?? this.ends.get(turn) ?? this.items.length;
     const item = this.items[place];
+    if (item?.kind === "end" && item.report === report) return;
     this.items[place] = {
       kind: "end",
+      isOwn: this.owns(report),
       summary: item?.kind === "end" ? item.summary : null,
       report,
     };
@@ -158,7 +184,8 @@ export class Transcript {
     const seconds = Math.round((Date.parse(at) - Date.parse(this.started.at)) / 1000);
     const tokens = usage.input + usage.cacheRead + usage.cacheWrite + usage.output;
     const summary = { stopReason, model: this.started.model, seconds, tokens };
-    this.ends.set(turn, this.items.push({ kind: "end", summary, report: null }) - 1);
+    this.ends.set(turn, this.items.push({ kind: "end", summary, report: null, isOwn: true }) - 1);
+    this.running = null;
   }
 
   private put(item: Item, replacesLast: boolean): void {

@@ -6,6 +6,12 @@ export type Phrase = keyof typeof russian.phrases;
 export type Language = "en" | "ru";
 
 let language: Language = "en";
+let timeZone: string | undefined;
+
+/** With a remote workspace, the extension runs in another time zone than the user's screen. */
+export function setTimeZone(name: string): void {
+  timeZone = name || undefined;
+}
 
 export function setLanguage(tag: string): void {
   language = tag.startsWith("ru") ? "ru" : "en";
@@ -41,5 +47,9 @@ export function briefMoment(time: string): string {
 }
 
 export function moment(time: string): string {
-  return new Date(time).toLocaleString(language, { dateStyle: "medium", timeStyle: "short" });
+  return new Date(time).toLocaleString(language, {
+    dateStyle: "medium",
+    timeStyle: "short",
+    timeZone,
+  });
 }

@@ -4,16 +4,16 @@ import { useState } from "preact/hooks";
 import {
   CHOICES,
   type Choice,
-  choicesFor,
+  choicesForFile,
   isOnDisk,
+  isPlainlyHeld,
   isWaiting,
-  needsConsent,
   outcome,
 } from "../shared/choices.ts";
 import type { FileReport, Report, Skipped } from "../shared/contract.ts";
 import { t, told } from "../shared/words.ts";
 import { Button, Icon, PathLabel } from "./controls.tsx";
-import { call } from "./host.ts";
+import { call, useAnswer } from "./host.ts";
 
 const FIRST_FILES = 8;
 const MORE_FILES = 200;
@@ -24,34 +24,43 @@ const ICONS = {
   unchanged: "file",
 };
 
-export function Changes({ report, kept = [] }: { report: Report; kept?: string[] }) {
+interface Props {
+  report: Report;
+  isOwn: boolean;
+  kept?: string[];
+}
+
+export function Changes({ report, isOwn, kept = [] }: Props) {
   const { number } = report;
   const [shown, setShown] = useState(FIRST_FILES);
-  const files = report.files.toSorted((one, other) => +isWaiting(other) - +isWaiting(one));
+  const files = report.files.toSorted((one, other) => +needsUser(other) - +needsUser(one));
   const sum = (side: "added" | "removed") => files.reduce((sum, file) => sum + file[side], 0);
   const all = (label: string, choice: Choice, chosen: FileReport[]) => {
     const paths = chosen.map((file) => file.path);
     const onClick = () => call("choose", { number, paths }, choice);
     return paths.length > 0 && <Button onClick={onClick}>{label}</Button>;
   };
-  const applied = files.filter(isOnDisk);
-  const unseen = applied.filter((file) => !kept.includes(file.path));
-  // A file that is held because it could run something gets a decision of its own.
-  const isRisky = (file: FileReport) => ["sensitive", "exposes"].includes(file.reason?.kind ?? "");
-  const held = files.filter((file) => isWaiting(file) && needsConsent(file) && !isRisky(file));
+  const unseen = files.filter(
+    (file) => isOnDisk(file) && !needsUser(file) && !kept.includes(file.path),
+  );
+  const held = files.filter(isPlainlyHeld);
   return (
     <section class="changes" aria-label={t("Changes")}>
       <header>
         <strong>
           {files.length === 1 ? t("1 file changed") : t("{0} files changed", files.length)}
         </strong>
+        <span class="muted">{t("Turn {0}", number)}</span>
         <Counts added={sum("added")} removed={sum("removed")} />
         <span class="actions">
           {all(t("Apply all"), "apply", held)}
           {all(t("Discard all"), "discard", held)}
           {all(t("Keep all"), "keep", unseen)}
-          {all(t("Revert all"), "revert", applied)}
+          {files.some(isOnDisk) && (
+            <Button onClick={() => call("choose", { number }, "revert")}>{t("Revert all")}</Button>
+          )}
         </span>
+        {!isOwn && <Origin report={report} />}
       </header>
       <ul>
         {files.slice(0, shown).map((file) => (
@@ -65,6 +74,13 @@ export function Changes({ report, kept = [] }: { report: Report; kept?: string[]
       )}
     </section>
   );
+}
+
+function Origin({ report: { turn, chat } }: { report: Report }) {
+  const chats = useAnswer(chat, () => (chat ? call("pastChats") : undefined));
+  const title = chats?.find(({ id }) => id === chat)?.title;
+  const other = title ? t("From the chat “{0}”", title) : t("From another chat");
+  return <span class="origin title muted">{turn ? other : t("Written between turns")}</span>;
 }
 
 /** Files that did not travel, in one direction or the other. */
@@ -91,8 +107,9 @@ export function SkippedFiles({ files, canFetch }: { files: Skipped[]; canFetch?:
 
 function File({ number, file, kept }: { number: number; file: FileReport; kept: boolean }) {
   const { path, status, reason, reasonText } = file;
-  const waits = isWaiting(file);
-  const buttons = choicesFor(status, file, kept).map((choice) => {
+  const waits = needsUser(file);
+  const why = reason ? told(reason.kind, reasonText ?? "") : t("Some of its hunks wait");
+  const buttons = choicesForFile(file, kept).map((choice) => {
     const label = t(CHOICES[choice].label);
     const onClick = () => call("choose", { number, paths: [path] }, choice);
     return waits ? (
@@ -116,13 +133,24 @@ function File({ number, file, kept }: { number: number; file: FileReport; kept: 
       {waits && (
         <div class="decision">
           <p title={reasonText ?? ""}>
-            <Icon name="warning" /> {told(reason?.kind ?? "", reasonText ?? "")}
+            <Icon name="warning" /> {file.hasMarkers ? t("It has conflict markers") : why}
           </p>
-          <div class="buttons">{buttons}</div>
+          <div class="buttons">
+            {file.hasMarkers && (
+              <Button look="secondary" onClick={() => call("openChanged", path)}>
+                {t("Open")}
+              </Button>
+            )}
+            {buttons}
+          </div>
         </div>
       )}
     </li>
   );
+}
+
+function needsUser(file: FileReport): boolean {
+  return isWaiting(file) || Boolean(file.hasMarkers);
 }
 
 function Counts({ added, removed }: { added: number; removed: number }) {

@@ -1,12 +1,14 @@
 /** The prompt, with what will be attached to it. */
 
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
-import type { ChatState, Draft, EditorContext } from "../shared/messages.ts";
-import { t } from "../shared/words.ts";
+import { isCommand } from "../shared/commands.ts";
+import { mentionsIn } from "../shared/mentions.ts";
+import type { ChatState, Draft, EditorContext, Image } from "../shared/messages.ts";
+import { t, told } from "../shared/words.ts";
 import { IMAGE_TYPES, Picture } from "./attachment.tsx";
 import { Button, Icon, Problem } from "./controls.tsx";
-import { setDraft, useDraft } from "./draft.ts";
-import { call } from "./host.ts";
+import { putFirst, setDraft, setImages, useDraft } from "./draft.ts";
+import { call, useAnswer } from "./host.ts";
 import { Pickers } from "./pickers.tsx";
 import { OUR_COMMANDS, useSuggestions } from "./suggestions.tsx";
 import { usualAnswer } from "./tool.tsx";
@@ -18,12 +20,14 @@ interface Props {
   chat: ChatState;
   editor: EditorContext | null;
   lastPrompt: string;
+  review: boolean;
+  /** Whether the open question has been shown for long enough to be answered. */
+  isArmed: boolean;
 }
 
-export function Composer({ chat, editor, lastPrompt }: Props) {
+export function Composer({ chat, editor, lastPrompt, review, isArmed }: Props) {
   const input = useRef<HTMLTextAreaElement>(null);
-  const { text, caret, focusRequests } = useDraft();
-  const [images, setImages] = useState<Draft["images"]>([]);
+  const { text, images, caret, focusRequests } = useDraft();
   const [complaint, setComplaint] = useState("");
   const suggestions = useSuggestions(text, caret, chat.commands);
 
@@ -33,8 +37,11 @@ export function Composer({ chat, editor, lastPrompt }: Props) {
     {},
   );
   const switches = switched.path === file?.path ? switched : { path: file?.path };
-  const withFile = switches.file ?? file?.uploaded ?? false;
-  const withProblems = Boolean(switches.problems && file?.problems);
+  const isPlain = !isCommand(text, chat.commands);
+  const withFile = isPlain && (switches.file ?? file?.uploaded ?? false);
+  const withProblems = isPlain && Boolean(switches.problems && file?.problems);
+  const names = isPlain ? mentionsIn(text).join("\n") : "";
+  const mentions = useAnswer(names, () => (names ? call("mentions", text) : undefined)) ?? [];
 
   useLayoutEffect(() => {
     if (focusRequests > 0) input.current?.focus();
@@ -49,9 +56,9 @@ export function Composer({ chat, editor, lastPrompt }: Props) {
     const ours = OUR_COMMANDS.get(text.trim());
     if (isBlank) return;
     if (ours) void call("run", ours.command);
-    else void call("send", { text: text.trim(), images, withFile, withProblems });
+    else void submit({ text: text.trim(), images, withFile, withProblems });
     setDraft("");
-    setImages([]);
+    if (!ours) setImages(() => []);
     setComplaint("");
     setSwitched({ ...switches, problems: false });
     input.current?.focus();
@@ -63,7 +70,8 @@ export function Composer({ chat, editor, lastPrompt }: Props) {
     const answer = question && usualAnswer(question);
     const isAnswer = event.key === "Enter" && (event.ctrlKey || event.metaKey) && isBlank;
     if (suggestions.onKey(event.key)) event.stopPropagation();
-    else if (isAnswer && answer && !event.repeat) void call("answer", question.id, answer);
+    else if (isAnswer && answer && isArmed && !event.repeat)
+      void call("answer", question.id, answer);
     else if (event.key === "Enter") send();
     else if (event.key === "Escape" && chat.busy) void call("stop");
     else if (event.key === "ArrowUp" && !text) setDraft(lastPrompt);
@@ -118,6 +126,18 @@ export function Composer({ chat, editor, lastPrompt }: Props) {
             toggle={() => setSwitched({ ...switches, problems: !withProblems })}
           />
         )}
+        {mentions.map(({ path, uploaded }) => (
+          <span
+            key={path}
+            class={`chip mention ${uploaded ? "" : "caution"}`}
+            title={
+              uploaded ? path : t("{0} is not uploaded, so the agent cannot read your file.", path)
+            }
+          >
+            <Icon name={uploaded ? "mention" : "warning"} />
+            <span class="path">{uploaded ? path : t("Not uploaded: {0}", path)}</span>
+          </span>
+        ))}
         {editor && !editor.inProject && (
           <Button
             look="link"
@@ -132,7 +152,7 @@ export function Composer({ chat, editor, lastPrompt }: Props) {
           <Button
             key={place}
             title={t("Remove")}
-            onClick={() => setImages(images.toSpliced(place, 1))}
+            onClick={() => setImages((images) => images.toSpliced(place, 1))}
           >
             <Picture {...image} />
             <Icon name="close" />
@@ -155,8 +175,13 @@ export function Composer({ chat, editor, lastPrompt }: Props) {
         onPaste={(event) => attach(event, event.clipboardData)}
         onDrop={(event) => attach(event, event.dataTransfer)}
       />
+      {chat.deferred.length > 0 && (
+        <p class="deferred muted" role="status">
+          {t("From the next turn: {0}", chat.deferred.map((name) => told(name, name)).join(", "))}
+        </p>
+      )}
       <div class="toolbar">
-        <Pickers chat={chat} />
+        <Pickers chat={chat} review={review} />
         {chat.busy && isBlank ? (
           <Button
             look="secondary"
@@ -177,6 +202,11 @@ export function Composer({ chat, editor, lastPrompt }: Props) {
   );
 }
 
+/** The draft comes back if the extension could not take it. */
+async function submit(draft: Draft): Promise<void> {
+  if (!(await call("send", draft))) putFirst(draft);
+}
+
 interface SwitchProps {
   icon: string;
   label: string;
@@ -189,14 +219,14 @@ function Switch({ icon, label, title, isOn, toggle }: SwitchProps) {
   return (
     <span class="chip">
       <button type="button" class="quiet" title={title} aria-pressed={isOn} onClick={toggle}>
-        <Icon name={icon} />
+        <Icon name={isOn ? icon : "circle-slash"} />
         <span class="path">{label}</span>
       </button>
     </span>
   );
 }
 
-function readImage(file: File): Promise<Draft["images"][number]> {
+function readImage(file: File): Promise<Image> {
   return new Promise((resolve) => {
     const reader = new FileReader();
     reader.onload = () =>

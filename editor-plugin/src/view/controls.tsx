@@ -1,6 +1,8 @@
 import type { ComponentChildren } from "preact";
-import { useErrorBoundary, useState } from "preact/hooks";
+import { useEffect, useErrorBoundary, useState } from "preact/hooks";
 import type { Failure } from "../shared/contract.ts";
+import { forEditor } from "../shared/failures.ts";
+import { DOUBLE_CLICK_MILLISECONDS } from "../shared/messages.ts";
 import { t } from "../shared/words.ts";
 import { call } from "./host.ts";
 
@@ -14,19 +16,28 @@ interface ButtonProps {
   look?: "primary" | "secondary" | "quiet" | "link";
   icon?: string;
   title?: string;
+  disabled?: boolean;
   children?: ComponentChildren;
 }
 
 /** Without children it is an icon, which `title` names. */
-export function Button({ onClick, look = "quiet", icon, title, children }: ButtonProps) {
+export function Button({ onClick, look = "quiet", icon, title, disabled, children }: ButtonProps) {
   const label = children ? undefined : title;
-  const press = (event: Event) => {
+  const press = (event: MouseEvent) => {
     // Inside a summary, a click would also fold or unfold it.
     event.preventDefault();
-    onClick();
+    // By the second half of a double click, another button may have taken the place of the first.
+    if (event.detail < 2) onClick();
   };
   return (
-    <button type="button" class={look} title={title} aria-label={label} onClick={press}>
+    <button
+      type="button"
+      class={look}
+      title={title}
+      aria-label={label}
+      disabled={disabled}
+      onClick={press}
+    >
       {icon && <Icon name={icon} />}
       {children}
     </button>
@@ -71,13 +82,24 @@ export function Fold({ class: name, summary, open = false, children }: FoldProps
   );
 }
 
+/** False for a moment after `key` changes, while a click or a key may be meant for what was there. */
+export function useArmed(key: unknown): boolean {
+  const [armed, setArmed] = useState<{ key: unknown }>();
+  useEffect(() => {
+    const timer = setTimeout(() => setArmed({ key }), DOUBLE_CLICK_MILLISECONDS);
+    return () => clearTimeout(timer);
+  }, [key]);
+  return armed !== undefined && armed.key === key;
+}
+
 export function Problem({ failure }: { failure: Failure }) {
+  const { message, hint } = forEditor(failure);
   return (
     <div class="problem" role="alert">
       <Icon name="error" />
       <div>
-        <p>{failure.message}</p>
-        {failure.hint && <p class="muted">{failure.hint}</p>}
+        <p>{message}</p>
+        {hint && <p class="muted">{hint}</p>}
       </div>
     </div>
   );

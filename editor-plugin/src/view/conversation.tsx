@@ -4,6 +4,7 @@
 import type { ContentBlock } from "@agentclientprotocol/sdk";
 import { memo } from "preact/compat";
 import { useEffect, useRef, useState } from "preact/hooks";
+import { withLocalTimes } from "../shared/failures.ts";
 import type { ChatState } from "../shared/messages.ts";
 import type { Item, Summary } from "../shared/transcript.ts";
 import { compact, t } from "../shared/words.ts";
@@ -19,9 +20,10 @@ interface Props {
   chat: ChatState;
   first: number;
   items: Item[];
+  listing: number;
 }
 
-export function Conversation({ chat, first, items }: Props) {
+export function Conversation({ chat, first, items, listing }: Props) {
   const scroller = useRef<HTMLDivElement>(null);
   const top = useRef<HTMLDivElement>(null);
   const [isAway, setAway] = useState(false);
@@ -50,7 +52,7 @@ export function Conversation({ chat, first, items }: Props) {
       >
         <div class="items" role="log" aria-label={t("Conversation")} aria-busy={chat.busy}>
           <div ref={top} />
-          {isEmpty && <Welcome chat={chat} />}
+          {isEmpty && <Welcome chat={chat} listing={listing} />}
           {items.map((item, offset) => (
             <Guard key={first + offset}>
               <Entry
@@ -104,7 +106,7 @@ const Entry = memo(({ item, isLive, kept }: { item: Item; isLive: boolean; kept?
     case "notice":
       return (
         <p class="notice">
-          <Icon name="info" /> {item.text}
+          <Icon name="info" /> {withLocalTimes(item.text)}
         </p>
       );
     case "failure":
@@ -120,7 +122,7 @@ const Entry = memo(({ item, isLive, kept }: { item: Item; isLive: boolean; kept?
       return (
         <>
           {item.report && item.report.files.length > 0 && (
-            <Changes report={item.report} kept={kept} />
+            <Changes report={item.report} isOwn={item.isOwn} kept={kept} />
           )}
           {item.summary && <TurnSummary {...item.summary} />}
         </>

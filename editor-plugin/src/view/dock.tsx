@@ -1,19 +1,29 @@
 /** What stays in sight above the prompt: the connection, the plan, the queue and questions. */
 
 import type { PlanEntry } from "@agentclientprotocol/sdk";
-import type { ChatState } from "../shared/messages.ts";
+import type { ChatState, Orphan, Rescue } from "../shared/messages.ts";
 import { t } from "../shared/words.ts";
 import { SkippedFiles } from "./changes.tsx";
 import { Button, Fold, Guard, Icon } from "./controls.tsx";
+import { compose, putFirst } from "./draft.ts";
 import { call } from "./host.ts";
 import { Permission } from "./tool.tsx";
 
 const STEP_ICONS = { pending: "circle-large", in_progress: "record", completed: "pass-filled" };
 
-export function Dock({ chat }: { chat: ChatState }) {
+export function Dock({ chat, isArmed }: { chat: ChatState; isArmed: boolean }) {
   const [question] = chat.questions;
   return (
     <>
+      <Trays chat={chat} />
+      {question && <Permission key={question.id} question={question} isArmed={isArmed} />}
+    </>
+  );
+}
+
+function Trays({ chat }: { chat: ChatState }) {
+  return (
+    <div class="trays">
       {chat.connection === "offline" && (
         <p class="banner" role="status">
           <Icon name="debug-disconnect" />
@@ -35,9 +45,34 @@ export function Dock({ chat }: { chat: ChatState }) {
           <Plan steps={chat.plan} />
         </Guard>
       )}
+      {chat.orphans.map((orphan) => (
+        <Orphaned key={orphan.path} {...orphan} />
+      ))}
       {chat.queue.length > 0 && <Queue chat={chat} />}
-      {question && <Permission key={question.id} question={question} />}
-    </>
+    </div>
+  );
+}
+
+function Orphaned({ path, movedTo }: Orphan) {
+  const button = (how: Rescue, label: string) => (
+    <Button look="secondary" onClick={() => call("rescue", path, how)}>
+      {label}
+    </Button>
+  );
+  return (
+    <section class="tray orphan" aria-label={t("Conflict")}>
+      <p role="alert">
+        <Icon name="warning" />{" "}
+        {movedTo
+          ? t("{0} was moved to {1}, and you have unsaved text in it.", path, movedTo)
+          : t("{0} was deleted, and you have unsaved text in it.", path)}
+      </p>
+      <div class="buttons">
+        {movedTo && button("move", t("Move my text there"))}
+        {button("keep", t("Keep my file"))}
+        {button("discard", t("Discard my text"))}
+      </div>
+    </section>
   );
 }
 
@@ -82,6 +117,11 @@ function Plan({ steps }: { steps: PlanEntry[] }) {
 }
 
 function Queue({ chat: { queue, paused } }: { chat: ChatState }) {
+  const edit = async (id: string) => {
+    const typed = await call("unqueue", id);
+    if (typed) putFirst(typed);
+    compose("");
+  };
   return (
     <section class="tray queue" aria-label={t("Queued")}>
       <header class="row">
@@ -99,6 +139,7 @@ function Queue({ chat: { queue, paused } }: { chat: ChatState }) {
             <span class="title" title={text}>
               {text || t("Image")}
             </span>
+            <Button icon="edit" title={t("Edit")} onClick={() => edit(id)} />
             <Button icon="close" title={t("Remove")} onClick={() => call("unqueue", id)} />
           </li>
         ))}

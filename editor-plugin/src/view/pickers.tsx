@@ -7,24 +7,33 @@ import { call } from "./host.ts";
 const ICONS: Record<string, string> = { model: "sparkle", mode: "shield", effort: "dashboard" };
 
 /** Model, mode and effort, then whatever options the agent has of its own. */
-export function Pickers({ chat }: { chat: ChatState }) {
+export function Pickers({ chat, review }: { chat: ChatState; review: boolean }) {
   return (
     <div class="pickers">
       {chat.options.map((option) => (
         <Picker
           key={option.id}
           option={option}
-          isPinned={option.id === "model" && Boolean(chat.me?.pinnedModel)}
+          pin={option.id === "model" ? chat.me?.pinnedModel : null}
         />
       ))}
+      {review && (
+        <span class="reviewing" title={t("A turn's changes are held until you apply them.")}>
+          <Icon name="eye" /> {t("Review on")}
+        </span>
+      )}
     </div>
   );
 }
 
-function Picker({ option, isPinned }: { option: SessionConfigOption; isPinned: boolean }) {
+function Picker({ option, pin }: { option: SessionConfigOption; pin?: string | null }) {
   const name = told(option.name, option.name);
   if (option.type !== "select") return null;
   const choices = option.options.flatMap((each) => ("options" in each ? each.options : [each]));
+  // A pin to an agent leaves the choice among its models.
+  const isLocked = Boolean(pin) && choices.length === 1;
+  // An agent's own options have no icon to tell them by, and values such as "Off".
+  const prefix = option.id in ICONS ? "" : `${name}: `;
   const choose = async ({ currentTarget: select }: { currentTarget: HTMLSelectElement }) => {
     const { value } = select;
     // It shows what the gateway has, which a refused choice does not change.
@@ -32,19 +41,16 @@ function Picker({ option, isPinned }: { option: SessionConfigOption; isPinned: b
     await call("setOption", option.id, value);
   };
   return (
-    <label
-      class="picker"
-      title={isPinned ? t("Your admin has pinned the model {0}.", option.currentValue) : name}
-    >
-      <Icon name={isPinned ? "lock" : (ICONS[option.id] ?? "settings")} />
-      <select aria-label={name} value={option.currentValue} disabled={isPinned} onChange={choose}>
+    <label class="picker" title={pin ? t("Your admin has pinned the model {0}.", pin) : name}>
+      <Icon name={isLocked ? "lock" : (ICONS[option.id] ?? "settings")} />
+      <select aria-label={name} value={option.currentValue} disabled={isLocked} onChange={choose}>
         {choices.map(({ value, name, description }) => (
           <option
             key={value}
             value={value}
             data-about={description && told(`about ${value}`, description)}
           >
-            {told(name, name)}
+            {prefix + told(name, name)}
           </option>
         ))}
       </select>

@@ -51,11 +51,12 @@ export function Tool({ call, output }: { call: ToolCallUpdate; output: string })
   );
 }
 
-export function Permission({ question: { id, call, options } }: { question: Question }) {
+export function Permission({ question, isArmed }: { question: Question; isArmed: boolean }) {
+  const { id, call, options } = question;
   const command = commandOf(call);
   const content = call.content ?? [];
   const input = !command && content.length === 0 && call.rawInput;
-  const usual = usualAnswer({ id, call, options });
+  const usual = usualAnswer(question);
   const headings: Record<string, string> = {
     execute: t("Run this command?"),
     edit: t("Make this edit?"),
@@ -79,6 +80,7 @@ export function Permission({ question: { id, call, options } }: { question: Ques
           <Button
             key={optionId}
             look={optionId === usual ? "primary" : "secondary"}
+            disabled={!isArmed}
             onClick={() => act("answer", id, optionId)}
           >
             {told(name, name)}

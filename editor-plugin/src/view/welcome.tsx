@@ -1,4 +1,5 @@
-import type { ChatState } from "../shared/messages.ts";
+import { useRef } from "preact/hooks";
+import type { ChatState, PastChat } from "../shared/messages.ts";
 import { briefMoment, t } from "../shared/words.ts";
 import { Button, Loading, Logo } from "./controls.tsx";
 import { call, useAnswer } from "./host.ts";
@@ -6,9 +7,14 @@ import { call, useAnswer } from "./host.ts";
 const RECENT = 4;
 
 /** An empty chat. */
-export function Welcome({ chat: { connection, folder } }: { chat: ChatState }) {
+export function Welcome({ chat, listing }: { chat: ChatState; listing: number }) {
+  const { connection, folder } = chat;
   const isOnline = connection === "online";
-  const past = useAnswer(isOnline, () => (isOnline ? call("pastChats") : undefined)) ?? [];
+  const answer = useAnswer(isOnline && listing, () => (isOnline ? call("pastChats") : undefined));
+  // The list stays through an outage.
+  const known = useRef<PastChat[]>([]);
+  known.current = answer ?? known.current;
+  const past = known.current;
   if (connection === "opening") return <Loading />;
   return (
     <div class="welcome">

@@ -6,14 +6,23 @@ import { mention, mentionsIn, parsePlace, rank } from "../../src/shared/mentions
 test("no name in a message leads out of the project", () => {
   const paths = new ProjectPaths("/work/app");
   for (const name of ["src/a.ts", "./src/a.ts", "/work/app/src/a.ts", "/project/src/a.ts"]) {
-    assert.equal(paths.ofName(name), "src/a.ts", name);
+    assert.deepEqual(paths.ofName(name), ["src/a.ts"], name);
   }
   for (const name of ["../a", "/work/app2/a", "/project/../a", "/project2/a", "a/../../b", "/a"]) {
-    assert.equal(paths.ofName(name), null, name);
+    assert.deepEqual(paths.ofName(name), [], name);
   }
-  assert.equal(paths.ofName("..data/a"), "..data/a");
+  assert.deepEqual(paths.ofName("..data/a"), ["..data/a"]);
   assert.equal(paths.ofLocal("/project/a"), null);
   assert.equal(paths.promptUri("a #1.ts", "#L2"), "file:///work/app/a%20%231.ts#L2");
+});
+
+test("a relative name is read from the open folder first", () => {
+  const paths = new ProjectPaths("/work/app", "/work/app/web");
+  assert.deepEqual(paths.ofName("package.json"), ["web/package.json", "package.json"]);
+  assert.deepEqual(paths.ofName("/project/package.json"), ["package.json"]);
+  for (const path of ["package.json", "web/package.json", "api/a.ts", "web"]) {
+    assert.equal(paths.ofName(paths.nameOf(path))[0], path);
+  }
 });
 
 test("a line is split off in the usual forms", () => {

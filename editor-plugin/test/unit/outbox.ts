@@ -10,15 +10,16 @@ function outboxWith(...texts: string[]): Outbox {
 
 test("after a reload, a prompt is sent again only if no turn came of it, and only when asked", () => {
   const before = outboxWith("one", "two");
-  before.take(3);
-  for (const [turns, next, waiting] of [
-    [4, "two", []],
-    [3, undefined, ["one", "two"]],
+  before.take();
+  for (const [started, next, waiting] of [
+    [["one"], "two", []],
+    [["one", "two"], undefined, []],
+    [["other"], undefined, ["one", "two"]],
   ] as const) {
     const after = new Outbox();
     after.restore(JSON.parse(JSON.stringify(before.save())));
-    after.settle(turns);
-    assert.equal(after.take(turns)?.text, next);
+    after.settle(new Set(started));
+    assert.equal(after.take()?.text, next);
     assert.deepEqual(
       after.waiting.map((prompt) => prompt.text),
       waiting,
@@ -30,9 +31,9 @@ test("a new prompt passes a paused queue and leaves it paused", () => {
   const outbox = outboxWith("old");
   outbox.paused = true;
   outbox.add({ id: "new", text: "new", blocks: [] });
-  assert.equal(outbox.take(0)?.text, "new");
-  outbox.settle(1);
-  assert.equal(outbox.take(1), null);
+  assert.equal(outbox.take()?.text, "new");
+  outbox.settle(new Set(["new"]));
+  assert.equal(outbox.take(), null);
 });
 
 test("a pause with nothing queued holds nothing back", () => {

@@ -72,3 +72,23 @@ test("changes go to their own turn, once, and those of no turn to the end", () =
     [1, undefined, 2],
   );
 });
+
+test("cards follow the history: of ended turns of this chat, until they expire", () => {
+  const transcript = new Transcript();
+  const history = ["a", "other", "b"].map((turn, place) => ({
+    number: place + 1,
+    turn,
+    files: [],
+  }));
+  const cards = () =>
+    transcript.items.flatMap((it) => (it.kind === "end" && it.report?.number) || []);
+  turn(transcript, "a", () => {});
+  turn(transcript, "b", () => {
+    transcript.follow(history);
+    assert.deepEqual(cards(), [1]);
+  });
+  transcript.follow(history);
+  assert.deepEqual(cards(), [1, 3]);
+  transcript.follow(history.slice(1, 2));
+  assert.deepEqual(cards(), [3]);
+});

@@ -12,15 +12,9 @@ import { Workbench } from "./workbench.ts";
 const server = new CodeServer();
 const shop = new Folder(join(server.home, "shop"), SHOP);
 const code = new Workbench();
-const toast = (text: string) => code.page.locator(".notification-toast", { hasText: text });
 
 before(async () => code.start(await server.start(), server.home));
 after(() => code.stop().finally(() => server.stop()));
-
-async function leaveChat(): Promise<void> {
-  await code.command("Remote LLM: New Chat");
-  await code.shows("What shall we do in shop?");
-}
 
 code.step("a long upload shows a bar that moves", async () => {
   for (let place = 0; place < 50; place++) {
@@ -61,30 +55,30 @@ code.step("a bridge that dies in a turn is replaced, and nothing is lost", async
 
 code.step("a chat that was left tells of its question", async () => {
   await script(["Starting.", HOLD, run("echo a > a.txt")], [HOLD, "It is written."]);
-  await leaveChat();
+  await code.newChat();
   await code.send("Write a file");
   await code.shows("Starting.");
-  await leaveChat();
+  await code.newChat();
   await release();
 
-  const asking = toast("“Write a file” is waiting for your permission");
+  const asking = code.toast("“Write a file” is waiting for your permission");
   await asking.waitFor();
-  assert.equal(await toast("is waiting").count(), 1, "the dead bridge's question is gone");
+  assert.equal(await code.toast("is waiting").count(), 1, "the dead bridge's question is gone");
   await code.button("Open", asking).click();
   await code.shows("Run this command?");
 });
 
 code.step("the status bar leads back to a question", async () => {
-  await leaveChat();
+  await code.newChat();
   await code.statusItem.click();
   await code.button("Allow").click();
 });
 
 code.step("a chat that was left tells of its end", async () => {
-  await leaveChat();
+  await code.newChat();
   await release();
 
-  await code.button("Open", toast("“Write a file” has finished")).click();
+  await code.button("Open", code.toast("“Write a file” has finished")).click();
   await code.finishes("It is written.");
   assert.equal(shop.read("a.txt"), "a\n");
 });

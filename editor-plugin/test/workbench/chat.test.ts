@@ -12,7 +12,6 @@ import { WIDTH, Workbench } from "./workbench.ts";
 const server = new CodeServer();
 const shop = new Folder(join(server.home, "shop"), SHOP);
 const code = new Workbench();
-const lastCard = () => code.chat.locator(".changes").last();
 
 before(async () => code.start(await server.start(), server.home));
 after(() => code.stop().finally(() => server.stop()));
@@ -56,6 +55,7 @@ code.step("a command is approved, and the edit shows in the open editor", async 
   await code.screenshot("permission");
   await code.button("Allow").click();
   await code.chat.locator(".permission .added", { hasText: ">= 50" }).waitFor();
+  await code.button("Allow").click({ trial: true });
   await code.prompt.press("Control+Enter");
   await code.chat.locator(".permission", { hasText: "sh check.sh" }).waitFor();
   await code.shows("Plan 1/2");
@@ -64,7 +64,7 @@ code.step("a command is approved, and the edit shows in the open editor", async 
   await code.finishes("Shipping is now free");
   await code.shows("ok 2 - shipping");
   await code.editorShows("item.quantity");
-  assert.match(await lastCard().innerText(), /1 file changed\s+\+2 −2/);
+  assert.match(await code.lastCard.innerText(), /1 file changed\s+Turn 1\s+\+2 −2/);
   assert.match(await lastRequest(), /\/project\/src\/cart\.ts/);
 });
 
@@ -82,18 +82,16 @@ code.step("reasoning unfolds, code is copied, and a file's name opens it at the 
 });
 
 code.step("one hunk is reverted in the diff editor, and the other kept", async () => {
-  const lens = (text: string) =>
-    code.page.locator(".codelens-decoration:visible", { hasText: text });
-  await lastCard().getByTitle("src/cart.ts").click();
-  await lens("Revert").nth(1).waitFor();
+  await code.lastCard.getByTitle("src/cart.ts").click();
+  await code.lens("Revert").nth(1).waitFor();
   await code.screenshot("diff");
-  await lens("Revert").last().getByText("Revert").click();
+  await code.lens("Revert").last().getByText("Revert").click();
   await shop.holds("src/cart.ts", /item\.quantity.*> 50/s);
-  await lens("Restore").waitFor();
-  await lastCard().getByText("In part").waitFor();
+  await code.lens("Restore").waitFor();
+  await code.lastCard.getByText("In part").waitFor();
   await code.page.locator(".modified .view-line", { hasText: "import type" }).click();
   await code.page.keyboard.press("Alt+Y");
-  await lens("Kept").waitFor();
+  await code.lens("Kept").waitFor();
 });
 
 code.step("a reload in the middle of a turn loses nothing", async () => {
@@ -115,9 +113,9 @@ code.step("a reload in the middle of a turn loses nothing", async () => {
 });
 
 code.step("a whole turn is reverted and restored", async () => {
-  await code.button("Revert all", lastCard()).click();
+  await code.button("Revert all", code.lastCard).click();
   await eventually(() => assert(!existsSync(join(shop.root, "log.txt"))));
-  await code.button("Restore", lastCard()).click();
+  await code.button("Restore", code.lastCard).click();
   await shop.holds("log.txt", /once/);
 });
 
@@ -144,7 +142,7 @@ code.step("typing on the agent's line keeps both sides through a save", async ()
   await code.typeAfter("middle", " mine-too");
   await code.button("Allow").click();
 
-  await code.page.locator(".notification-toast", { hasText: "same lines of notes.txt" }).waitFor();
+  await code.toast("same lines of notes.txt").waitFor();
   await code.command("File: Save All Files");
   await shop.holds("notes.txt", /<<<<<<<.*mine-too.*=======.*MIDDLE.*>>>>>>>/s);
   await code.command("Notifications: Clear All Notifications");
@@ -174,16 +172,20 @@ code.step("a conflict and a held change wait for a decision", async () => {
   await code.editorShows("B=2");
 });
 
+code.step("a hint is worded for the editor", async () => {
+  shop.write(".env.local", "B=mine\n");
+  await code.button("Fetch").click();
+  await code.toast("Move your file away, and fetch it again.").waitFor();
+  await code.command("Notifications: Clear All Notifications");
+});
+
 code.step("reverting asks before it touches a held file, or the user's later edit", async () => {
   shop.write("src/item.ts", SHOP["src/item.ts"].replace("name", "heading"));
   await code.send("/undo");
-  for (const [question, answer] of [
-    ["Revert the last turn?", "Revert"],
-    ["Revert these too?", "Revert"],
-    ["You have edited these lines since", "Merge by hand"],
-  ] as const) {
-    await code.button(answer, code.page.getByRole("dialog").filter({ hasText: question })).click();
-  }
+  await code.answer("Revert turn", "Revert");
+  await code.answer("Revert these too?", "Revert");
+  await code.answer("These lines have changed since", "Merge by hand");
+  await code.edits(shop, "src/item.ts");
   await shop.holds("src/item.ts", /<<<<<<<.*heading.*label/s);
   assert(!existsSync(join(shop.root, ".mcp.json")));
 });
@@ -213,16 +215,7 @@ code.step("a selection, problems, a mention and an image reach the model", async
   await code.button("Problems: 1").click();
   await code.prompt.pressSequentially("and @chs");
   await code.chat.getByRole("option", { name: "check.sh" }).waitFor();
-  await code.prompt.evaluate(async (field) => {
-    const canvas = new OffscreenCanvas(60, 40);
-    canvas.getContext("2d")?.fillRect(10, 10, 40, 20);
-    const clipboardData = new DataTransfer();
-    clipboardData.items.add(
-      new File([await canvas.convertToBlob()], "a.png", { type: "image/png" }),
-    );
-    field.dispatchEvent(new ClipboardEvent("paste", { clipboardData }));
-  });
-  await code.chat.locator(".composer img").waitFor();
+  await code.pasteImage();
   await code.prompt.press("Tab");
   await code.prompt.press("Enter");
 

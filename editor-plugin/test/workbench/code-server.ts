@@ -6,7 +6,7 @@ import { mkdirSync, mkdtempSync, readdirSync, readlinkSync, rmSync, writeFileSyn
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
-import { variable } from "./rig.ts";
+import { eventually, variable } from "./rig.ts";
 
 const SETTINGS = {
   "chat.disableAIFeatures": true,
@@ -48,6 +48,12 @@ export class CodeServer {
     this.extension = join(extensions, String(name));
   }
 
+  /** Replaces the machine's settings, which an open window follows. */
+  configure(settings: object): void {
+    mkdirSync(join(this.home, "data/Machine"), { recursive: true });
+    writeFileSync(join(this.home, "data/Machine/settings.json"), JSON.stringify(settings));
+  }
+
   /** Gives its address. */
   async start({ trustsAll = true } = {}): Promise<string> {
     const off = ["telemetry", "update-check", "proxy", ...(trustsAll ? ["workspace-trust"] : [])];
@@ -71,6 +77,16 @@ export class CodeServer {
   client(cwd: string, values: string[], input = ""): string {
     const options = { cwd, env: this.env, input, encoding: "utf8", stdio: "pipe" } as const;
     return execFileSync(variable("TEST_CLIENT"), values, options);
+  }
+
+  /** Waits until the editor has backups of `count` unsaved buffers that hold `text`. */
+  backsUp(text: string, count: number): Promise<void> {
+    return eventually(() => {
+      const found = execFileSync("grep", ["-rlF", text, join(this.home, "data/User/Backups")], {
+        stdio: "pipe",
+      });
+      assert.equal(String(found).trim().split("\n").length, count);
+    });
   }
 
   /** The process that the extension has started from this home directory. */

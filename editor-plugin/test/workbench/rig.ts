@@ -34,6 +34,20 @@ export async function script(...replies: Part[][]): Promise<void> {
   for (const reply of replies) await control("reply", reply);
 }
 
+/** Has the provider answer its next call with this status. */
+export function refuse(status: number): Promise<unknown> {
+  return control("refusal", status);
+}
+
+/** Waits until none of the user's chats has a turn at the gateway. */
+export function turnsEnd(token: string): Promise<void> {
+  return eventually(async () => {
+    const headers = { authorization: `Bearer ${token}` };
+    const { items } = await (await fetch(`${GATEWAY}/v1/chats`, { headers })).json();
+    assert(!items.some((chat: { running: boolean }) => chat.running));
+  });
+}
+
 /** Lets the model go on past the earliest hold. */
 export function release(): Promise<unknown> {
   return control("release", null);
@@ -79,7 +93,7 @@ export class Folder {
     execFileSync("git", ["init", "--quiet", "--initial-branch=main", root]);
   }
 
-  write(path: string, text: string): void {
+  write(path: string, text: string | Buffer): void {
     mkdirSync(dirname(join(this.root, path)), { recursive: true });
     writeFileSync(join(this.root, path), text);
   }

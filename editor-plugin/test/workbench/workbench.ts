@@ -20,9 +20,25 @@ export class Workbench {
     const browser = await chromium.launch({ executablePath: "/usr/bin/chromium", env });
     const viewport = { width: WIDTH, height: 800 };
     const permissions = ["clipboard-read", "clipboard-write"];
-    this.page = await browser.newPage({ viewport, colorScheme: "dark", permissions });
-    this.page.setDefaultTimeout(DEADLINE);
+    // Another zone than the extension's, as with a remote workspace.
+    const options = {
+      viewport,
+      colorScheme: "dark",
+      permissions,
+      timezoneId: "Asia/Tokyo",
+    } as const;
+    const context = await browser.newContext(options);
+    context.setDefaultTimeout(DEADLINE);
+    this.page = await context.newPage();
     this.address = address;
+  }
+
+  /** Another tab of the same browser. */
+  async secondTab(): Promise<Workbench> {
+    const other = new Workbench();
+    other.page = await this.page.context().newPage();
+    other.address = this.address;
+    return other;
   }
 
   async stop(): Promise<void> {
@@ -61,6 +77,23 @@ export class Workbench {
     return this.page.locator(".statusbar-item", { hasText: "Remote LLM" });
   }
 
+  get lastCard(): Locator {
+    return this.chat.locator(".changes").last();
+  }
+
+  toast(text: string | RegExp): Locator {
+    return this.page.locator(".notification-toast", { hasText: text });
+  }
+
+  lens(text: string): Locator {
+    return this.page.locator(".codelens-decoration:visible", { hasText: text });
+  }
+
+  /** Presses a button of the editor's own dialog. */
+  answer(question: string, button: string): Promise<void> {
+    return this.button(button, this.page.getByRole("dialog").filter({ hasText: question })).click();
+  }
+
   button(name: string, within: Locator | FrameLocator = this.chat): Locator {
     return within.getByRole("button", { name, exact: true });
   }
@@ -88,6 +121,20 @@ export class Workbench {
     await this.chat.locator("[name=token]").press("Enter");
   }
 
+  /** Signs in on the first run, and gives the chat its usual width. */
+  async begin(folder: string, token: string): Promise<void> {
+    await this.openChat({ folder });
+    await this.shows("Sign in to Remote LLM");
+    await this.widen();
+    await this.signIn(token);
+    await this.shows("What shall we do in");
+  }
+
+  async newChat(): Promise<void> {
+    await this.command("Remote LLM: New Chat");
+    await this.shows("What shall we do in");
+  }
+
   /** Picks the row with `label`, after typing `typed` into Quick Open. */
   async quickOpen(typed: string, label: string): Promise<void> {
     // A key that is pressed inside a webview reaches the workbench only some time later.
@@ -112,10 +159,35 @@ export class Workbench {
     await Promise.all([this.page.waitForEvent("load"), this.command("Developer: Reload Window")]);
   }
 
+  /** Waits until the browser has stored `text` of the extension's state, as it does now and then. */
+  isStored(text: string): Promise<void> {
+    const search = async (text: string) => {
+      const result = <Value>(request: IDBRequest<Value>) =>
+        new Promise<Value>((done) =>
+          request.addEventListener("success", () => done(request.result)),
+        );
+      for (const { name = "" } of await indexedDB.databases()) {
+        if (!name.startsWith("vscode-web-state-db")) continue;
+        const database = await result(indexedDB.open(name));
+        const store = database.transaction("ItemTable").objectStore("ItemTable");
+        const state = await result(store.get("remote-llm.remote-llm"));
+        database.close();
+        if (String(state).includes(text)) return true;
+      }
+      return false;
+    };
+    return eventually(async () => assert(await this.page.evaluate(search, text)));
+  }
+
   async openFile(folder: Folder, name: string): Promise<void> {
+    await this.quickOpen(join(folder.root, name), basename(name));
+    await this.edits(folder, name);
+  }
+
+  /** Waits until the cursor is in that file. */
+  edits(folder: Folder, name: string): Promise<void> {
     const path = join(folder.root, name);
-    await this.quickOpen(path, basename(path));
-    await this.page
+    return this.page
       .locator(`.editor-instance .monaco-editor.focused[data-uri$="${path}"]`)
       .waitFor();
   }
@@ -126,6 +198,19 @@ export class Workbench {
     await this.page.keyboard.press("End");
     await this.page.keyboard.insertText(typed);
     await this.editorShows(typed.trim());
+  }
+
+  async pasteImage(): Promise<void> {
+    await this.prompt.evaluate(async (field) => {
+      const canvas = new OffscreenCanvas(60, 40);
+      canvas.getContext("2d")?.fillRect(10, 10, 40, 20);
+      const clipboardData = new DataTransfer();
+      clipboardData.items.add(
+        new File([await canvas.convertToBlob()], "a.png", { type: "image/png" }),
+      );
+      field.dispatchEvent(new ClipboardEvent("paste", { clipboardData }));
+    });
+    await this.chat.locator(".composer img").waitFor();
   }
 
   async send(text: string): Promise<void> {
@@ -139,7 +224,7 @@ export class Workbench {
     await this.chat.locator('[role=log][aria-busy="false"]').waitFor();
   }
 
-  async choose(option: "Mode" | "Model", value: string): Promise<void> {
+  async choose(option: "Mode" | "Model" | "Effort", value: string): Promise<void> {
     const picker = this.chat.getByLabel(option, { exact: true });
     await picker.selectOption(value);
     await eventually(async () => assert.equal(await picker.inputValue(), value));
@@ -155,7 +240,7 @@ export class Workbench {
     await mouse.up();
   }
 
-  /** Only where EDITOR_SCREENSHOTS names a folder. */
+  /** For the docs, and only where EDITOR_SCREENSHOTS names a folder. */
   async screenshot(name: string): Promise<void> {
     const folder = process.env.EDITOR_SCREENSHOTS;
     if (!folder) return;

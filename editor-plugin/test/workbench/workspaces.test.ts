@@ -23,7 +23,7 @@ const server = new CodeServer({ "remoteLlm.review": true });
 const web = new Folder(join(server.home, "web"), { "src/main.ts": "// web\n" });
 const api = new Folder(join(server.home, "api"), { "src/main.ts": "// api\n" });
 const workspace = join(server.home, "both.code-workspace");
-const bob = await addUser({ name: "bob", pinnedModel: "gpt" });
+const bob = await addUser({ name: "bob", pinnedModel: "gpt/gpt-5.5" });
 const code = new Workbench();
 
 const heard: string[] = [];
@@ -103,15 +103,14 @@ code.step("with no folder, nothing is uploaded", async () => {
 });
 
 code.step("the token goes only to the gateway that it was saved for", async () => {
-  const settings = JSON.stringify({ "remoteLlm.gatewayUrl": otherAddress() });
-  const machine = new Folder(join(server.home, "data/Machine"), { "settings.json": settings });
+  server.configure({ "remoteLlm.gatewayUrl": otherAddress() });
   await code.shows("Sign in to Remote LLM");
   await eventually(async () => {
     assert.equal(await code.chat.locator("[name=gateway]").inputValue(), otherAddress());
   });
   assert.deepEqual(heard, []);
 
-  machine.write("settings.json", JSON.stringify({ "remoteLlm.gatewayUrl": GATEWAY }));
+  server.configure({ "remoteLlm.gatewayUrl": GATEWAY });
   await code.shows("files-0");
 });
 

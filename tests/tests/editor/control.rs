@@ -24,6 +24,7 @@ pub async fn serve(server: Server, relay: Relay) -> (SocketAddr, Rig) {
     let rig = Arc::new(Parts { server, relay, holds: Mutex::default() });
     let routes = Router::new()
         .route("/reply", post(reply))
+        .route("/refusal", post(refusal))
         .route("/release", post(release))
         .route("/last-request", post(last_request))
         .route("/link-down", post(link_down))
@@ -49,6 +50,11 @@ async fn reply(State(rig): State<Rig>, Json(parts): Json<Vec<Value>>) -> Json<()
         },
     };
     rig.server.provider.push(parts.into_iter().fold(Reply::new(), add));
+    Json(())
+}
+
+async fn refusal(State(rig): State<Rig>, Json(status): Json<u16>) -> Json<()> {
+    rig.server.provider.push(Reply::error(status, "overloaded").header("retry-after", "0"));
     Json(())
 }
 

@@ -31,7 +31,7 @@ fn prepare_and_run_offline() {
     printed(Command::new("strip").arg("-o").args([&client, &binary("remote-llm")]));
     printed(Command::new(scripts.join("pack-extension")).arg(target).args([&client, &package]));
 
-    let passed_on = ["PATH", "EDITOR_SUITES", "EDITOR_SCREENSHOTS"];
+    let passed_on = ["PATH", "EDITOR_SUITES", "EDITOR_SCREENSHOTS", "EDITOR_REOPENINGS"];
     let status = Command::new("bwrap")
         .args(["--dev-bind", "/", "/", "--unshare-net", "--die-with-parent"])
         .arg(env::current_exe().unwrap())

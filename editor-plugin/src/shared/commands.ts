@@ -1,0 +1,9 @@
+/** Which prompts are commands. Nothing of the editor's goes with one. */
+
+import type { AvailableCommand } from "@agentclientprotocol/sdk";
+
+/** Any other text that starts with a slash, such as a route or a comment, is a plain prompt. */
+export function isCommand(text: string, agents: AvailableCommand[]): boolean {
+  const [word] = text.trim().split(/\s/, 1);
+  return text.trim().startsWith("!") || agents.some(({ name }) => word === `/${name}`);
+}
