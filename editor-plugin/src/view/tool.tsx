@@ -43,9 +43,7 @@ export function Tool({ call, output }: { call: ToolCallUpdate; output: string })
   return (
     <Fold class={name} summary={heading} open={call.kind === "execute" || call.status === "failed"}>
       {() => (
-        <div class="panel">
-          {output ? <Output text={output} /> : content.map((each) => contentOf(each, false))}
-        </div>
+        <div class="panel">{output ? <Output text={output} /> : contentsOf(content, false)}</div>
       )}
     </Fold>
   );
@@ -71,9 +69,7 @@ export function Permission({ question, isArmed }: { question: Question; isArmed:
         {call.title !== command && <p>{visible(call.title ?? "")}</p>}
         {command && <pre class="panel command">{highlighted(visible(command), "bash")}</pre>}
         {input && <pre class="panel command">{visible(JSON.stringify(input, null, 2))}</pre>}
-        {content.length > 0 && (
-          <div class="panel">{content.map((each) => contentOf(each, true))}</div>
-        )}
+        {content.length > 0 && <div class="panel">{contentsOf(content, true)}</div>}
       </div>
       <div class="buttons">
         {options.map(({ optionId, name }) => (
@@ -116,6 +112,17 @@ function commandOf({ kind, rawInput, title }: ToolCallUpdate): string | undefine
   const { command } = (rawInput ?? {}) as { command?: unknown };
   if (Array.isArray(command)) return command.map((word) => JSON.stringify(word)).join(" ");
   return typeof command === "string" ? command : (title ?? undefined);
+}
+
+/** The title names the file of a single diff. */
+function contentsOf(contents: ToolCallContent[], exactly: boolean) {
+  const hasSeveral = contents.filter((content) => content.type === "diff").length > 1;
+  return contents.map((content) => (
+    <>
+      {hasSeveral && content.type === "diff" && <p class="diff-path">{visible(content.path)}</p>}
+      {contentOf(content, exactly)}
+    </>
+  ));
 }
 
 /** What the user is to approve is shown exactly, with no terminal's rewriting. */

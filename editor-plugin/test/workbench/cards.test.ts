@@ -139,11 +139,21 @@ code.step("a file in Latin-1 has a diff", async () => {
   await code.editorShows("café 4");
 });
 
+code.step("a request to change several files names each above its diff", async () => {
+  const patch =
+    "*** Begin Patch\n*** Add File: x.txt\n+ex\n*** Add File: y.txt\n+why\n*** End Patch";
+  await script([{ tool: "apply_patch", arguments: patch }], ["Left alone."]);
+  await code.choose("Mode", "ask");
+  await code.send("Patch");
+  await code.chat.locator(".permission .panel", { hasText: /x\.txt.*ex.*y\.txt.*why/s }).waitFor();
+  await code.button("Deny").click();
+  await code.finishes("Left alone.");
+});
+
 code.step("a double click or a second key press does not answer the next request", async () => {
   const commands = ["touch first", "touch second", `touch third${"\ntrue".repeat(20)}`];
   const asks = (command: string) => code.chat.locator(".permission", { hasText: command });
   await script(...commands.map((command) => [run(command)]));
-  await code.choose("Mode", "ask");
   await code.send("Touch them");
   await code.button("Allow").click();
   await asks("touch second").waitFor();

@@ -15,7 +15,7 @@ export const HOLD = null;
 
 /** Text, a pause in milliseconds, a hold, reasoning, or a tool call. */
 export type Part = string | number | typeof HOLD | { reasoning: string } | ToolCall;
-type ToolCall = { tool: string; arguments: object };
+type ToolCall = { tool: string; arguments: object | string };
 
 export function variable(name: string): string {
   return process.env[name] ?? assert.fail(`${name} is not set; run this through cargo`);
