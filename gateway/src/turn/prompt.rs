@@ -77,13 +77,48 @@ impl Submission {
                 folder => format!("The user is in the project's folder {folder}."),
             });
         }
-        let mut blocks: Vec<_> = self.prompt.iter().cloned().map(without_meta).collect();
+        let mut blocks: Vec<_> =
+            self.prompt.iter().cloned().map(without_meta).map(readable).collect();
+        let text = self.text();
+        let is_command = names_a_command(&text);
+        if text.starts_with('/') && !is_command {
+            // OpenCode drops, without a word, whatever starts like a command that it does not have.
+            blocks.insert(0, "The user writes:\n".to_owned().into());
+        }
         // An agent would read notes as the arguments of a slash command.
-        if !record.notes.is_empty() && !self.text().starts_with('/') {
+        if !record.notes.is_empty() && !is_command {
             let notes = std::mem::take(&mut record.notes).join("\n\n");
             blocks.push(format!("<context>\n{notes}\n</context>").into());
         }
         blocks
+    }
+}
+
+/// A route such as `/api/prices` and a `//` comment do not.
+fn names_a_command(text: &str) -> bool {
+    let word = text.strip_prefix('/').and_then(|rest| rest.split(char::is_whitespace).next());
+    word.is_some_and(|word| !word.is_empty() && !word.contains('/'))
+}
+
+/// Grok drops an embedded text unless its address names a whole file or ends like `#L3-L9`.
+fn readable(block: acp::ContentBlock) -> acp::ContentBlock {
+    let acp::ContentBlock::Resource(acp::EmbeddedResource {
+        resource: acp::EmbeddedResourceResource::TextResourceContents(contents),
+        ..
+    }) = &block
+    else {
+        return block;
+    };
+    let (uri, text) = (&contents.uri, &contents.text);
+    let is_range = |part: &str| {
+        let ends = part.strip_prefix('L').and_then(|rest| rest.split_once("-L"));
+        ends.is_some_and(|(first, last)| [first, last].iter().all(|it| it.parse::<u32>().is_ok()))
+    };
+    match uri.split_once('#') {
+        Some((_, part)) if !is_range(part) => {
+            format!("\n<context ref={uri:?}>\n{text}\n</context>").into()
+        }
+        _ => block,
     }
 }
 

@@ -29,6 +29,7 @@ macro_rules! every_scenario {
             in_read_only_mode_it_gets_instructions_and_images_but_cannot_write,
             the_projects_hooks_and_servers_run_in_auto_and_not_in_ask,
             connects_to_the_servers_mcp_tools,
+            a_prompt_that_only_looks_like_a_command_reaches_the_model_with_its_selection,
             remembers_a_word_over_a_restart
         );)*
     };

@@ -219,3 +219,23 @@ fn plant(project: &Project) {
 fn heard(client: &AcpClient, text: &str) -> bool {
     client.frames.iter().any(|frame| frame.to_string().contains(text))
 }
+
+pub async fn a_prompt_that_only_looks_like_a_command_reaches_the_model_with_its_selection(
+    setting: Setting,
+) {
+    let (mut client, chat) = setting.chat("auto").await;
+    for (text, part, selected) in [
+        ("/api/prices fails. Why?", "L1", "quince"),
+        ("// TODO: why?", "L1-L2", "medlar"),
+        ("And these?", "problems", "greengage"),
+    ] {
+        setting.script([]);
+        let selection = json!({"uri": format!("file:///project/a.txt#{part}"), "text": selected});
+        let prompt =
+            json!([{"type": "text", "text": text}, {"type": "resource", "resource": selection}]);
+        let params = json!({"sessionId": chat, "prompt": prompt});
+        client.request("session/prompt", params).await.unwrap();
+        let sent = setting.last_call().body.to_string();
+        assert!(sent.contains(text) && sent.contains(selected), "{text}");
+    }
+}
