@@ -63,7 +63,7 @@ export interface Skipped {
 export interface Report {
   number: number;
   turn: string | null;
-  chat?: string | null;
+  chat: string | null;
   files: FileReport[];
 }
 
@@ -75,7 +75,7 @@ export interface FileReport {
   added: number;
   removed: number;
   status: ChangeStatus;
-  directory?: boolean;
+  directory: boolean;
   appliedHunks: number;
   reason: { kind: string; detail?: unknown } | null;
   reasonText: string | null;

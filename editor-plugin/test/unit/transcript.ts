@@ -64,7 +64,7 @@ test("changes go to their own turn, once, and those of no turn to the end", () =
     [1, "a"],
     [2, null],
   ] as const) {
-    transcript.report({ number, turn, files: [] });
+    transcript.report({ number, turn, chat: null, files: [] });
   }
   const ends = transcript.items.filter((item) => item.kind === "end");
   assert.deepEqual(
@@ -78,6 +78,7 @@ test("cards follow the history: of ended turns of this chat, until they expire",
   const history = ["a", "other", "b"].map((turn, place) => ({
     number: place + 1,
     turn,
+    chat: null,
     files: [],
   }));
   const cards = () =>

@@ -66,9 +66,7 @@ code.step("another chat's turn is named as such, and is never the last turn", as
   await turn(3, "echo held > h.txt");
   await setReview(false);
   await code.command("Remote LLM: New Chat");
-  await card(3)
-    .getByText(/^From /)
-    .waitFor();
+  await card(3).getByText("From the chat “!sed -i s/1/2/").waitFor();
   await code.send("/undo");
   await code.toast("This chat has no changes to revert.").waitFor();
   await code.command("Notifications: Clear All Notifications");
