@@ -98,6 +98,12 @@ export class Folder {
     writeFileSync(join(this.root, path), text);
   }
 
+  commit(): void {
+    const author = ["-c", "user.name=test", "-c", "user.email=test@example.test"];
+    execFileSync("git", ["add", "--all"], { cwd: this.root });
+    execFileSync("git", [...author, "commit", "--quiet", "--message=Start"], { cwd: this.root });
+  }
+
   read(path: string): string {
     return readFileSync(join(this.root, path), "utf8");
   }

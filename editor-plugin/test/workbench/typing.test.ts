@@ -33,6 +33,8 @@ const { token } = await addUser({ name: "tess" });
 const code = new Workbench();
 
 before(async () => {
+  // The deletion of a file that was never committed would wait for the user.
+  notes.commit();
   await code.start(await server.start(), server.home);
   server.client(notes.root, ["login", GATEWAY, "--token", token]);
   await code.begin(notes.root, token);
