@@ -44,6 +44,22 @@ async fn an_export_in_redis() {
     }
 }
 
+#[tokio::test]
+async fn another_repository_that_took_the_path_before_the_upgrade_starts_fresh() {
+    if unpacked("another_repository_that_took_the_path_before_the_upgrade_starts_fresh").await {
+        let _server =
+            builder().variable("DATA_FILE", format!("{TOP}/store/store.db")).start().await;
+        let (project, root) = (client(), format!("{TOP}/project"));
+        fs::remove_dir_all(&root).unwrap();
+        fs::create_dir(&root).unwrap();
+        project.git(&["init", "--quiet"]);
+
+        let look = "echo \"[$FLAVOUR]\"; ls; cat ~/note; true";
+        assert_eq!(said(&project, &["exec", "--", "sh", "-c", look]).await, "[]\n");
+        assert!(!project.exists("waiting.txt"));
+    }
+}
+
 /// The files get the present time, or the server would remove them for their age.
 async fn unpacked(test: &str) -> bool {
     if !in_own_namespaces(test, &[]).await {
@@ -82,13 +98,17 @@ async fn imported_to(variable: &str, store: &str) -> Server {
     server
 }
 
-async fn use_everything(server: &Server) {
-    // The client gets no address and no token, so it must find its saved login.
+/// It gets no address and no token, so it must find its saved login.
+fn client() -> Project {
     let mut project = Project::offline();
     fs::remove_dir_all(project.root()).unwrap();
     std::os::unix::fs::symlink(format!("{TOP}/project"), project.root()).unwrap();
     project.set_variable("XDG_STATE_HOME", format!("{TOP}/state"));
+    project
+}
 
+async fn use_everything(server: &Server) {
+    let project = client();
     the_account_is_whole(server, &project).await;
     // A new turn would collect the undo data for its age, so this comes before any.
     turns_can_be_undone_and_applied(&project).await;

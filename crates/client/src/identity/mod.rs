@@ -20,6 +20,7 @@ use self::place::{Lineage, modified};
 use crate::State;
 use crate::project::hashed_key;
 use crate::state::{cannot, create_private_directory};
+use crate::transfer::remembered_paths;
 
 const RECORD_FILE: &str = "folder.json";
 const FORMAT: u32 = 1;
@@ -91,12 +92,37 @@ fn recognise(state: &State, place: Place, last_here: ProjectKey) -> Result<Ident
         }
         None => {
             let unrecorded = state.project_directory(&last_here);
-            if unrecorded.exists() && Identity::read(unrecorded.clone())?.is_none() {
+            if unrecorded.exists()
+                && Identity::read(unrecorded.clone())?.is_none()
+                && !has_been_replaced(&unrecorded, &last_here, &new.record.place)?
+            {
                 (new.state_directory, new.record.key) = (unrecorded, last_here);
             }
         }
     }
     Ok(new)
+}
+
+/// For a state directory without a record. A folder that was made after its last use is another
+/// project if it lacks most of the files that were synced.
+fn has_been_replaced(
+    state_directory: &Path,
+    key: &ProjectKey,
+    place: &Place,
+) -> Result<bool, Failure> {
+    let made = place.repository.as_ref().map_or(place.folder, |repository| repository.git).born;
+    if made.is_some() && made <= used_at(state_directory) {
+        return Ok(false);
+    }
+    let first_session = key.as_str().parse().expect("a key is a valid id");
+    let paths = remembered_paths(state_directory, &first_session)?;
+    let gone = paths.iter().filter(|path| modified(&place.root().join(path.as_str())).is_none());
+    Ok(gone.count() * 2 > paths.len())
+}
+
+fn used_at(state_directory: &Path) -> Option<u64> {
+    let entries = fs::read_dir(state_directory).ok()?.flatten();
+    entries.filter_map(|entry| modified(&entry.path())).max()
 }
 
 /// Of two that are as close, the one that was used last.
@@ -117,14 +143,16 @@ fn closest(
             Question::NewPredatesItsRepository => new.place.predates_repository(),
             Question::KnownIsAtItsPath => was.is_at(was.root()),
             Question::KnownCanBeFound => was.whereabouts().is_some(),
-            Question::KnownWasUsedAfter(time) => known.used_at() > Some(time),
+            Question::KnownWasUsedAfter(time) => used_at(&known.state_directory) > Some(time),
         };
         match kinship(known.record.folder(), new.folder(), answer) {
             Some(Kinship::Same) => return Ok(Some((Kinship::Same, known))),
             kinship => kin.extend(kinship.map(|kinship| (kinship, known))),
         }
     }
-    Ok(kin.into_iter().min_by_key(|(kinship, it)| (*kinship, std::cmp::Reverse(it.used_at()))))
+    Ok(kin
+        .into_iter()
+        .min_by_key(|(kinship, it)| (*kinship, std::cmp::Reverse(used_at(&it.state_directory)))))
 }
 
 /// Of two first runs at once, both must end up with one project.
@@ -162,11 +190,6 @@ impl Identity {
         create_private_directory(&self.state_directory)?;
         let bytes = serde_json::to_vec(&self.record).expect("a record has no map");
         state.replace(&self.state_directory.join(RECORD_FILE), &bytes)
-    }
-
-    fn used_at(&self) -> Option<u64> {
-        let entries = fs::read_dir(&self.state_directory).ok()?.flatten();
-        entries.filter_map(|entry| modified(&entry.path())).max()
     }
 }
 

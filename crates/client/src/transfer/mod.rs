@@ -97,6 +97,15 @@ pub fn scan(root: &Path, state_directory: &Path) -> Result<Scan, Failure> {
     Ok(scan)
 }
 
+/// The paths that a session's copy last had, as far as they are remembered. This blocks.
+pub(crate) fn remembered_paths(
+    state_directory: &Path,
+    session: &SessionId,
+) -> Result<Vec<RelativePath>, Failure> {
+    let tree = StateFiles::new(state_directory).memory(session)?.tree.unwrap_or_default();
+    Ok(tree.entries().iter().map(|(path, _)| path.clone()).collect())
+}
+
 impl ProjectSync {
     pub fn open(root: PathBuf, state_directory: PathBuf, http: Http) -> Self {
         remote_llm_sync::allocator::release_large_buffers();
