@@ -4,6 +4,7 @@
 //! `scripts/soak` sets `SOAK_TURNS` and `SOAK_SEED` for the long form.
 
 mod audit;
+mod upheaval;
 mod work;
 
 use std::collections::BTreeMap;
