@@ -177,3 +177,14 @@ pub(crate) fn is_executable(metadata: &Metadata) -> bool {
 pub(crate) fn is_executable(_: &Metadata) -> bool {
     false
 }
+
+/// Whether the file has further hard links.
+#[cfg(unix)]
+pub(crate) fn has_other_names(metadata: &Metadata) -> bool {
+    cap_std::fs::MetadataExt::nlink(metadata) > 1
+}
+
+#[cfg(not(unix))]
+pub(crate) fn has_other_names(_: &Metadata) -> bool {
+    false
+}

@@ -154,7 +154,10 @@ impl ProjectCopy {
             // Nothing has run in a new copy, so no write can have come within a tick of ours.
             let stamp = stamp.filter(|_| was_empty).and_then(|stamp| stamp.settled_by(now));
             if let (Some(stamp), Some(entry)) = (stamp, edit.entry.clone()) {
-                self.written.insert(edit.path.clone(), Known { stamp, entry, is_secret: false });
+                self.written.insert(
+                    edit.path.clone(),
+                    Known { stamp, entry, is_secret: false, has_other_names: false },
+                );
             }
             done.push(edit.clone());
         }

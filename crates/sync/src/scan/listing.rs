@@ -70,6 +70,8 @@ pub struct Known {
     pub stamp: Stamp,
     pub entry: Entry,
     pub is_secret: bool,
+    /// It can be written under another name, of which no watcher hears.
+    pub has_other_names: bool,
 }
 
 impl Listing {

@@ -14,7 +14,7 @@ use super::repository::IndexMode;
 use super::rules::Rules;
 use super::stamp::Stamp;
 use super::{OPEN_EFFORT, OnRead, Scan, secrets};
-use crate::folder::{Folder, Reader, is_absent, is_executable};
+use crate::folder::{Folder, Reader, has_other_names, is_absent, is_executable};
 use crate::tree::Tree;
 
 pub struct Reading<'a> {
@@ -144,7 +144,12 @@ impl Reading<'_> {
         self.effort.fetch_add(OPEN_EFFORT + file.stamp.size(), Ordering::Relaxed);
         let link = |target: String| {
             let target = if cfg!(windows) { target.replace('\\', "/") } else { target };
-            Known { stamp: file.stamp, entry: Entry::Symlink { target }, is_secret: false }
+            Known {
+                stamp: file.stamp,
+                entry: Entry::Symlink { target },
+                is_secret: false,
+                has_other_names: false,
+            }
         };
         let (known, content) = if file.is_link {
             let target = reader.parent_of(file.path)?.0.read_link_contents(file.path.name())?;
@@ -156,7 +161,15 @@ impl Reading<'_> {
             } else {
                 let entry = Entry::file(&content, is_executable(&metadata));
                 let is_secret = secrets::is_secret_content(&content);
-                (Known { stamp: Stamp::of(&metadata), entry, is_secret }, Some(content))
+                (
+                    Known {
+                        stamp: Stamp::of(&metadata),
+                        entry,
+                        is_secret,
+                        has_other_names: has_other_names(&metadata),
+                    },
+                    Some(content),
+                )
             }
         };
         *file.known = known.stamp.settled_by(self.started).map(|_| known.clone());

@@ -321,7 +321,7 @@ fn candidate<'c>(
     let Child { path, own_verdict, node: Node::File(known), .. } = child else {
         unreachable!("the caller has looked")
     };
-    let found = match known.as_ref().filter(|_| quiet) {
+    let found = match known.as_ref().filter(|known| quiet && !known.has_other_names) {
         Some(known) => Ok((known.stamp, matches!(known.entry, Entry::Symlink { .. }))),
         None => match place.folder().and_then(|folder| folder.0.symlink_metadata(path.name())) {
             Ok(it) if it.is_file() || it.is_symlink() => Ok((Stamp::of(&it), it.is_symlink())),

@@ -189,3 +189,16 @@ fn a_watcher_goes_on_after_the_project_or_its_parent_is_replaced_by_a_copy() {
         }
     }
 }
+
+#[test]
+fn a_watcher_sees_an_edit_through_a_hard_link_outside_the_project() {
+    let directory = tempfile::tempdir().unwrap();
+    let (root, mut scanner) = (directory.path().join("project"), Scanner::default());
+    write(&root, "file", "old");
+    fs::hard_link(root.join("file"), directory.path().join("outside")).unwrap();
+    scanner.watch(&root);
+    std::thread::sleep(SETTLING);
+    scan(&mut scanner, &root);
+    write(directory.path(), "outside", "new");
+    assert_eq!(scan(&mut scanner, &root).0.get("file"), Some(&Entry::file(b"new", false)));
+}
