@@ -12,7 +12,7 @@ mod tls;
 mod world;
 
 pub use acp::AcpClient;
-pub use namespaces::in_own_namespaces;
+pub use namespaces::{in_own_namespaces, running_test};
 pub use process::{Output, Running, binary, node_script, processes_with, signal};
 pub use project::Project;
 pub use remote_llm_testkit::*;

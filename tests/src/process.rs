@@ -13,15 +13,27 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::{Child, Command};
 use tokio::task::JoinHandle;
 
-/// A program of this workspace, from the build that made the running test.
+/// A program of this package, which Cargo builds before any scenario runs.
 pub fn binary(name: &str) -> PathBuf {
-    let test = std::env::current_exe().unwrap();
-    let directory = test.parent().unwrap();
-    let directory =
-        if directory.ends_with("deps") { directory.parent().unwrap() } else { directory };
-    let path = directory.join(name);
-    assert!(path.exists(), "{} is not built; run `cargo build` first", path.display());
-    path
+    let build = build_directory();
+    if name == "scripted-agent" {
+        return build.join(name);
+    }
+    // Links give the client and the server their real names, which they print and scripts expect.
+    let link = build.join("tested").join(name);
+    if !link.exists() {
+        std::fs::create_dir_all(build.join("tested")).unwrap();
+        // Another test may make the link first.
+        let made = std::os::unix::fs::symlink(format!("../tested-{name}"), &link);
+        assert!(link.exists(), "{} is not built: {made:?}", link.display());
+    }
+    link
+}
+
+/// Such as `target/debug`.
+pub(crate) fn build_directory() -> PathBuf {
+    let running = std::env::current_exe().unwrap();
+    running.ancestors().skip(1).find(|it| !it.ends_with("deps")).unwrap().to_owned()
 }
 
 /// Node with a script of `tests/node`, whose packages `scripts/test` installs. It has no HOME to use.

@@ -71,8 +71,8 @@ async fn doubts_are_questions_and_mistakes_can_be_taken_back() {
 
 #[tokio::test]
 async fn lists_keep_their_place_and_links_lead_somewhere() {
-    let (server, user) = crate::team::start().await;
-    crate::team::add_sessions_with_long_names(&server, &user).await;
+    let (server, user) = super::team::start().await;
+    super::team::add_sessions_with_long_names(&server, &user).await;
     let browser = browser(&server, "admin-lists.js", &[user.as_str()]);
     browser.wait_for("sessions done").await;
     finish(browser).await;
@@ -141,7 +141,7 @@ async fn the_pages_show_a_running_turns_disk_and_what_a_script_denied() {
 
 #[tokio::test]
 async fn every_page_passes_axe_and_fits_light_and_dark_wide_and_narrow() {
-    let (server, user) = crate::team::start().await;
+    let (server, user) = super::team::start().await;
     let browser = browser(&server, "admin-looks.js", &[user.as_str()]);
     // Each look gets a deadline of its own.
     for look in ["light-wide", "dark-wide", "light-narrow", "dark-narrow"] {

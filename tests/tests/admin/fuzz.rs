@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 
 use remote_llm_tests::{ADMIN_TOKEN, Server};
 
-use crate::owner::Owner;
+use super::owner::Owner;
 
 const PACKAGE: &str = "schemathesis==4.32.5";
 const CHECKS: &str = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance";

@@ -181,7 +181,7 @@ async fn every_model_of_a_built_in_agent_has_a_shipped_price() {
 
 #[tokio::test]
 async fn a_users_export_has_every_call_however_short_the_period() {
-    let (server, user) = crate::team::start().await;
+    let (server, user) = super::team::start().await;
     server.change_user(user.as_str(), json!({"resetEvery": "1s"})).await;
     let csv = read(&server, &format!("users/{user}/usage.csv")).await;
     let calls = read(&server, &format!("ledger?user={user}&limit=1000")).await;

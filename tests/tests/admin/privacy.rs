@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use remote_llm_tests::{ADMIN_TOKEN, Server};
 use serde_json::{Value, json};
 
-use crate::owner::{MARK, Owner};
+use super::owner::{MARK, Owner};
 
 #[tokio::test]
 async fn no_user_reads_or_changes_what_is_anothers() {

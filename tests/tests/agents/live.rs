@@ -5,7 +5,7 @@ use remote_llm_store::{CheckStatus, LiveCheckState, Store, StoreLocation};
 use remote_llm_tests::{Hold, Item, Output, PROVIDER_KEY, Reply, Request, Server, eventually};
 use serde_json::json;
 
-use crate::doctor::{bare, findings};
+use super::doctor::{bare, findings};
 
 /// A model that does the doctor's task with whichever agent asks.
 fn able_model(request: &Request) -> Reply {

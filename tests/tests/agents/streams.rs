@@ -3,7 +3,7 @@
 use remote_llm_tests::{AcpClient, Server};
 use serde_json::json;
 
-use crate::open_chat;
+use super::open_chat;
 
 async fn chat_with(model: &str) -> (Server, AcpClient, String) {
     let server = Server::builder().scripted_agent().start().await;

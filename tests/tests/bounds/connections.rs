@@ -4,7 +4,7 @@ use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
-use crate::{names, shell};
+use super::{names, shell};
 
 async fn half_a_header(server: &Server, padding: usize) -> TcpStream {
     let mut stream = TcpStream::connect(server.gateway).await.unwrap();

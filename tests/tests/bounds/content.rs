@@ -1,6 +1,6 @@
 use remote_llm_tests::{Project, Server};
 
-use crate::{MIB, bytes_of, shell};
+use super::{MIB, bytes_of, shell};
 
 async fn start() -> (Server, String) {
     let server = Server::builder().variable("CONTENT_MAX_BYTES", "5M").start().await;

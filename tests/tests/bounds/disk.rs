@@ -1,7 +1,7 @@
 use remote_llm_tests::{Project, Server, World, eventually, in_own_namespaces};
 use serde_json::{Value, json};
 
-use crate::{MIB, bytes_of, names, shell};
+use super::{MIB, bytes_of, names, shell};
 
 const FILL: &str = "head -c 5M /dev/zero > ~/big";
 
@@ -94,7 +94,7 @@ async fn a_user_over_the_disk_limit_can_only_delete_and_others_go_on() {
 #[tokio::test]
 async fn the_host_keeps_a_reserve_of_disk() {
     let small = ["--size", "33554432", "--tmpfs", "/tmp/small"];
-    if !in_own_namespaces("disk::the_host_keeps_a_reserve_of_disk", &small).await {
+    if !in_own_namespaces(&small).await {
         return;
     }
     let server = Server::builder().variable("WORKSPACES_DIR", "/tmp/small/workspaces");

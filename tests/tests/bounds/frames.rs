@@ -1,7 +1,7 @@
 use remote_llm_tests::{Server, World};
 use serde_json::json;
 
-use crate::{MIB, peak_memory};
+use super::{MIB, peak_memory};
 
 /// Two megabytes, which would take 125 as a tree.
 fn small_objects() -> String {

@@ -2,7 +2,7 @@
 
 use remote_llm_tests::{Server, World};
 
-use crate::{names, shell};
+use super::{names, shell};
 
 async fn start() -> World {
     World::with(Server::builder().variable("SESSION_MEMORY", "48M")).await

@@ -3,7 +3,7 @@
 use remote_llm_tests::{Project, Server, World, eventually, processes_with};
 use serde_json::json;
 
-use crate::{names, shell};
+use super::{names, shell};
 
 async fn with(setting: &str, value: &str) -> World {
     World::with(Server::builder().variable(setting, value)).await

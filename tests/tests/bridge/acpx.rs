@@ -2,14 +2,13 @@
 
 use std::path::Path;
 
-use remote_llm_tests::{Output, Reply, binary};
+use remote_llm_tests::{Output, Reply, binary, running_test};
 use serde_json::json;
 use tokio::process::Command;
 
-use crate::desk;
+use super::desk;
 
 const PACKAGE: &str = "acpx@0.19.1";
-const NAME: &str = "acpx::acpx_drives_the_bridge_and_the_edit_is_on_the_local_disk";
 
 /// Set, to the directory with Node, in the run of this test that has no network.
 const NODE_DIRECTORY: &str = "ACPX_NODE_DIRECTORY";
@@ -56,7 +55,8 @@ async fn install_and_run_offline(prefix: &Path) {
     run(Command::new("npm").args(install).arg(prefix).env("PATH", path_with(&node))).await;
     let mut again = Command::new("bwrap");
     again.args(["--dev-bind", "/", "/", "--unshare-net"]).arg(std::env::current_exe().unwrap());
-    let report = run(again.args(["--ignored", "--exact", NAME]).env(NODE_DIRECTORY, node)).await;
+    let report =
+        run(again.args(["--ignored", "--exact", &running_test()]).env(NODE_DIRECTORY, node)).await;
     assert!(report.contains("1 passed"), "{report}");
 }
 

@@ -3,8 +3,8 @@
 use remote_llm_tests::Project;
 use serde_json::{Value, json};
 
-use crate::desk;
-use crate::editor::Editor;
+use super::desk;
+use super::editor::Editor;
 
 #[tokio::test]
 async fn a_turn_is_told_in_order_and_one_hunk_is_reverted() {

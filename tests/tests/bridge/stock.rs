@@ -4,8 +4,8 @@ use remote_llm_protocol::{MAX_FRAME_BYTES, rpc};
 use remote_llm_tests::{Project, Relay, Reply};
 use serde_json::{Value, json};
 
-use crate::desk;
-use crate::editor::Editor;
+use super::desk;
+use super::editor::Editor;
 
 #[tokio::test]
 async fn an_approved_edit_is_on_disk_when_the_prompt_returns_and_paths_are_the_editors() {

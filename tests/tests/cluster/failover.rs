@@ -4,7 +4,7 @@ use std::time::Duration;
 use remote_llm_tests::{AcpClient, eventually, processes_with};
 use serde_json::json;
 
-use crate::{Cluster, Redis};
+use super::{Cluster, Redis};
 
 const LEASE: Duration = Duration::from_secs(10);
 

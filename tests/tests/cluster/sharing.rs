@@ -3,7 +3,7 @@ use remote_llm_protocol::Usage;
 use remote_llm_tests::{AcpClient, Hold, Output, Reply, Server, eventually};
 use serde_json::json;
 
-use crate::{Cluster, Redis};
+use super::{Cluster, Redis};
 
 #[tokio::test]
 async fn any_gateway_serves_a_session_that_only_one_has() {

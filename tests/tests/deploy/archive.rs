@@ -5,7 +5,7 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use remote_llm_tests::{MockProvider, Reply, eventually};
 use serde_json::json;
 
-use crate::{program, repository, start, succeed};
+use super::{program, repository, start, succeed};
 
 const NOBODY: u32 = 65534;
 

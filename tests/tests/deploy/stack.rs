@@ -7,7 +7,7 @@ use remote_llm_tests::{MockProvider, Project, Reply, binary, eventually, in_own_
 use serde_json::{Value, json};
 use tokio::process::Child;
 
-use crate::{program, repository, start, succeed};
+use super::{program, repository, start, succeed};
 
 const HOSTS: &str = "127.0.0.1 localhost nginx redis\n127.0.0.2 gateway-1\n127.0.0.3 gateway-2\n\
                      127.0.0.4 api\n127.0.0.5 admin\n";
@@ -26,9 +26,7 @@ async fn a_team_works_through_nginx_and_the_dashboard_shows_it() {
     let hosts = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&hosts, HOSTS).unwrap();
     let names = ["--ro-bind", hosts.path().to_str().unwrap(), "/etc/hosts"];
-    if !in_own_namespaces("stack::a_team_works_through_nginx_and_the_dashboard_shows_it", &names)
-        .await
-    {
+    if !in_own_namespaces(&names).await {
         return;
     }
     let mut stack = Stack::start(Path::new("/tmp")).await;

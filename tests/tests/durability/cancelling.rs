@@ -3,7 +3,7 @@
 use remote_llm_protocol::extension::META_KEY;
 use serde_json::json;
 
-use crate::{World, start_turn};
+use super::{World, start_turn};
 
 #[tokio::test]
 async fn an_agent_that_obeys() {

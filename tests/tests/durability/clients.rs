@@ -4,7 +4,7 @@ use remote_llm_tests::Project;
 use remote_llm_tests::terminal::Terminal;
 use serde_json::Value;
 
-use crate::{World, chunks, last_event, start_turn};
+use super::{World, chunks, last_event, start_turn};
 
 #[tokio::test]
 async fn a_chat_opens_at_exactly_the_event_that_its_reply_names() {

@@ -13,7 +13,7 @@ const PAGE: u64 = 4096;
 
 #[tokio::test]
 async fn on_the_client() {
-    if has_small_disk("on_the_client").await {
+    if has_small_disk().await {
         let server = Server::start().await;
         let project = Project::below(SMALL.as_ref(), &server, &server.add_user("ann").await);
         sweep(&server, &project).await;
@@ -22,7 +22,7 @@ async fn on_the_client() {
 
 #[tokio::test]
 async fn under_the_workspaces() {
-    if has_small_disk("under_the_workspaces").await {
+    if has_small_disk().await {
         let server =
             Server::builder().variable("WORKSPACES_DIR", format!("{SMALL}/w")).start().await;
         sweep(&server, &Project::new(&server, &server.add_user("ann").await)).await;
@@ -31,7 +31,7 @@ async fn under_the_workspaces() {
 
 #[tokio::test]
 async fn under_the_store() {
-    if has_small_disk("under_the_store").await {
+    if has_small_disk().await {
         let server =
             Server::builder().variable("DATA_FILE", format!("{SMALL}/d/store")).start().await;
         let token = server.add_user("ann").await;
@@ -121,7 +121,6 @@ fn free() {
     fs::remove_file(Path::new(SMALL).join("filler")).unwrap();
 }
 
-async fn has_small_disk(test: &str) -> bool {
-    in_own_namespaces(&format!("full_disks::{test}"), &["--size", "16777216", "--tmpfs", SMALL])
-        .await
+async fn has_small_disk() -> bool {
+    in_own_namespaces(&["--size", "16777216", "--tmpfs", SMALL]).await
 }

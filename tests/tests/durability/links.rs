@@ -5,7 +5,7 @@ use std::time::Duration;
 use remote_llm_tests::{AcpClient, Link, Relay, Reply, Running, eventually};
 use serde_json::json;
 
-use crate::{World, chunks, last_event, start_turn};
+use super::{World, chunks, last_event, start_turn};
 
 #[tokio::test]
 async fn a_link_that_goes_silent_is_noticed_and_each_chunk_shows_once() {

@@ -5,7 +5,7 @@ use std::fs;
 use remote_llm_tests::{Output, eventually};
 use tokio::process::Command;
 
-use crate::World;
+use super::World;
 
 #[tokio::test]
 async fn a_lost_copy_is_rebuilt_and_nothing_local_is_deleted() {

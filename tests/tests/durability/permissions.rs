@@ -4,7 +4,7 @@ use remote_llm_tests::AcpClient;
 use remote_llm_tests::terminal::Terminal;
 use serde_json::Value;
 
-use crate::{World, last_event, start_turn};
+use super::{World, last_event, start_turn};
 
 const STEPS: [&str; 4] = ["say first", "wait-for go", "ask Run the tool", "append runs.txt once"];
 

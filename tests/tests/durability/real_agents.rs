@@ -2,7 +2,7 @@
 
 use remote_llm_tests::{Hold, Reply, Server};
 
-use crate::World;
+use super::World;
 
 #[tokio::test]
 #[ignore = "needs the agents that scripts/install-agents downloads"]

@@ -5,7 +5,7 @@ use remote_llm_tests::terminal::Terminal;
 use remote_llm_tests::{Hold, Reply, Server, eventually};
 use serde_json::json;
 
-use crate::{World, chunks};
+use super::{World, chunks};
 
 #[tokio::test]
 async fn gpt_keeps_its_context_over_a_restart_when_idle_and_in_a_turn() {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use remote_llm_tests::{Link, Relay, Running, eventually};
 
-use crate::World;
+use super::World;
 
 const FILES: usize = 600;
 

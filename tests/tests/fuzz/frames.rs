@@ -64,8 +64,8 @@ fn frames() -> Vec<String> {
         caps: Caps::default(),
         manifest: Manifest::Inline {
             base: Tree::default().id(),
-            edits: crate::sync::edits(),
-            chunk: Some(Base64(crate::sync::chunk())),
+            edits: super::sync::edits(),
+            chunk: Some(Base64(super::sync::chunk())),
         },
         head: None,
         rules: Default::default(),

@@ -1,7 +1,7 @@
 use remote_llm_tests::{AcpClient, Reply};
 use serde_json::{Value, json};
 
-use crate::World;
+use super::World;
 
 fn current<'a>(options: &'a Value, id: &str) -> &'a Value {
     let options = options["configOptions"].as_array().unwrap();

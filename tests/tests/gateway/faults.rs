@@ -5,7 +5,7 @@ use std::fs;
 use remote_llm_tests::AcpClient;
 use serde_json::json;
 
-use crate::World;
+use super::World;
 
 #[tokio::test]
 async fn an_error_does_not_show_where_the_server_keeps_sessions() {

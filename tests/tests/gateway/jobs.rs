@@ -1,7 +1,7 @@
 use remote_llm_tests::eventually;
 use serde_json::{Value, json};
 
-use crate::World;
+use super::World;
 
 async fn start_job(world: &World, mut job: Value) -> String {
     world.project.run(&["exec", "--", "true"]).await.success();

@@ -1,7 +1,7 @@
 use remote_llm_tests::{Server, eventually, processes_with};
 use serde_json::json;
 
-use crate::World;
+use super::World;
 
 #[tokio::test]
 async fn a_turn_that_runs_too_long_or_says_too_much_ends_and_its_edits_come_back() {

@@ -3,7 +3,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use remote_llm_tests::{Reply, Request, Server};
 use serde_json::json;
 
-use crate::{Setting, says};
+use super::{Setting, says};
 
 const TWO_MEGABYTES: &str = "seq 300000";
 
@@ -119,7 +119,7 @@ async fn the_size_that_an_overflow_names_is_used_and_a_prompt_that_then_fits_is_
         let statuses: Vec<_> = calls.iter().map(|call| call.status).collect();
         assert_eq!(statuses, [200, 400, 200, 200]);
         assert!(setting.last_request().mentions("It was long."));
-        assert_eq!(crate::updates(&client, "usage_update").pop().unwrap()["size"], 4096);
+        assert_eq!(super::updates(&client, "usage_update").pop().unwrap()["size"], 4096);
     }
 }
 

@@ -1,7 +1,7 @@
 use remote_llm_tests::{Item, Reply};
 use serde_json::json;
 
-use crate::{Setting, runs, says, updates};
+use super::{Setting, runs, says, updates};
 
 #[tokio::test]
 async fn passing_faults_are_retried_and_no_text_or_call_is_doubled() {

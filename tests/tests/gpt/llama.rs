@@ -7,7 +7,7 @@ use remote_llm_tests::{Relay, Running, Server, eventually};
 use serde_json::{Value, json};
 use tokio::process::Command;
 
-use crate::{Setting, updates};
+use super::{Setting, updates};
 
 const CONTEXT: u64 = 2048;
 

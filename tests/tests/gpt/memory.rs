@@ -1,7 +1,7 @@
 use remote_llm_tests::{Hold, Item, Output};
 use serde_json::json;
 
-use crate::{Setting, runs, says, wait_for_output};
+use super::{Setting, runs, says, wait_for_output};
 
 #[tokio::test]
 async fn a_chat_goes_on_after_the_server_was_killed_during_a_command() {

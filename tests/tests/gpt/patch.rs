@@ -1,7 +1,7 @@
 use remote_llm_tests::Reply;
 use serde_json::{Value, json};
 
-use crate::{Setting, runs, says};
+use super::{Setting, runs, says};
 
 fn patches(body: &str) -> Reply {
     Reply::new().tool_call("apply_patch", format!("*** Begin Patch\n{body}\n*** End Patch").into())

@@ -3,7 +3,7 @@
 use remote_llm_tests::{Hold, Item, Reply};
 use serde_json::{Value, json};
 
-use crate::{Setting, says};
+use super::{Setting, says};
 
 fn statuses(setting: &Setting) -> Vec<u16> {
     setting.server.provider.calls().iter().map(|call| call.status).collect()

@@ -1,6 +1,6 @@
 use remote_llm_tests::within;
 
-use crate::Setting;
+use super::Setting;
 
 #[tokio::test]
 async fn echo_repeats_the_prompt_and_tells_of_commands() {

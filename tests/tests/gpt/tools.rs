@@ -1,7 +1,7 @@
 use remote_llm_tests::Reply;
 use serde_json::{Value, json};
 
-use crate::{Setting, runs, says, updates};
+use super::{Setting, runs, says, updates};
 
 fn edit(path: &str, old: &str, new: &str) -> Value {
     json!({"path": path, "old_text": old, "new_text": new})

@@ -2,7 +2,7 @@
 
 use remote_llm_tests::{Output, World, eventually};
 
-use crate::Folder;
+use super::Folder;
 
 #[tokio::test]
 async fn an_older_export_beside_newer_workspaces_lists_all_that_is_on_the_disk() {

@@ -3,7 +3,7 @@
 use remote_llm_tests::World;
 use remote_llm_tests::terminal::Terminal;
 
-use crate::{Folder, KINDS, beside, used_project};
+use super::{Folder, KINDS, beside, used_project};
 
 #[tokio::test]
 async fn a_moved_project_keeps_its_chats_undo_history_and_waiting_changes() {

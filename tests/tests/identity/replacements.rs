@@ -4,7 +4,7 @@ use remote_llm_tests::terminal::Terminal;
 use remote_llm_tests::{AcpClient, World};
 use serde_json::json;
 
-use crate::{Folder, KINDS, beside, used_project};
+use super::{Folder, KINDS, beside, used_project};
 
 const UNRELATED: &str = "git init -q unrelated; echo other >unrelated/other.txt
     git -C unrelated add .; git -C unrelated commit -qm Other";

@@ -4,7 +4,7 @@ use remote_llm_tests::terminal::Terminal;
 use remote_llm_tests::{AcpClient, World, eventually};
 use serde_json::json;
 
-use crate::{Folder, KINDS, beside, used_project};
+use super::{Folder, KINDS, beside, used_project};
 
 #[tokio::test]
 async fn after_the_state_is_lost_status_shows_the_changes_and_one_command_brings_them() {

@@ -1,6 +1,6 @@
 use remote_llm_tests::{Output, Project, Server};
 
-use crate::{project_of, shell};
+use super::{project_of, shell};
 
 async fn limited(setting: &str, value: &str) -> (Server, Project) {
     let server = Server::builder().scripted_agent().variable(setting, value).start().await;

@@ -3,7 +3,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use remote_llm_tests::{ADMIN_TOKEN, PROVIDER_KEY, Server};
 
-use crate::{project_of, shell};
+use super::{project_of, shell};
 
 #[tokio::test]
 async fn a_command_finds_no_key_token_data_file_or_other_users_copy() {

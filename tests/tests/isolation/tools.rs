@@ -3,7 +3,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use remote_llm_tests::Server;
 
-use crate::{project_of, shell};
+use super::{project_of, shell};
 
 #[tokio::test]
 async fn what_toolchains_expect_of_a_system_is_there() {

@@ -7,7 +7,7 @@ use std::process::Stdio;
 use remote_llm_tests::{Output, PROVIDER_KEY, Running, Server, binary};
 use tokio::process::Command;
 
-use crate::{project_of, shell};
+use super::{project_of, shell};
 
 const ORDINARY_ID: u32 = 4242;
 

@@ -2,7 +2,7 @@ use remote_llm_tests::terminal::Terminal;
 use remote_llm_tests::{Hold, Reply, Server};
 use serde_json::json;
 
-use crate::{json_of, start};
+use super::{json_of, start};
 
 /// Each model writes its own name to `who.txt`, but `broken` is refused and `slow` never answers.
 fn script(server: &Server) {

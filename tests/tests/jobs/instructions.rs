@@ -1,7 +1,7 @@
 use remote_llm_tests::terminal::Terminal;
 use remote_llm_tests::{Project, Reply, Server};
 
-use crate::json_of;
+use super::json_of;
 
 #[tokio::test]
 async fn they_are_edited_rolled_back_and_reach_the_agent_from_another_machine() {

@@ -1,7 +1,7 @@
 use remote_llm_tests::{Hold, Project, Reply};
 use serde_json::json;
 
-use crate::{json_of, start};
+use super::{json_of, start};
 
 async fn start_job(project: &Project, arguments: &[&str]) -> String {
     project.run(&[&["jobs", "start"], arguments].concat()).await.success().stdout.trim().to_owned()

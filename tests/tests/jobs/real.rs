@@ -3,8 +3,8 @@
 use remote_llm_tests::{Format, Reply, Server};
 use serde_json::json;
 
-use crate::review::findings;
-use crate::{json_of, start_with};
+use super::review::findings;
+use super::{json_of, start_with};
 
 const MODELS: &str = "gpt/gpt-5.5,claude/claude-sonnet-5,grok/grok-4.5";
 

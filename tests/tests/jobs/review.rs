@@ -1,7 +1,7 @@
 use remote_llm_tests::{Project, Reply, Server};
 use serde_json::json;
 
-use crate::{json_of, start};
+use super::{json_of, start};
 
 pub fn findings(line: u32, severity: &str, title: &str) -> Reply {
     let finding = json!({"file": "notes.txt", "line": line, "severity": severity, "title": title, "detail": "Why."});

@@ -4,13 +4,13 @@ use std::path::Path;
 
 use remote_llm_tests::{Project, Server, in_own_namespaces, write_certificates};
 
-use crate::outbound::tls_in_front_of;
-use crate::registry::{Registry, set_network};
+use super::outbound::tls_in_front_of;
+use super::registry::{Registry, set_network};
 
 const CERTIFICATES: &str = "/tmp/certificates";
 
 /// Gives the test a host that trusts only the test's authority and knows the site's name.
-async fn on_a_host_of_its_own(test: &str) -> bool {
+async fn on_a_host_of_its_own() -> bool {
     let directory = tempfile::tempdir().unwrap();
     write_certificates(directory.path());
     let hosts = "127.0.0.1 localhost gateway.test impostor.test\n";
@@ -21,12 +21,12 @@ async fn on_a_host_of_its_own(test: &str) -> bool {
         ["--ro-bind", &path("ca.pem"), "/etc/ssl/certs/ca-certificates.crt"],
         ["--ro-bind", &path("hosts"), "/etc/hosts"],
     ];
-    in_own_namespaces(test, binds.as_flattened()).await
+    in_own_namespaces(binds.as_flattened()).await
 }
 
 #[tokio::test]
 async fn git_curl_and_python_fetch_over_https() {
-    if !on_a_host_of_its_own("downloads::git_curl_and_python_fetch_over_https").await {
+    if !on_a_host_of_its_own().await {
         return;
     }
     let registry = Registry::start().await;

@@ -1,7 +1,7 @@
 use remote_llm_tests::{AcpClient, Project, Server};
 use serde_json::json;
 
-use crate::registry::{Registry, set_network};
+use super::registry::{Registry, set_network};
 
 /// The server takes `localhost` for an unlisted name with an address that may be reached. It is the
 /// mock's, which answers this path with 404.

@@ -8,7 +8,7 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use serde_json::json;
 use tokio::net::{TcpListener, TcpStream};
 
-use crate::registry::set_network;
+use super::registry::set_network;
 
 async fn start(builder: remote_llm_tests::ServerBuilder) -> (Server, Project) {
     let server = builder.start().await;

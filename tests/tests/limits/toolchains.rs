@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use remote_llm_tests::{Output, Project, Server};
 
-use crate::registry::{Registry, TOKEN, set_network, shell};
+use super::registry::{Registry, TOKEN, set_network, shell};
 
 /// The policy is `off`, so the registry is all that the tools can reach.
 async fn start(registry: &Registry, mounts: &[PathBuf], path: &Path) -> (Server, Project) {

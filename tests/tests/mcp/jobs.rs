@@ -1,7 +1,7 @@
 use remote_llm_tests::{Hold, Project, Reply, Server, eventually};
 use serde_json::{Value, json};
 
-use crate::host::Host;
+use super::host::Host;
 
 /// A job's log as a host has followed it.
 struct Followed {

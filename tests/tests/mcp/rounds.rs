@@ -1,7 +1,7 @@
 use remote_llm_tests::{Hold, Project, Reply, Request, Server};
 use serde_json::json;
 
-use crate::host::Host;
+use super::host::Host;
 
 const FINDING: &str = r#"{"findings": [{"file": "a.py", "line": 1, "title": "Divides by zero"}]}"#;
 

@@ -5,7 +5,7 @@ use serde_json::json;
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::Command;
 
-use crate::{FIXTURE, SECRET, Setting};
+use super::{FIXTURE, SECRET, Setting};
 
 #[tokio::test]
 async fn an_http_server_gets_its_headers_by_the_outbound_proxy_of_the_moment() {

@@ -3,7 +3,7 @@
 use remote_llm_tests::{Item, Reply, Server};
 use serde_json::json;
 
-use crate::{SECRET, Setting};
+use super::{SECRET, Setting};
 
 async fn reference_server() -> Setting {
     let script = concat!(env!("CARGO_MANIFEST_DIR"), "/../scripts/install-agents");

@@ -1,7 +1,7 @@
 use remote_llm_tests::{MockProvider, Output, Reply, Server};
 use serde_json::{Value, json};
 
-use crate::{SECRET, Setting, command};
+use super::{SECRET, Setting, command};
 
 fn fixture(label: &str, tools: &[&str]) -> Value {
     json!({

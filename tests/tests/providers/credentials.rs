@@ -9,7 +9,7 @@ use remote_llm_tests::{
 };
 use serde_json::json;
 
-use crate::{builder, on_cloud, run_as_agent};
+use super::{builder, on_cloud, run_as_agent};
 
 const CALL: &str = r#"curl -s "$URL/v1/messages" -H "x-api-key: $KEY" -H 'anthropic-version: 2023-06-01' -d '{"model": "claude-sonnet-5", "max_tokens": 9, "messages": [{"role": "user", "content": "hi"}]}'"#;
 const EXPIRY: &str = "2099-01-01T00:00:00Z";
@@ -54,8 +54,7 @@ async fn call_twice(server: &Server, project: &Project) -> String {
 
 #[tokio::test]
 async fn a_web_identity_is_exchanged_once_and_through_the_proxy() {
-    let test = "credentials::a_web_identity_is_exchanged_once_and_through_the_proxy";
-    if !in_own_namespaces(test, &[]).await {
+    if !in_own_namespaces(&[]).await {
         return;
     }
     let (sts, asked) = service(|_| {
@@ -84,8 +83,7 @@ async fn a_web_identity_is_exchanged_once_and_through_the_proxy() {
 
 #[tokio::test]
 async fn an_instances_role_signs_each_call() {
-    let test = "credentials::an_instances_role_signs_each_call";
-    if !in_own_namespaces(test, &[]).await {
+    if !in_own_namespaces(&[]).await {
         return;
     }
     let (metadata, _) = service(|path| match path.rsplit('/').next() {
@@ -106,9 +104,7 @@ async fn an_instances_role_signs_each_call() {
 
 #[tokio::test]
 async fn aws_credentials_that_are_wrong_or_unreadable_end_the_turn_and_show_no_token() {
-    let test =
-        "credentials::aws_credentials_that_are_wrong_or_unreadable_end_the_turn_and_show_no_token";
-    if !in_own_namespaces(test, &[]).await {
+    if !in_own_namespaces(&[]).await {
         return;
     }
     for (secret, cause) in [("wrong", "signature does not match"), ("", "external process exited")]
@@ -131,9 +127,7 @@ async fn aws_credentials_that_are_wrong_or_unreadable_end_the_turn_and_show_no_t
 
 #[tokio::test]
 async fn a_service_accounts_key_signs_its_token_here_and_stays_out_of_the_sandbox() {
-    let test =
-        "credentials::a_service_accounts_key_signs_its_token_here_and_stays_out_of_the_sandbox";
-    if !in_own_namespaces(test, &[]).await {
+    if !in_own_namespaces(&[]).await {
         return;
     }
     let mut openssl = tokio::process::Command::new("openssl");
@@ -159,8 +153,7 @@ async fn a_service_accounts_key_signs_its_token_here_and_stays_out_of_the_sandbo
 
 #[tokio::test]
 async fn a_machines_own_service_account_needs_no_setting() {
-    let test = "credentials::a_machines_own_service_account_needs_no_setting";
-    if !in_own_namespaces(test, &[]).await {
+    if !in_own_namespaces(&[]).await {
         return;
     }
     let (metadata, _) = service(|_| {

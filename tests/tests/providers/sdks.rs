@@ -6,7 +6,7 @@ use remote_llm_tests::{
     in_own_namespaces, node_script,
 };
 
-use crate::{SDKS, builder, on_cloud, run_as_agent};
+use super::{SDKS, builder, on_cloud, run_as_agent};
 
 /// The provider, its cloud and the kind of credential.
 const ROUTES: [(&str, &str, &str); 14] = [
@@ -63,8 +63,7 @@ fn essentials(request: &Request) -> Vec<String> {
 #[tokio::test]
 #[ignore = "needs the SDKs that scripts/test --all installs"]
 async fn the_broker_sends_what_each_routes_official_client_sends() {
-    let test = "sdks::the_broker_sends_what_each_routes_official_client_sends";
-    if !in_own_namespaces(test, &[]).await {
+    if !in_own_namespaces(&[]).await {
         return;
     }
     for route @ (provider, cloud, kind) in ROUTES {

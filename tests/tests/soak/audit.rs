@@ -6,8 +6,8 @@ use std::fs;
 use remote_llm_protocol::Usage;
 use serde_json::Value;
 
-use crate::work::{Edit, all_chunks, chunks_in, shared_file, slot, turn_of};
-use crate::{Fault, Soak, Turn};
+use super::work::{Edit, all_chunks, chunks_in, shared_file, slot, turn_of};
+use super::{Fault, Soak, Turn};
 
 /// A client may fail only if it was killed, its turn was cut or cancelled, or it never got through.
 pub fn exit_status(turn: &Turn, soak: &Soak) {

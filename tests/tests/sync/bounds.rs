@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::{World, write_all};
+use super::{World, write_all};
 
 const MOST_GROWTH_KB: u64 = 60_000;
 

@@ -3,7 +3,7 @@
 use std::fs;
 use std::os::unix::fs::symlink;
 
-use crate::{World, noise, write_all};
+use super::{World, noise, write_all};
 
 const STATE: &str = "git branch --show-current; git rev-list --count --all; git status --short";
 

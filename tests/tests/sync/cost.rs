@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use remote_llm_tests::{Project, Relay, Traffic};
 
-use crate::{World, noise, shell};
+use super::{World, noise, shell};
 
 fn fill(project: &Project) {
     (0..600).for_each(|at| project.write(&format!("d{}/file{at}", at % 20), noise(at, 10_000)));

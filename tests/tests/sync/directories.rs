@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::{World, write_all};
+use super::{World, write_all};
 
 #[tokio::test]
 async fn empty_directories_travel_both_ways_unless_they_are_ignored() {

@@ -3,7 +3,7 @@
 use std::fs;
 use std::process::Command;
 
-use crate::{World, noise, write_all};
+use super::{World, noise, write_all};
 
 /// Prints every object that the copy's repository has.
 const OBJECTS: &str = "git cat-file --batch-all-objects --batch";

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::{World, write_all};
+use super::{World, write_all};
 
 #[tokio::test]
 async fn a_move_to_where_nothing_comes_back_from_waits_and_names_the_place() {

@@ -9,7 +9,7 @@ use std::process::Command;
 use fastrand::Rng;
 use remote_llm_tests::{Output, Server};
 
-use crate::World;
+use super::World;
 
 const PATHS: [&str; 9] =
     ["a", "b", "src/c", "src/d", "build/e", "build/f", "src/g.log", ".env", "node_modules/h"];

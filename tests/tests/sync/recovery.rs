@@ -4,7 +4,7 @@ use std::fs;
 
 use remote_llm_tests::{Link, Relay, Running, eventually};
 
-use crate::{World, noise, write_all};
+use super::{World, noise, write_all};
 
 const FILES: u64 = 400;
 const FILE_BYTES: u64 = 100_000;

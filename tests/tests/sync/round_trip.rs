@@ -5,7 +5,7 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 
 use remote_llm_tests::{Project, Server, eventually};
 
-use crate::{World, noise, write_all};
+use super::{World, noise, write_all};
 
 fn mode(project: &Project, path: &str) -> u32 {
     project.root().join(path).metadata().unwrap().permissions().mode() & 0o777

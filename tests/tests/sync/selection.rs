@@ -7,7 +7,7 @@ use std::os::unix::fs::symlink;
 
 use remote_llm_tests::{Output, Project};
 
-use crate::write_all;
+use super::write_all;
 
 async fn files(project: &Project) -> Vec<String> {
     project.run(&["files"]).await.success().stdout.lines().map(str::to_owned).collect()

@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use remote_llm_tests::Project;
 
-use crate::World;
+use super::World;
 
 /// In the order of the paths, the first output comes after its source and the second before it.
 const MAKEFILE: &str =

@@ -4,7 +4,7 @@ use remote_llm_tests::{Hold, Project, Reply, Server};
 use serde_json::json;
 use vt100::Color;
 
-use crate::{edit_notes, start};
+use super::{edit_notes, start};
 use remote_llm_tests::terminal::{CONTROL_C, CONTROL_D, Terminal};
 
 #[tokio::test]

@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use remote_llm_tests::{Project, Server};
 use serde_json::{Value, json};
 
-use crate::start;
+use super::start;
 use remote_llm_tests::terminal::Terminal;
 
 #[tokio::test]

@@ -4,7 +4,7 @@ use remote_llm_tests::{Output, Project, Proxy, ProxyKind, Relay, Server};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpListener;
 
-use crate::start;
+use super::start;
 use remote_llm_tests::terminal::Terminal;
 
 /// One error and one hint, with these words in them.

@@ -2,7 +2,7 @@
 
 use remote_llm_tests::{Hold, Reply};
 
-use crate::start;
+use super::start;
 use remote_llm_tests::terminal::{CONTROL_C, CONTROL_D, Terminal, UP};
 
 #[tokio::test]

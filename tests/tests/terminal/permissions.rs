@@ -3,7 +3,7 @@
 use remote_llm_tests::{Project, Relay, Reply, Server};
 use serde_json::json;
 
-use crate::{edit_notes, start};
+use super::{edit_notes, start};
 use remote_llm_tests::terminal::Terminal;
 
 const ASK: [&str; 4] = ["--model", "gpt", "--mode", "ask"];

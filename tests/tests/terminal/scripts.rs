@@ -7,7 +7,7 @@ use remote_llm_protocol::Usage;
 use remote_llm_tests::{Output, Project, Reply, Running, Server, eventually};
 use serde_json::{Value, json};
 
-use crate::{edit_notes, start};
+use super::{edit_notes, start};
 
 #[tokio::test]
 async fn only_the_answer_is_on_standard_output_and_piped_input_joins_the_prompt() {

@@ -3,7 +3,7 @@
 use remote_llm_tests::{Output, Project};
 use serde_json::{Value, json};
 
-use crate::{Desk, numbered};
+use super::{Desk, numbered};
 
 #[tokio::test]
 async fn a_turn_is_listed_shown_undone_and_redone() {

@@ -2,7 +2,7 @@
 
 use remote_llm_tests::eventually;
 
-use crate::{Desk, numbered};
+use super::{Desk, numbered};
 
 #[tokio::test]
 async fn distant_edits_merge_and_a_conflict_is_settled_without_the_server() {

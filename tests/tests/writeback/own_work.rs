@@ -4,7 +4,7 @@ use std::fs;
 
 use remote_llm_tests::eventually;
 
-use crate::{Desk, numbered};
+use super::{Desk, numbered};
 
 const HELD: &str = "held: it would throw away uncommitted local work";
 

@@ -2,7 +2,7 @@
 
 use remote_llm_tests::terminal::Terminal;
 
-use crate::{Desk, numbered};
+use super::{Desk, numbered};
 
 /// Waits until `about` is the last thing shown above an open question, and answers that.
 async fn answer(terminal: &mut Terminal, about: &str, key: &str) {

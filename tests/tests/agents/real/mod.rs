@@ -42,7 +42,7 @@ async fn doctor_shows_each_version() {
     let output =
         remote_llm_tests::Output::of(server.command(&["doctor", "--json"])).await.success();
     for (agent, version) in [("claude", "0.117.1"), ("codex", "2.14.1"), ("grok", "1.0.41")] {
-        let found = crate::doctor::findings(&output, &format!("agent {agent}"));
+        let found = crate::agents::doctor::findings(&output, &format!("agent {agent}"));
         assert!(found.starts_with("ok: ") && found.contains(version), "{found}");
     }
 }

@@ -130,7 +130,7 @@ pub async fn in_read_only_mode_it_gets_instructions_and_images_but_cannot_write(
 
     setting.script([]);
     let ours = json!({"model": setting.model(), "mode": "read-only", "effort": "low"});
-    let (mut client, chat) = crate::open_chat(&setting.server, &setting.token, ours).await;
+    let (mut client, chat) = crate::agents::open_chat(&setting.server, &setting.token, ours).await;
     let image = json!({"type": "image", "mimeType": "image/png", "data": IMAGE});
     let prompt = json!({"sessionId": chat, "prompt": [{"type": "text", "text": "Look."}, image]});
     client.request("session/prompt", prompt).await.unwrap();

@@ -38,8 +38,12 @@ impl Setting {
     }
 
     pub async fn chat(&self, mode: &str) -> (AcpClient, String) {
-        crate::open_chat(&self.server, &self.token, json!({"model": self.model(), "mode": mode}))
-            .await
+        crate::agents::open_chat(
+            &self.server,
+            &self.token,
+            json!({"model": self.model(), "mode": mode}),
+        )
+        .await
     }
 
     pub async fn change_user(&self, fields: Value) {

@@ -53,11 +53,11 @@ async fn a_server_that_cannot_start_says_why() {
 fn checkout() -> TempDir {
     let checkout = tempfile::Builder::new().prefix("a checkout ").tempdir().unwrap();
     let repository = Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap();
-    let programs = binary("remote-llm");
+    let [client, _server] = ["remote-llm", "remote-llm-server"].map(binary);
     for (link, target) in [
         ("scripts/start", &*repository.join("scripts/start")),
         ("scripts/need", &repository.join("scripts/need")),
-        ("target/release", programs.parent().unwrap()),
+        ("target/release", client.parent().unwrap()),
         ("bin/cargo", Path::new("/bin/true")),
     ] {
         let link = checkout.path().join(link);

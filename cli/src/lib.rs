@@ -41,7 +41,7 @@ impl Exit {
 }
 
 #[tokio::main(worker_threads = 1)]
-async fn main() {
+pub async fn main() {
     let arguments = Arguments::read();
     let is_exec = matches!(arguments.command, Some(Command::Exec { .. }));
     let status = match run(arguments).await {

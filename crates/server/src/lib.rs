@@ -62,7 +62,7 @@ enum UserCommand {
     Add { name: String },
 }
 
-fn main() -> ExitCode {
+pub fn main() -> ExitCode {
     remote_llm_sandbox::run_init_if_asked();
     remote_llm_agents::run_tool_if_asked();
     run(Arguments::parse()).unwrap_or_else(|failure| {

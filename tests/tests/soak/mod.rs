@@ -14,7 +14,7 @@ use fastrand::Rng;
 use remote_llm_tests::{Output, Project, Relay, Server, eventually, processes_with, setting};
 use tokio::time::sleep;
 
-use crate::work::{Edit, Work};
+use self::work::{Edit, Work};
 
 #[tokio::test]
 async fn nothing_is_lost_or_doubled_under_random_faults() {

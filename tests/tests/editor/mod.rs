@@ -7,9 +7,8 @@ use std::env;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use remote_llm_tests::{ADMIN_TOKEN, Link, Relay, Server, binary};
+use remote_llm_tests::{ADMIN_TOKEN, Link, Relay, Server, binary, running_test};
 
-const NAME: &str = "the_extension_works_in_vs_code";
 const REPOSITORY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 
 #[test]
@@ -35,7 +34,7 @@ fn prepare_and_run_offline() {
     let status = Command::new("bwrap")
         .args(["--dev-bind", "/", "/", "--unshare-net", "--die-with-parent"])
         .arg(env::current_exe().unwrap())
-        .args([NAME, "--ignored", "--nocapture"])
+        .args([&running_test(), "--exact", "--ignored", "--nocapture"])
         .env_clear()
         .envs(env::vars().filter(|(name, _)| passed_on.contains(&name.as_str())))
         .env("TEST_CODE_SERVER", prefix)

@@ -15,7 +15,7 @@ const REDIS_URL: &str = "redis://127.0.0.1";
 
 #[tokio::test]
 async fn a_sqlite_store() {
-    if unpacked("a_sqlite_store").await {
+    if unpacked().await {
         let server = builder().variable("DATA_FILE", format!("{TOP}/store/store.db"));
         use_everything(&server.start().await).await;
     }
@@ -23,7 +23,7 @@ async fn a_sqlite_store() {
 
 #[tokio::test]
 async fn a_redis_store() {
-    if unpacked("a_redis_store").await {
+    if unpacked().await {
         let _redis = start_redis("redis.rdb").await;
         use_everything(&builder().variable("REDIS_URL", REDIS_URL).start().await).await;
     }
@@ -31,14 +31,14 @@ async fn a_redis_store() {
 
 #[tokio::test]
 async fn an_export_in_sqlite() {
-    if unpacked("an_export_in_sqlite").await {
+    if unpacked().await {
         use_everything(&imported_to("DATA_FILE", "/tmp/imported/store.db").await).await;
     }
 }
 
 #[tokio::test]
 async fn an_export_in_redis() {
-    if unpacked("an_export_in_redis").await {
+    if unpacked().await {
         let _redis = start_redis("empty.rdb").await;
         use_everything(&imported_to("REDIS_URL", REDIS_URL).await).await;
     }
@@ -46,7 +46,7 @@ async fn an_export_in_redis() {
 
 #[tokio::test]
 async fn another_repository_that_took_the_path_before_the_upgrade_starts_fresh() {
-    if unpacked("another_repository_that_took_the_path_before_the_upgrade_starts_fresh").await {
+    if unpacked().await {
         let _server =
             builder().variable("DATA_FILE", format!("{TOP}/store/store.db")).start().await;
         let (project, root) = (client(), format!("{TOP}/project"));
@@ -61,8 +61,8 @@ async fn another_repository_that_took_the_path_before_the_upgrade_starts_fresh()
 }
 
 /// The files get the present time, or the server would remove them for their age.
-async fn unpacked(test: &str) -> bool {
-    if !in_own_namespaces(test, &[]).await {
+async fn unpacked() -> bool {
+    if !in_own_namespaces(&[]).await {
         return false;
     }
     let archive = concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/format-1/data.tar.gz");

@@ -1,0 +1,3 @@
+fn main() {
+    remote_llm::main()
+}

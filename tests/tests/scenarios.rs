@@ -1,0 +1,27 @@
+//! Every scenario through the real programs, in one binary, with a module for each area.
+
+mod admin;
+mod agents;
+mod bounds;
+mod bridge;
+mod cluster;
+mod deploy;
+mod durability;
+mod editor;
+mod fuzz;
+mod gateway;
+mod gpt;
+mod identity;
+mod isolation;
+mod jobs;
+mod limits;
+mod mcp;
+mod mcp_servers;
+mod providers;
+mod released;
+mod soak;
+mod start;
+mod stock_client;
+mod sync;
+mod terminal;
+mod writeback;
