@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use remote_llm_client::{Project, Prompt};
 use remote_llm_protocol::extension::Base64;
-use remote_llm_protocol::{Failure, PROJECT_ROOT, acp};
+use remote_llm_protocol::{Failure, PROJECT_ROOT, acp, shell_command};
 
 /// The least that the providers accept.
 const MAX_IMAGE_BYTES: u64 = 5_000_000;
@@ -20,7 +20,7 @@ const IMAGE_TYPES: [(&str, &str); 5] = [
 /// or become a shell command.
 pub fn compose(typed: &str, piped: &str, project: &Project) -> Result<Prompt, Failure> {
     let typed = typed.trim();
-    if typed.starts_with('!') {
+    if is_command(typed) {
         return Ok(Prompt::text(typed));
     }
     let text = join(typed, piped);
@@ -45,11 +45,15 @@ pub fn compose(typed: &str, piped: &str, project: &Project) -> Result<Prompt, Fa
 pub fn join(typed: &str, piped: &str) -> String {
     match (typed.trim(), piped.trim_end()) {
         // What follows a shell command would be run with it.
-        (typed, piped) if piped.is_empty() || typed.starts_with('!') => typed.to_owned(),
-        ("", piped) if !piped.trim_start().starts_with('!') => piped.to_owned(),
+        (typed, piped) if piped.is_empty() || is_command(typed) => typed.to_owned(),
+        ("", piped) if !is_command(piped) => piped.to_owned(),
         ("", piped) => format!("From standard input:\n\n{piped}"),
         (typed, piped) => format!("{typed}\n\n{piped}"),
     }
+}
+
+fn is_command(text: &str) -> bool {
+    shell_command::in_text(text).is_some()
 }
 
 /// Splits at spaces, but for those that are quoted or escaped, as in a path dropped on a terminal.

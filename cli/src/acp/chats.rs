@@ -8,9 +8,9 @@ use parking_lot::Mutex;
 use remote_llm_client::{Chat, ChatEvents, ChatOptions, Project, Target};
 use remote_llm_protocol::extension::{from_meta, to_meta};
 use remote_llm_protocol::http::ChatInfo;
-use remote_llm_protocol::{ChatId, Failure, FailureKind, Mode, Model, acp, rpc};
+use remote_llm_protocol::methods::{Open, SetOption};
+use remote_llm_protocol::{ChatId, Failure, FailureKind, Mode, Model};
 use serde::Deserialize;
-use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
@@ -41,15 +41,6 @@ pub struct Place {
     pub cwd: PathBuf,
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Open {
-    cwd: PathBuf,
-    session_id: Option<ChatId>,
-    #[serde(rename = "_meta")]
-    meta: Option<acp::Meta>,
-}
-
 #[derive(Default, Deserialize)]
 struct Wishes {
     model: Option<Model>,
@@ -65,8 +56,8 @@ impl Chats {
     }
 
     /// Opens a chat, answers the request, and relays the chat until it closes.
-    pub async fn serve(self, id: Value, opening: Opening, params: Box<RawValue>) {
-        match self.start(opening, &params).await {
+    pub async fn serve(self, id: Value, opening: Opening, params: Open) {
+        match self.start(opening, params).await {
             Ok((relay, events)) => relay.run(id, events).await,
             Err(failure) => self.editor.reply(&id, Err(failure)).await,
         }
@@ -78,32 +69,17 @@ impl Chats {
         open.insert(chat, orders);
     }
 
-    pub fn order(
-        &self,
-        params: &RawValue,
-        make: impl FnOnce(Value) -> Result<Order, Failure>,
-    ) -> Result<(), Failure> {
-        let params: Value = rpc::decode(params)?;
-        let chat = params["sessionId"].as_str().unwrap_or_default().to_owned();
-        self.send(&chat, make(params)?)
-    }
-
-    /// Takes the response to a permission request. An error in place of one allows nothing.
-    pub fn answer(&self, id: &Value, result: Option<&RawValue>) {
-        let Some((chat, request)) = id.as_str().and_then(|id| id.split_once('/')) else { return };
-        let response =
-            result.and_then(|raw| rpc::decode::<acp::RequestPermissionResponse>(raw).ok());
-        let option = match response.map(|response| response.outcome) {
-            Some(acp::RequestPermissionOutcome::Selected(selected)) => Some(selected.option_id),
-            _ => None,
+    pub fn set_option(&self, id: &Value, request: SetOption) -> Result<(), Failure> {
+        let Value::String(value) = request.value else {
+            return Err(Failure::invalid("an option's value must be a string"));
         };
-        let _ = self.send(chat, Order::Answer { request: request.to_owned(), option });
+        let order = Order::SetOption { id: id.clone(), option: request.config_id, value };
+        self.send(&request.session_id, order)
     }
 
     /// A chat that the gateway does not have counts as deleted, as one without a turn is not stored.
-    pub async fn delete(self, params: Box<RawValue>) -> Result<Value, Failure> {
-        let request: acp::DeleteSessionRequest = rpc::decode(&params)?;
-        let Ok(id) = request.session_id.to_string().parse() else { return Ok(json!({})) };
+    pub async fn delete(self, chat: String) -> Result<Value, Failure> {
+        let Ok(id) = chat.parse() else { return Ok(json!({})) };
         self.leave(&id, false).await;
         let http = self.setup.http()?;
         if let Some(chat) = http.chats(None).await?.iter().find(|chat| chat.id == id) {
@@ -116,7 +92,7 @@ impl Chats {
         self.open.lock().clear();
     }
 
-    fn send(&self, chat: &str, order: Order) -> Result<(), Failure> {
+    pub fn send(&self, chat: &str, order: Order) -> Result<(), Failure> {
         let orders =
             chat.parse().ok().and_then(|chat: ChatId| self.open.lock().get(&chat).cloned());
         orders.and_then(|orders| orders.send(order).ok()).ok_or_else(|| {
@@ -125,21 +101,16 @@ impl Chats {
         })
     }
 
-    async fn start(
-        &self,
-        opening: Opening,
-        params: &RawValue,
-    ) -> Result<(Relay, ChatEvents), Failure> {
-        let Open { cwd, session_id, meta } = rpc::decode(params)?;
-        let wishes: Wishes = from_meta(meta.as_ref())?.unwrap_or_default();
+    async fn start(&self, opening: Opening, params: Open) -> Result<(Relay, ChatEvents), Failure> {
+        let wishes: Wishes = from_meta(params.meta.as_ref())?.unwrap_or_default();
         let mut setup = self.setup.clone();
         setup.options.no_sync |= wishes.sync == Some(false);
-        let (http, project) = (setup.http()?, locate(&setup, &cwd)?);
+        let (http, project) = (setup.http()?, locate(&setup, &params.cwd)?);
         let given = setup.chat_options();
-        let (target, defaults) = match (opening, session_id) {
-            (Opening::New, _) => (setup.new_chat(&project), given.clone()),
-            (_, None) => return Err(Failure::invalid("the request has no sessionId")),
-            (_, Some(chat)) => {
+        let (target, defaults) = match opening {
+            Opening::New => (setup.new_chat(&project), given.clone()),
+            Opening::Load | Opening::Resume => {
+                let chat = params.chat()?.parse()?;
                 let found = setup.earlier_chat(&http, &project, Some(&chat)).await?;
                 self.leave(&found.id, true).await;
                 // An earlier chat keeps its own settings.
@@ -162,7 +133,7 @@ impl Chats {
                 (Some(chat.clone()), project.is_copied_to(session))
             }
         };
-        let root = paths::as_the_editor_spells(&project.root, &cwd);
+        let root = paths::as_the_editor_spells(&project.root, &params.cwd);
         let roots = [&root, &project.root].map(|root| root.to_string_lossy());
         let paths =
             Paths::new(roots.iter().map(AsRef::as_ref).filter(|_| is_synced), cfg!(windows));
@@ -181,9 +152,8 @@ impl Chats {
     }
 }
 
-pub async fn list(setup: &Setup, params: &RawValue) -> Result<Value, Failure> {
-    let request: Option<acp::ListSessionsRequest> = rpc::decode(params)?;
-    let cwd = request.and_then(|request| request.cwd).map_or_else(std::env::current_dir, Ok);
+pub async fn list(setup: &Setup, cwd: Option<PathBuf>) -> Result<Value, Failure> {
+    let cwd = cwd.map_or_else(std::env::current_dir, Ok);
     let cwd = cwd.map_err(|error| Failure::because("cannot find the current directory", &error))?;
     let chats = setup.http()?.chats(Some(&locate(setup, &cwd)?.key)).await?;
     let describe = |chat: ChatInfo| {

@@ -1,14 +1,13 @@
 //! The methods for a turn's changes. They need no chat and no gateway, and they block.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
+use remote_llm_protocol::Failure;
 use remote_llm_protocol::extension::Base64;
 use remote_llm_protocol::files::RelativePath;
-use remote_llm_protocol::{Failure, rpc};
 use remote_llm_sync::writeback::{Decision, Resolution, Selection, WriteBack, merge_texts};
 use serde::Deserialize;
-use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::chats::{self, Place};
@@ -17,7 +16,8 @@ use crate::changes;
 use crate::setup::Setup;
 
 #[derive(Deserialize)]
-struct Part {
+pub struct Part {
+    cwd: PathBuf,
     number: u32,
     #[serde(default)]
     paths: BTreeSet<RelativePath>,
@@ -26,7 +26,9 @@ struct Part {
 }
 
 #[derive(Deserialize)]
-struct Word {
+pub struct Decide {
+    #[serde(flatten)]
+    part: Part,
     decision: Verb,
     #[serde(default)]
     resolution: Resolution,
@@ -46,16 +48,16 @@ enum Verb {
     Reopen,
 }
 
-pub fn turns(setup: &Setup, params: &RawValue) -> Result<Value, Failure> {
-    let (write_back, root) = open(setup, params)?;
+pub fn turns(setup: &Setup, place: Place) -> Result<Value, Failure> {
+    let (write_back, root) = open(setup, &place.cwd)?;
     let reports = write_back.turns()?.into_iter().map(|turn| write_back.report(turn));
     let reports: Vec<_> = reports.collect::<Result<_, _>>()?;
     let (root, file) = (root.to_string_lossy(), write_back.history_file().to_string_lossy());
     Ok(json!({ "root": root, "historyFile": file, "turns": reports }))
 }
 
-pub fn diff(setup: &Setup, params: &RawValue) -> Result<Value, Failure> {
-    let (selection, (write_back, _)) = (selection(params)?, open(setup, params)?);
+pub fn diff(setup: &Setup, part: Part) -> Result<Value, Failure> {
+    let (selection, (write_back, _)) = (part.selection()?, open(setup, &part.cwd)?);
     let diffs: Vec<_> = write_back.diff(&selection, |_| true)?.collect::<Result<_, _>>()?;
     let mut turn =
         changes::json(&write_back.report(selection.turn)?, diffs.iter().cloned().map(Ok))?;
@@ -71,9 +73,9 @@ pub fn diff(setup: &Setup, params: &RawValue) -> Result<Value, Failure> {
     Ok(turn)
 }
 
-pub fn decide(setup: &Setup, params: &RawValue) -> Result<Value, Failure> {
-    let Word { decision, resolution, force, preview } = rpc::decode(params)?;
-    let (selection, (mut write_back, _)) = (selection(params)?, open(setup, params)?);
+pub fn decide(setup: &Setup, request: Decide) -> Result<Value, Failure> {
+    let Decide { part, decision, resolution, force, preview } = request;
+    let (selection, (mut write_back, _)) = (part.selection()?, open(setup, &part.cwd)?);
     let decision = match (decision, resolution) {
         (Verb::Reopen, _) if preview || !selection.hunks.is_empty() => {
             return Err(Failure::invalid("reopen is for whole files, and has no preview"));
@@ -98,29 +100,29 @@ pub fn decide(setup: &Setup, params: &RawValue) -> Result<Value, Failure> {
     }))
 }
 
-pub fn merge(params: &RawValue) -> Result<Value, Failure> {
-    #[derive(Deserialize)]
-    struct Texts {
-        base: String,
-        mine: String,
-        theirs: String,
-    }
-    let Texts { base, mine, theirs } = rpc::decode(params)?;
+#[derive(Deserialize)]
+pub struct Merge {
+    base: String,
+    mine: String,
+    theirs: String,
+}
+
+pub fn merge(Merge { base, mine, theirs }: Merge) -> Value {
     let merged = merge_texts(&base, &mine, &theirs);
-    Ok(json!({ "clean": merged.is_ok(), "text": merged.unwrap_or_else(|marked| marked) }))
+    json!({ "clean": merged.is_ok(), "text": merged.unwrap_or_else(|marked| marked) })
 }
 
-fn selection(params: &RawValue) -> Result<Selection, Failure> {
-    let Part { number, paths, hunks } = rpc::decode(params)?;
-    if !hunks.is_empty() && paths.len() != 1 {
-        return Err(Failure::invalid("hunks go with exactly one path"));
+impl Part {
+    fn selection(&self) -> Result<Selection, Failure> {
+        if !self.hunks.is_empty() && self.paths.len() != 1 {
+            return Err(Failure::invalid("hunks go with exactly one path"));
+        }
+        Ok(Selection { turn: self.number, paths: self.paths.clone(), hunks: self.hunks.clone() })
     }
-    Ok(Selection { turn: number, paths, hunks })
 }
 
-fn open(setup: &Setup, params: &RawValue) -> Result<(WriteBack, PathBuf), Failure> {
-    let Place { cwd } = rpc::decode(params)?;
-    let project = chats::locate(setup, &cwd)?;
-    let root = paths::as_the_editor_spells(&project.root, &cwd);
+fn open(setup: &Setup, cwd: &Path) -> Result<(WriteBack, PathBuf), Failure> {
+    let project = chats::locate(setup, cwd)?;
+    let root = paths::as_the_editor_spells(&project.root, cwd);
     Ok((WriteBack::open(&project.root, &project.state_directory)?, root))
 }

@@ -13,16 +13,17 @@ mod remarks;
 use std::time::Duration;
 
 use remote_llm_protocol::extension::{from_meta, to_meta};
+use remote_llm_protocol::methods::{self, ClientMessage, Initialize, Open, Request};
 use remote_llm_protocol::rpc::{self, Frame, RpcError};
-use remote_llm_protocol::{Failure, acp};
+use remote_llm_protocol::{Failure, requests};
 use serde::Deserialize;
-use serde_json::value::RawValue;
+use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 use tokio::task::JoinSet;
 
 use crate::Exit;
 use crate::setup::Setup;
-use chats::{Chats, Opening};
+use chats::{Chats, Opening, Place};
 use editor::Editor;
 use order::Order;
 
@@ -31,6 +32,20 @@ const VERSION: u32 = 1;
 
 /// How long the chats get to say goodbye to the gateway once the editor has gone.
 const FAREWELL: Duration = Duration::from_secs(3);
+
+requests! {
+    /// What only the bridge serves.
+    pub enum OwnRequest {
+        Authenticate(IgnoredAny) = "authenticate",
+        Status(IgnoredAny) = "_remote-llm/status",
+        Files(Place) = "_remote-llm/files",
+        Get(files::Get) = "_remote-llm/get",
+        Turns(Place) = "_remote-llm/turns",
+        Diff(history::Part) = "_remote-llm/diff",
+        Decide(history::Decide) = "_remote-llm/decide",
+        Merge(history::Merge) = "_remote-llm/merge",
+    }
+}
 
 pub async fn run(setup: &Setup) -> Result<Exit, Failure> {
     console::set_colors_enabled(false);
@@ -58,69 +73,83 @@ struct Bridge {
 
 impl Bridge {
     async fn receive(&mut self, frame: Frame<'_>) {
-        match frame {
-            Frame::Request { id, method, params } => match self.request(&id, &method, params) {
-                Some(Ok(())) => {}
-                Some(Err(failure)) => self.chats.editor.reply(&id, Err(failure)).await,
-                None => self.chats.editor.refuse(&id, &RpcError::unknown_method(&method)).await,
-            },
-            Frame::Notification { method, params } if method == "session/cancel" => {
-                // A notification has no answer, also not for a chat that is unknown.
-                let _ = self.chats.order(params, |_| Ok(Order::Cancel));
+        if let Frame::Request { id, method, params } = &frame {
+            match OwnRequest::read(method, params) {
+                Ok(request) => return self.start_own(id, request),
+                Err(error) if error.code == rpc::METHOD_NOT_FOUND => {}
+                Err(error) => return self.chats.editor.refuse(id, &error).await,
             }
-            Frame::Notification { .. } => {}
-            Frame::Response { id, result } => self.chats.answer(&id, result.ok()),
+        }
+        match frame.into() {
+            ClientMessage::Request { id, request } => {
+                if let Err(error) = request.and_then(|request| self.start(&id, request)) {
+                    self.chats.editor.refuse(&id, &error).await;
+                }
+            }
+            // These two have no answer, also not for a chat that is unknown.
+            ClientMessage::Cancel(chat) => _ = self.chats.send(&chat.session_id, Order::Cancel),
+            ClientMessage::Answer { id, outcome } => {
+                if let Some((chat, request)) = id.split_once('/') {
+                    let (request, option) = (request.to_owned(), methods::chosen(outcome));
+                    _ = self.chats.send(chat, Order::Answer { request, option });
+                }
+            }
+            ClientMessage::Ignored => {}
         }
     }
 
-    /// Starts on a request. `None` if there is no such method.
-    fn request(
-        &mut self,
-        id: &Value,
-        method: &str,
-        params: &RawValue,
-    ) -> Option<Result<(), Failure>> {
-        let (setup, owned) = (self.chats.setup.clone(), params.to_owned());
-        let order = |make: fn(Value, Value) -> Result<Order, Failure>| {
-            self.chats.order(params, |params| make(id.clone(), params))
-        };
-        match method {
-            "session/prompt" => return Some(order(Order::prompt)),
-            "session/set_mode" => return Some(order(Order::set_mode)),
-            "session/set_config_option" => return Some(order(Order::set_option)),
-            "session/close" => return Some(order(Order::close)),
-            "session/new" => self.open(id, Opening::New, owned),
-            "session/load" => self.open(id, Opening::Load, owned),
-            "session/resume" => self.open(id, Opening::Resume, owned),
-            "initialize" => {
-                let result = self.initialize(params);
+    fn start(&mut self, id: &Value, request: Request) -> Result<(), RpcError> {
+        let chats = self.chats.clone();
+        match request {
+            Request::Initialize(request) => {
+                let result = self.initialize(request);
                 self.later(id, async { result });
             }
-            "authenticate" => {
-                self.later(id, async move { setup.http()?.me().await.map(|_| json!({})) })
+            Request::New(open) => self.open(id, Opening::New, open),
+            Request::Load(open) => self.open(id, Opening::Load, open),
+            Request::Resume(open) => self.open(id, Opening::Resume, open),
+            Request::Prompt(prompt) => {
+                let terms = from_meta(prompt.meta.as_ref())?.unwrap_or_default();
+                let order = Order::Prompt { id: id.clone(), blocks: prompt.prompt, terms };
+                chats.send(&prompt.session_id.0, order)?;
             }
-            "session/list" => self.later(id, async move { chats::list(&setup, &owned).await }),
-            "session/delete" => self.later(id, self.chats.clone().delete(owned)),
-            "_remote-llm/status" => self.later(id, async move { Ok(status(&setup).await) }),
-            "_remote-llm/files" => self.later(id, blocking(move || files::list(&setup, &owned))),
-            "_remote-llm/get" => self.later(id, async move { files::get(&setup, &owned).await }),
-            "_remote-llm/turns" => self.later(id, blocking(move || history::turns(&setup, &owned))),
-            "_remote-llm/diff" => self.later(id, blocking(move || history::diff(&setup, &owned))),
-            "_remote-llm/decide" => {
-                self.later(id, blocking(move || history::decide(&setup, &owned)))
+            Request::SetMode(mode) => chats.set_option(id, mode.into())?,
+            Request::SetOption(option) => chats.set_option(id, option)?,
+            Request::Close(chat) => {
+                let ours: Value = from_meta(chat.meta.as_ref())?.unwrap_or_default();
+                let order = Order::Close { id: Some(id.clone()), detach: ours["detach"] == true };
+                chats.send(&chat.session_id, order)?;
             }
-            "_remote-llm/merge" => self.later(id, blocking(move || history::merge(&owned))),
-            _ => return None,
+            Request::List(list) => {
+                self.later(id, async move { chats::list(&chats.setup, list.cwd).await });
+            }
+            Request::Delete(chat) => self.later(id, chats.delete(chat.session_id)),
+            other => return Err(other.unsupported()),
         }
-        Some(Ok(()))
+        Ok(())
     }
 
-    fn initialize(&mut self, params: &RawValue) -> Result<Value, Failure> {
+    fn start_own(&mut self, id: &Value, request: OwnRequest) {
+        let setup = self.chats.setup.clone();
+        self.later(id, async move {
+            match request {
+                OwnRequest::Authenticate(_) => setup.http()?.me().await.map(|_| json!({})),
+                OwnRequest::Status(_) => Ok(status(&setup).await),
+                OwnRequest::Files(place) => blocking(move || files::list(&setup, place)).await,
+                OwnRequest::Get(file) => files::get(&setup, file).await,
+                OwnRequest::Turns(place) => blocking(move || history::turns(&setup, place)).await,
+                OwnRequest::Diff(part) => blocking(move || history::diff(&setup, part)).await,
+                OwnRequest::Decide(word) => blocking(move || history::decide(&setup, word)).await,
+                OwnRequest::Merge(texts) => blocking(|| Ok(history::merge(texts))).await,
+            }
+        });
+    }
+
+    fn initialize(&mut self, request: Initialize) -> Result<Value, Failure> {
         #[derive(Deserialize)]
         struct Hello {
             version: u32,
         }
-        let request: acp::InitializeRequest = rpc::decode(params)?;
         let hello: Option<Hello> = from_meta(request.meta.as_ref())?;
         if let Some(Hello { version }) = hello.as_ref().filter(|hello| hello.version != VERSION) {
             let message =
@@ -128,24 +157,17 @@ impl Bridge {
             return Err(Failure::invalid(message).hint("update the older of the two"));
         }
         self.chats.extended = hello.is_some();
-        Ok(json!({
-            "protocolVersion": 1,
-            "agentInfo": { "name": "remote-llm", "version": env!("CARGO_PKG_VERSION") },
-            "agentCapabilities": {
-                "loadSession": true,
-                "promptCapabilities": { "image": true, "embeddedContext": true },
-                "sessionCapabilities": { "list": {}, "resume": {}, "close": {}, "delete": {} },
-            },
-            "authMethods": [{
-                "id": "login",
-                "name": "Saved login",
-                "description": "Run `remote-llm login URL` in a terminal, then try again",
-            }],
-            "_meta": to_meta(&json!({ "version": VERSION })),
-        }))
+        let mut result = methods::initialized();
+        result["authMethods"] = json!([{
+            "id": "login",
+            "name": "Saved login",
+            "description": "Run `remote-llm login URL` in a terminal, then try again",
+        }]);
+        result["_meta"] = to_meta(&json!({ "version": VERSION })).into();
+        Ok(result)
     }
 
-    fn open(&mut self, id: &Value, opening: Opening, params: Box<RawValue>) {
+    fn open(&mut self, id: &Value, opening: Opening, params: Open) {
         self.tasks.spawn(self.chats.clone().serve(id.clone(), opening, params));
     }
 

@@ -8,7 +8,7 @@ use remote_llm_client::{
 };
 use remote_llm_protocol::extension::{self, Event, to_meta};
 use remote_llm_protocol::files::Skipped;
-use remote_llm_protocol::{ChatId, Failure, FailureKind, Mode, TurnId, acp, rpc};
+use remote_llm_protocol::{ChatId, Failure, FailureKind, Mode, TurnId, acp, methods, rpc};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
@@ -134,7 +134,13 @@ impl Relay {
         }
     }
 
-    async fn prompt(&mut self, id: &Value, mut blocks: Value, terms: Terms) -> Result<(), Failure> {
+    async fn prompt(
+        &mut self,
+        id: &Value,
+        blocks: Vec<acp::ContentBlock>,
+        terms: Terms,
+    ) -> Result<(), Failure> {
+        let mut blocks = json!(blocks);
         let typed = blocks[0]["text"].as_str().filter(|_| self.remarks.is_some());
         if let Some(line) = typed.filter(|line| remarks::is_command(line)) {
             let (context, line) = (self.chats.setup.changes(&self.project)?, line.to_owned());
@@ -245,7 +251,7 @@ impl Relay {
         self.paths.map_update(&mut params["toolCall"]);
         self.questions.insert(permission.id.clone());
         let id = self.question_id(&permission.id);
-        self.chats.editor.send(rpc::request(&id, "session/request_permission", &params)).await;
+        self.chats.editor.send(rpc::request(&id, methods::REQUEST_PERMISSION, &params)).await;
     }
 
     async fn withdraw(&mut self, question: &str) {
@@ -263,18 +269,15 @@ impl Relay {
 
     /// A response names no chat, so the id must.
     fn question_id(&self, question: &str) -> String {
-        format!("{}/{question}", self.id.as_ref().map_or("", ChatId::as_str))
+        format!("{}/{question}", self.chat_id())
+    }
+
+    fn chat_id(&self) -> &str {
+        self.id.as_ref().map_or("", ChatId::as_str)
     }
 
     async fn update(&self, update: impl Serialize) {
-        #[derive(Serialize)]
-        #[serde(rename_all = "camelCase")]
-        struct Params<'a, T> {
-            session_id: &'a Option<ChatId>,
-            update: T,
-        }
-        let params = Params { session_id: &self.id, update };
-        self.chats.editor.send(rpc::notification("session/update", &params)).await;
+        self.chats.editor.send(methods::update(self.chat_id(), &update)).await;
     }
 }
 

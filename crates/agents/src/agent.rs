@@ -3,8 +3,11 @@
 use std::time::Duration;
 
 use remote_llm_protocol::Failure;
-use remote_llm_protocol::rpc::{self, Frame, RpcError};
-use serde_json::{Value, json};
+use remote_llm_protocol::methods::{
+    self, AgentMessage, Initialize, Open, Request, SetMode, SetModel, SetOption,
+};
+use remote_llm_protocol::rpc::{self, RpcError};
+use serde_json::Value;
 
 use crate::mcp::McpEndpoint;
 use crate::outside::Supervisor;
@@ -41,17 +44,14 @@ impl Agent {
             return Ok(());
         }
         let offered = option.map(choices).unwrap_or_default().join(", ");
-        let (method, mut params) = match (option, id) {
+        let session_id = self.chat.clone();
+        let request = match (option, id) {
             // What ACP had before configuration options.
-            (None, "mode") => ("session/set_mode", json!({"modeId": value})),
-            (None, "model") => ("session/set_model", json!({"modelId": value})),
-            _ => ("session/set_config_option", json!({"configId": id, "value": value})),
+            (None, "mode") => Request::SetMode(SetMode { session_id, mode_id: value.clone() }),
+            (None, "model") => Request::SetModel(SetModel { session_id, model_id: value.clone() }),
+            _ => Request::SetOption(SetOption::new(session_id, id.to_owned(), value.clone())),
         };
-        params["sessionId"] = json!(self.chat);
-        if value.is_boolean() {
-            params["type"] = json!("boolean");
-        }
-        let result = self.call(method, params).await?.map_err(|error| {
+        let result = self.call(request).await?.map_err(|error| {
             let cause = Failure::from(error).message;
             let failure =
                 Failure::invalid(format!("the agent refused {value} as its {id}: {cause}"));
@@ -73,7 +73,6 @@ impl Agent {
         }
     }
 
-    /// With no capabilities of ours, an agent reads and writes the copy itself.
     pub(crate) async fn initialize(
         link: Link,
         supervisor: Option<Supervisor>,
@@ -91,9 +90,8 @@ impl Agent {
             supervisor,
             requests: 0,
         };
-        let client = json!({"name": "remote-llm", "version": env!("CARGO_PKG_VERSION")});
-        let params = json!({"protocolVersion": 1, "clientCapabilities": {}, "clientInfo": client});
-        let result = agent.call("initialize", params).await?.map_err(refused("start"))?;
+        let hello = Request::Initialize(Initialize::new(None));
+        let result = agent.call(hello).await?.map_err(refused("start"))?;
         if result["protocolVersion"] != 1 {
             return Err(Failure::other("the agent does not speak version 1 of ACP"));
         }
@@ -107,15 +105,18 @@ impl Agent {
         launch: &Launch,
         setup: &Setup,
     ) -> Result<(), Failure> {
-        let directory = launch.sandbox.project_path().to_string_lossy();
-        let mcp_servers: Vec<_> = self.mcp.iter().map(McpEndpoint::acp_server).collect();
-        let params = json!({"cwd": directory, "mcpServers": mcp_servers, "_meta": setup.meta});
+        let params = Open {
+            session_id: None,
+            cwd: launch.sandbox.project_path().to_owned(),
+            mcp_servers: self.mcp.iter().map(McpEndpoint::acp_server).collect(),
+            meta: Some(setup.meta.clone()),
+        };
         let resumed = match &launch.resume {
             Some(chat) => self.resume(chat, params.clone()).await?,
             None => false,
         };
         if !resumed {
-            let result = self.call("session/new", params).await?.map_err(refused("open a chat"))?;
+            let result = self.call(Request::New(params)).await?.map_err(refused("open a chat"))?;
             let chat = result["sessionId"].as_str().filter(|chat| chat.len() <= 1024);
             self.chat = chat.ok_or_else(|| Failure::other("the agent's chat has no id"))?.into();
             self.context_lost = launch.resume.is_some();
@@ -133,17 +134,17 @@ impl Agent {
         }
     }
 
-    async fn resume(&mut self, chat: &str, mut params: Value) -> Result<bool, Failure> {
-        let method = if self.capabilities["sessionCapabilities"]["resume"].is_object() {
-            "session/resume"
+    async fn resume(&mut self, chat: &str, mut params: Open) -> Result<bool, Failure> {
+        params.session_id = Some(chat.to_owned());
+        let request = if self.capabilities["sessionCapabilities"]["resume"].is_object() {
+            Request::Resume(params)
         } else if self.capabilities["loadSession"] == true {
-            "session/load"
+            Request::Load(params)
         } else {
             return Ok(false);
         };
-        params["sessionId"] = json!(chat);
         // Agents have no common error for a chat that they do not know.
-        let Ok(result) = self.call(method, params).await? else { return Ok(false) };
+        let Ok(result) = self.call(request).await? else { return Ok(false) };
         self.chat = chat.to_owned();
         self.take_options(&result);
         Ok(true)
@@ -156,31 +157,29 @@ impl Agent {
     }
 
     /// The outer error means that the agent is gone, the inner one that it refused.
-    async fn call(
-        &mut self,
-        method: &str,
-        params: Value,
-    ) -> Result<Result<Value, RpcError>, Failure> {
+    async fn call(&mut self, request: Request) -> Result<Result<Value, RpcError>, Failure> {
         self.requests += 1;
-        let request = format!("setup-{}", self.requests);
+        let (awaited, method) = (format!("setup-{}", self.requests), request.method());
         let mut commands = None;
         let exchange = async {
             // If the agent is gone, the next frame says why.
-            let _ = self.link.send(rpc::request(&request, method, &params)).await;
+            let _ = self.link.send(request.frame(&awaited)).await;
             loop {
                 let text = self.link.next().await?;
-                match Frame::parse(&text) {
-                    Ok(Frame::Response { id, result }) if id == request => {
+                match AgentMessage::parse(&text) {
+                    Ok(AgentMessage::Response { id, result }) if id == awaited => {
                         return match result {
                             Ok(raw) => rpc::decode(raw).map(Ok),
                             Err(error) => Ok(Err(error)),
                         };
                     }
-                    Ok(Frame::Request { id, method, .. }) => {
-                        let refusal = rpc::error_response(&id, &RpcError::unknown_method(&method));
-                        let _ = self.link.send(refusal).await;
+                    Ok(AgentMessage::Unsupported { refusal }) => _ = self.link.send(refusal).await,
+                    Ok(AgentMessage::Permission { id, .. }) => {
+                        _ = self.link.send(methods::answer(&id, None)).await;
                     }
-                    Ok(Frame::Notification { params, .. }) if lists_commands(params.get()) => {
+                    Ok(AgentMessage::Update(update))
+                        if update.kind().as_deref() == Some("available_commands_update") =>
+                    {
                         commands = Some(text);
                     }
                     _ => {}
@@ -195,13 +194,6 @@ impl Agent {
         self.link.put_back(commands);
         answer
     }
-}
-
-fn lists_commands(params: &str) -> bool {
-    const KIND: &str = "available_commands_update";
-    params.contains(KIND)
-        && serde_json::from_str(params)
-            .is_ok_and(|all: Value| all["update"]["sessionUpdate"] == KIND)
 }
 
 /// The values of an ACP configuration option, which may come in groups.

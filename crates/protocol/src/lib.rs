@@ -7,7 +7,9 @@ pub mod figures;
 pub mod files;
 pub mod http;
 pub mod jobs;
+pub mod methods;
 pub mod rpc;
+pub mod shell_command;
 
 mod failure;
 mod id;

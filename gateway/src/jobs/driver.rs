@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use remote_llm_protocol::extension::{TurnEnd, TurnRequest};
 use remote_llm_protocol::jobs::{CheckResult, JobState};
-use remote_llm_protocol::{Failure, FailureKind, TurnId, acp};
+use remote_llm_protocol::{Failure, FailureKind, TurnId, acp, shell_command};
 
 use super::transcript::{self, Transcript};
 use super::{Job, Step, update};
@@ -130,7 +130,9 @@ impl Job {
             self.step = Some(match step {
                 Step::Check { command, .. } => Step::Check { turn, command },
                 // The agent may not have stored the prompt before it was killed.
-                Step::Prompt { text, .. } if text.starts_with('!') || text.ends_with(GO_ON) => {
+                Step::Prompt { text, .. }
+                    if shell_command::in_text(&text).is_some() || text.ends_with(GO_ON) =>
+                {
                     Step::Prompt { turn, text }
                 }
                 Step::Prompt { text, .. } => {

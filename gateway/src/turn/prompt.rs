@@ -1,7 +1,7 @@
 //! Builds what an agent is sent. Of the client's request only the content of the prompt gets there.
 
 use remote_llm_agents::ShellRequest;
-use remote_llm_protocol::{Failure, Mode, acp};
+use remote_llm_protocol::{Failure, Mode, acp, shell_command};
 
 use super::Submission;
 use crate::chat::ChatRecord;
@@ -57,10 +57,9 @@ impl Submission {
     /// For `exec` and `!command`: what the shell peer is sent.
     pub fn command(&self) -> Option<(String, ShellRequest)> {
         let (exec, subfolder) = (self.request.exec.clone(), self.request.subfolder.clone());
-        let text = self.text();
         let line = match exec {
-            Some(_) => text,
-            None => text.trim_start().strip_prefix('!')?.trim().to_owned(),
+            Some(_) => self.text(),
+            None => shell_command::in_prompt(&self.prompt)?.to_owned(),
         };
         Some((
             line,

@@ -202,3 +202,26 @@ async fn deleting_a_chat_ends_its_turn_and_keeps_its_changes() {
     let listed = editor.request("session/list", json!({ "cwd": project.root() })).await.unwrap();
     assert_eq!(listed["sessions"], json!([]));
 }
+
+#[tokio::test]
+async fn a_prompt_that_only_looks_like_a_shell_command_goes_to_the_agent() {
+    let (_server, project) = desk().await;
+    let mut editor = Editor::stock(&project).await;
+    let chat = editor.new_chat(project.root(), "echo").await;
+    let uri = format!("file://{}/a.txt", project.root().display());
+    let mention = json!({ "type": "resource_link", "name": "a.txt", "uri": uri });
+    let text = |text| json!({ "type": "text", "text": text });
+
+    for prompt in [
+        json!([text("![shot](a.png) what is this")]),
+        json!([mention, text(" != b.txt, why? > ran.txt")]),
+        json!([text("![ -f a.txt ] && touch found.txt")]),
+    ] {
+        let params = json!({ "sessionId": chat, "prompt": prompt });
+        editor.request("session/prompt", params).await.unwrap();
+    }
+
+    let said = editor.text("agent_message_chunk");
+    assert!(said.contains("echo: ![shot](a.png) what") && said.contains("!= b.txt"), "{said}");
+    assert!(project.exists("found.txt") && !project.exists("ran.txt"));
+}

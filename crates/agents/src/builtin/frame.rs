@@ -2,10 +2,9 @@
 
 use std::pin::pin;
 
+use remote_llm_protocol::methods::{self, ClientMessage, Request};
 use remote_llm_protocol::rpc::{self, Frame, RpcError};
 use remote_llm_protocol::{ChatId, Failure, FailureKind, acp};
-use serde::Deserialize;
-use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::turn::Turn;
@@ -42,8 +41,10 @@ pub enum Opening {
 /// Answers requests until the other end of `link` is gone.
 pub async fn serve(mut responder: impl Responder, mut link: Link) {
     while let Ok(text) = link.next().await {
-        let Ok(Frame::Request { id, method, params }) = Frame::parse(&text) else { continue };
-        let response = match handle(&mut responder, &mut link, &method, params).await {
+        let Ok(ClientMessage::Request { id, request }) = Frame::parse(&text).map(Into::into) else {
+            continue;
+        };
+        let response = match async { handle(&mut responder, &mut link, request?).await }.await {
             Ok(result) => rpc::response(&id, &result),
             Err(error) => rpc::error_response(&id, &error),
         };
@@ -56,17 +57,10 @@ pub async fn serve(mut responder: impl Responder, mut link: Link) {
 async fn handle<R: Responder>(
     responder: &mut R,
     link: &mut Link,
-    method: &str,
-    params: &RawValue,
+    request: Request,
 ) -> Result<Value, RpcError> {
-    #[derive(Deserialize)]
-    #[serde(rename_all = "camelCase")]
-    struct Reopen {
-        session_id: ChatId,
-    }
-
-    match method {
-        "initialize" => Ok(json!({
+    match request {
+        Request::Initialize(_) => Ok(json!({
             "protocolVersion": 1,
             "agentCapabilities": {
                 "loadSession": true,
@@ -74,19 +68,20 @@ async fn handle<R: Responder>(
                 "sessionCapabilities": { "resume": {} },
             },
         })),
-        "session/new" => {
+        Request::New(_) => {
             let chat = ChatId::random();
             responder.open(&chat, Opening::New).await?;
             Ok(json!({ "sessionId": chat }))
         }
         // The gateway has its own log of the chat, so nothing is replayed.
-        "session/load" | "session/resume" => {
-            let Reopen { session_id } = rpc::decode(params)?;
-            responder.open(&session_id, Opening::Existing).await?;
+        Request::Load(open) | Request::Resume(open) => {
+            responder
+                .open(&open.chat()?.parse().map_err(Failure::from)?, Opening::Existing)
+                .await?;
             Ok(json!({}))
         }
-        "session/prompt" => Ok(json!(run_turn(responder, link, rpc::decode(params)?).await?)),
-        _ => Err(RpcError::unknown_method(method)),
+        Request::Prompt(prompt) => Ok(json!(run_turn(responder, link, prompt).await?)),
+        other => Err(other.unsupported()),
     }
 }
 
@@ -106,10 +101,12 @@ async fn run_turn(
             turn.cancel();
             return answer.await;
         };
-        match Frame::parse(&text) {
-            Ok(Frame::Notification { method, .. }) if method == "session/cancel" => turn.cancel(),
-            Ok(Frame::Response { id, result }) => turn.settle_question(&id, result.ok()),
-            Ok(Frame::Request { id, .. }) => {
+        match Frame::parse(&text).map(Into::into) {
+            Ok(ClientMessage::Cancel(_)) => turn.cancel(),
+            Ok(ClientMessage::Answer { id, outcome }) => {
+                turn.settle_question(&id, methods::chosen(outcome));
+            }
+            Ok(ClientMessage::Request { id, .. }) => {
                 let busy = Failure::new(FailureKind::Busy, "the agent is running a turn");
                 turn.send(rpc::error_response(&id, &busy.into())).await;
             }

@@ -4,9 +4,8 @@ use std::collections::HashMap;
 
 use parking_lot::Mutex;
 use remote_llm_protocol::extension::{self, Event, EventParams};
-use remote_llm_protocol::{ChatId, acp, random_hex, rpc};
-use serde_json::value::RawValue;
-use serde_json::{Value, json};
+use remote_llm_protocol::{ChatId, acp, methods, random_hex, rpc};
+use serde_json::json;
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
@@ -78,8 +77,7 @@ impl Turn {
     }
 
     pub async fn update(&self, update: acp::SessionUpdate) {
-        let params = acp::SessionNotification::new(self.chat.to_string(), update);
-        self.send(rpc::notification("session/update", &params)).await;
+        self.send(methods::update(self.chat.as_str(), &update)).await;
     }
 
     pub async fn event(&self, event: Event) {
@@ -99,11 +97,9 @@ impl Turn {
     }
 
     /// Takes the response to a permission request. Anything but our own "allow" is a no.
-    pub fn settle_question(&self, id: &Value, result: Option<&RawValue>) {
-        let result: Value = result.and_then(|raw| rpc::decode(raw).ok()).unwrap_or_default();
-        let outcome = &result["outcome"];
-        if let Some(asker) = id.as_str().and_then(|id| self.questions.lock().remove(id)) {
-            _ = asker.send(outcome["outcome"] == "selected" && outcome["optionId"] == ALLOW);
+    pub fn settle_question(&self, id: &str, chosen: Option<acp::PermissionOptionId>) {
+        if let Some(asker) = self.questions.lock().remove(id) {
+            _ = asker.send(chosen == Some(ALLOW.into()));
         }
     }
 }
@@ -126,7 +122,7 @@ impl ShownCall<'_> {
                 { "optionId": "deny", "name": "Deny", "kind": "reject_once" },
             ],
         });
-        self.turn.send(rpc::request(&id, "session/request_permission", &params)).await;
+        self.turn.send(rpc::request(&id, methods::REQUEST_PERMISSION, &params)).await;
         let allowed = self.turn.unless_cancelled(answered).await == Some(Ok(true));
         if allowed {
             let running = acp::ToolCallUpdateFields::new().status(acp::ToolCallStatus::InProgress);

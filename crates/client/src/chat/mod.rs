@@ -12,7 +12,7 @@ mod turns;
 
 use std::time::Duration;
 
-use remote_llm_protocol::{ChatId, Failure, Mode, Model, SessionId, TurnId, acp};
+use remote_llm_protocol::{ChatId, Failure, Mode, Model, SessionId, TurnId, acp, shell_command};
 use tokio::sync::mpsc;
 
 pub use event::{ChatEvent, Finished, Opened, Permission, Update};
@@ -134,8 +134,7 @@ impl Prompt {
     }
 
     pub fn is_shell_command(&self) -> bool {
-        let Self::Content(blocks) = self else { return false };
-        matches!(blocks.first(), Some(acp::ContentBlock::Text(first)) if first.text.starts_with('!'))
+        matches!(self, Self::Content(blocks) if shell_command::in_prompt(blocks).is_some())
     }
 
     fn reaches_agent(&self) -> bool {
