@@ -4,10 +4,10 @@ use axum::http::header::{CONTENT_DISPOSITION, CONTENT_TYPE};
 use axum::response::{IntoResponse, Response};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use remote_llm_api::usage::{self, ModelUsage, Report};
-use remote_llm_api::web::Paging;
 use remote_llm_protocol::Failure;
 use remote_llm_store::{Series, Span, UserId};
+use remote_llm_web::Paging;
+use remote_llm_web::usage::{self, ModelUsage, Report};
 
 use crate::Admin;
 use crate::operations::usage::Days;

@@ -12,7 +12,6 @@ use std::sync::Arc;
 use axum::Router;
 use axum::extract::DefaultBodyLimit;
 use axum::middleware;
-use remote_llm_api::web;
 use remote_llm_store::Store;
 
 const MAX_BODY_BYTES: usize = 512 << 10;
@@ -27,7 +26,7 @@ pub struct AdminSettings {
 /// Wrong tokens are throttled by the `ConnectInfo<SocketAddr>` of each request.
 pub fn router(store: Store, settings: AdminSettings) -> Router {
     let admin = Admin { store, settings: Arc::new(settings), throttle: Arc::default() };
-    web::with_problem_fallbacks(json::routes(&admin).merge(pages::routes(&admin)))
+    remote_llm_web::with_problem_fallbacks(json::routes(&admin).merge(pages::routes(&admin)))
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
         .layer(middleware::from_fn(pages::finish))
         .with_state(admin)

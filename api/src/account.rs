@@ -3,42 +3,22 @@
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
-use jiff::Timestamp;
-use remote_llm_protocol::http::{Me, Page};
-use remote_llm_store::{AuditFilter, LedgerRow, Store, TokenId};
-use serde::Serialize;
-use utoipa::ToSchema;
+use remote_llm_protocol::http::Page;
+use remote_llm_store::{LedgerRow, Store, TokenId};
+use remote_llm_web::tokens::{self, IssuedToken, NewToken, TokenInfo};
+use remote_llm_web::usage::{self, Report};
+use remote_llm_web::{Answer, ApiError, Authenticated, JsonBody, Paging, PathParameters};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use crate::Api;
-use crate::tokens::{self, IssuedToken, NewToken, TokenInfo};
-use crate::usage::{self, Report};
-use crate::web::{Answer, ApiError, Authenticated, JsonBody, Paging, PathParameters};
 
 pub fn routes() -> OpenApiRouter<Api> {
-    OpenApiRouter::new()
-        .routes(routes!(me))
+    remote_llm_web::account::routes()
         .routes(routes!(list_periods))
         .routes(routes!(list_calls))
-        .routes(routes!(list_permissions))
         .routes(routes!(list_tokens, create_token))
         .routes(routes!(revoke_token))
-}
-
-#[derive(Serialize, ToSchema)]
-pub struct PermissionDecision {
-    #[schema(value_type = String, format = DateTime)]
-    at: Timestamp,
-    /// The kind of tool or the host, and the session. The chat's events have the details.
-    subject: String,
-    outcome: String,
-}
-
-/// Your name, pin, limit and usage
-#[utoipa::path(get, path = "/v1/me", tag = "account", responses((status = OK, body = Me)))]
-async fn me(State(store): State<Store>, Authenticated(caller): Authenticated) -> Answer<Me> {
-    Ok(Json(store.me(&caller.user).await?))
 }
 
 /// Your usage in the present period and those before it
@@ -61,24 +41,6 @@ async fn list_calls(
     paging: Paging,
 ) -> Answer<Page<LedgerRow>> {
     Ok(Json(store.ledger(Some(&caller.user), paging.cursor, paging.limit()).await?))
-}
-
-/// Your permission decisions, newest first
-#[utoipa::path(get, path = "/v1/permissions", tag = "account", params(Paging),
-    responses((status = OK, body = Page<PermissionDecision>)))]
-pub async fn list_permissions(
-    State(store): State<Store>,
-    Authenticated(caller): Authenticated,
-    paging: Paging,
-) -> Answer<Page<PermissionDecision>> {
-    let own = AuditFilter::Permissions(caller.user);
-    let Page { items, next } = store.audit_log(Some(&own), paging.cursor, paging.limit()).await?;
-    let items = items.into_iter().map(|record| PermissionDecision {
-        at: record.at,
-        subject: record.entry.subject,
-        outcome: record.entry.outcome,
-    });
-    Ok(Json(Page { items: items.collect(), next }))
 }
 
 /// Your tokens

@@ -3,6 +3,7 @@
 use axum::response::Response;
 use remote_llm_protocol::http::{ChatInfo, ModelInfo, Page, SessionInfo};
 use remote_llm_protocol::{ChatId, ProjectKey, SessionId};
+use remote_llm_web::Paging;
 use serde::Serialize;
 use utoipa::ToSchema;
 use utoipa_axum::router::OpenApiRouter;
@@ -10,7 +11,6 @@ use utoipa_axum::routes;
 
 use crate::Api;
 use crate::forward::Forward;
-use crate::web::Paging;
 
 pub fn routes() -> OpenApiRouter<Api> {
     OpenApiRouter::new()

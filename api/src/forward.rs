@@ -6,10 +6,10 @@ use axum::extract::{FromRequest, FromRequestParts, Request};
 use axum::http::header::{AUTHORIZATION, CONTENT_TYPE};
 use axum::response::Response;
 use remote_llm_protocol::SessionId;
+use remote_llm_web::{ApiError, Authenticated, PathParameters};
 use tower::ServiceExt;
 
 use crate::Api;
-use crate::web::{ApiError, Authenticated, PathParameters};
 
 /// The caller's request with only its method, target, token and body.
 pub struct Forward {

@@ -3,12 +3,12 @@
 use axum::response::Response;
 use remote_llm_protocol::http::Page;
 use remote_llm_protocol::jobs::{Instructions, NewInstructions};
+use remote_llm_web::Paging;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use crate::Api;
 use crate::forward::Forward;
-use crate::web::Paging;
 
 pub fn routes() -> OpenApiRouter<Api> {
     OpenApiRouter::new()

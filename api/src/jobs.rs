@@ -4,13 +4,13 @@ use axum::response::Response;
 use remote_llm_protocol::http::Page;
 use remote_llm_protocol::jobs::{JobInfo, NewJob, ResumeJob};
 use remote_llm_protocol::{ProjectKey, SessionId};
+use remote_llm_web::Paging;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use crate::Api;
 use crate::chats::Event;
 use crate::forward::Forward;
-use crate::web::Paging;
 
 pub fn routes() -> OpenApiRouter<Api> {
     OpenApiRouter::new()

@@ -14,13 +14,13 @@ use axum::routing::post;
 use remote_llm_delegation::{Delegator, Gateway, McpServer};
 use remote_llm_protocol::http::Problem;
 use remote_llm_protocol::{Failure, FailureKind, MAX_FRAME_BYTES, density};
+use remote_llm_web::{ApiError, Authenticated};
 use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use serde_json::Value;
 use tower::ServiceExt;
 
 use crate::Api;
-use crate::web::{ApiError, Authenticated};
 
 const MAX_REQUEST_BYTES: usize = 1 << 20;
 

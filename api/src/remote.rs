@@ -7,8 +7,7 @@ use axum::body::Body;
 use axum::extract::Request;
 use axum::response::Response;
 use remote_llm_protocol::{Failure, FailureKind};
-
-use crate::web::ApiError;
+use remote_llm_web::ApiError;
 
 /// Passes each request on to the gateway at `url`, such as `http://127.0.0.1:8080`.
 pub fn remote_gateway(url: &str) -> Result<Router, Failure> {

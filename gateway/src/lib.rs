@@ -77,7 +77,7 @@ pub struct Shared {
     directory: session::Directory,
     passes: passes::Passes,
     places: turn::Places,
-    connected: remote_llm_api::visit::Visitors,
+    connected: remote_llm_web::UserCounts,
     disk_totals: storage::Totals,
     offered_models: models::Offered,
     metrics: metrics::Metrics,

@@ -1,9 +1,9 @@
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
-use remote_llm_api::web::{Answer, ApiError, JsonBody, Paging};
 use remote_llm_protocol::http::Page;
 use remote_llm_store::LiveCheck;
+use remote_llm_web::{Answer, ApiError, JsonBody, Paging};
 use serde::Deserialize;
 use utoipa::ToSchema;
 use utoipa_axum::router::OpenApiRouter;

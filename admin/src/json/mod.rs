@@ -12,8 +12,8 @@ use axum::Router;
 use axum::extract::{Request, State};
 use axum::middleware::{self, Next};
 use axum::response::Response;
-use remote_llm_api::web::{self, ApiError};
 use remote_llm_protocol::{Failure, FailureKind};
+use remote_llm_web::{ApiError, bearer_token};
 
 use crate::Admin;
 use crate::operations::access::Visitor;
@@ -26,7 +26,7 @@ pub fn routes(admin: &Admin) -> Router<Admin> {
         .merge(live_checks::routes())
         .merge(reports::routes())
         .route_layer(middleware::from_fn_with_state(admin.clone(), require_token));
-    remote_llm_api::openapi::publish(routes, "remote-llm admin API", "The admin token")
+    remote_llm_web::openapi::publish(routes, "remote-llm admin API", "The admin token")
 }
 
 async fn require_token(
@@ -35,7 +35,7 @@ async fn require_token(
     request: Request,
     next: Next,
 ) -> Result<Response, ApiError> {
-    let token = web::bearer_token(request.headers()).ok_or_else(|| {
+    let token = bearer_token(request.headers()).ok_or_else(|| {
         Failure::new(FailureKind::Unauthorized, "the request has no token")
             .hint("send the header `Authorization: Bearer ADMIN_TOKEN`")
     })?;

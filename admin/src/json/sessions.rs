@@ -1,10 +1,10 @@
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
-use remote_llm_api::web::{Answer, ApiError, Paging, PathParameters, QueryParameters};
 use remote_llm_protocol::SessionId;
 use remote_llm_protocol::http::Page;
 use remote_llm_store::UserId;
+use remote_llm_web::{Answer, ApiError, Paging, PathParameters, QueryParameters};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 

@@ -2,8 +2,8 @@ use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::State;
-use remote_llm_api::web::{Answer, JsonBody};
 use remote_llm_store::ShippedPrices;
+use remote_llm_web::{Answer, JsonBody};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 

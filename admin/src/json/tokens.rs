@@ -1,10 +1,10 @@
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
-use remote_llm_api::tokens::{self, IssuedToken, NewToken, TokenInfo};
-use remote_llm_api::web::{Answer, ApiError, JsonBody, Paging, PathParameters};
 use remote_llm_protocol::http::Page;
 use remote_llm_store::{TokenId, UserId};
+use remote_llm_web::tokens::{self, IssuedToken, NewToken, TokenInfo};
+use remote_llm_web::{Answer, ApiError, JsonBody, Paging, PathParameters};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 

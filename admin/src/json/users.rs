@@ -1,9 +1,9 @@
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
-use remote_llm_api::web::{Answer, ApiError, JsonBody, Paging, PathParameters, QueryParameters};
 use remote_llm_protocol::http::Page;
 use remote_llm_store::UserId;
+use remote_llm_web::{Answer, ApiError, JsonBody, Paging, PathParameters, QueryParameters};
 use serde::Deserialize;
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::router::OpenApiRouter;

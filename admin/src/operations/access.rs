@@ -6,9 +6,9 @@ use std::net::{IpAddr, SocketAddr};
 use axum::extract::{ConnectInfo, FromRequestParts};
 use axum::http::StatusCode;
 use axum::http::request::Parts;
-use remote_llm_api::web::ApiError;
 use remote_llm_protocol::{Failure, FailureKind, Secret};
 use remote_llm_store::{Actor, AuditEntry, AuditKind};
+use remote_llm_web::ApiError;
 
 use crate::Admin;
 

@@ -1,8 +1,8 @@
 use jiff::Timestamp;
-use remote_llm_api::web::Paging;
 use remote_llm_protocol::Failure;
 use remote_llm_protocol::http::Page;
 use remote_llm_store::{Actor, AuditEntry, AuditFilter, AuditKind, UserId};
+use remote_llm_web::Paging;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 

@@ -1,9 +1,9 @@
 use std::num::NonZeroU32;
 
 use jiff::Timestamp;
-use remote_llm_api::usage::Report;
 use remote_llm_protocol::Failure;
 use remote_llm_store::{NodeStatus, Period, Series, Span, Standing, UserId};
+use remote_llm_web::usage::Report;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 

@@ -5,11 +5,11 @@ use std::cmp::Reverse;
 use jiff::Timestamp;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
-use remote_llm_api::usage::{self, Report};
-use remote_llm_api::web::Paging;
 use remote_llm_protocol::Failure;
 use remote_llm_protocol::http::Page;
 use remote_llm_store::{Series, Span, UserId};
+use remote_llm_web::Paging;
+use remote_llm_web::usage::{self, Report};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 

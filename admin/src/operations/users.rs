@@ -2,9 +2,9 @@ use std::cmp::Reverse;
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use remote_llm_api::tokens::IssuedToken;
 use remote_llm_protocol::{Failure, FailureKind, Model};
 use remote_llm_store::{Allowance, AuditKind, NewUser, Period, Standing, User, UserId};
+use remote_llm_web::tokens::IssuedToken;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 

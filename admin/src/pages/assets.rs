@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use axum::http::StatusCode;
 use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE};
 use axum::response::IntoResponse;
-use remote_llm_api::web::{ApiError, PathParameters};
+use remote_llm_web::{ApiError, PathParameters};
 
 use super::Rendered;
 

@@ -8,8 +8,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use axum::extract::{FromRequest, Request};
 use axum::http::StatusCode;
-use remote_llm_api::web::ApiError;
 use remote_llm_protocol::{Failure, FailureKind};
+use remote_llm_web::ApiError;
 use url::form_urlencoded;
 
 /// The value of a list's last option, which shows a text field named with this suffix.

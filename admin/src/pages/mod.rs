@@ -31,9 +31,9 @@ use axum::http::{HeaderValue, StatusCode};
 use axum::middleware::{self, Next};
 use axum::response::{Html, IntoResponse, Response};
 use axum::routing::{get, post};
-use remote_llm_api::web::{ApiError, Paging};
 use remote_llm_protocol::Failure;
 use remote_llm_protocol::http::Problem;
+use remote_llm_web::{ApiError, Paging};
 
 use crate::Admin;
 

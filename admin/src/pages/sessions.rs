@@ -1,9 +1,9 @@
 use askama::Template;
 use axum::http::StatusCode;
-use remote_llm_api::web::PathParameters;
 use remote_llm_protocol::http::Page;
 use remote_llm_protocol::{FailureKind, SessionId};
 use remote_llm_store::UserId;
+use remote_llm_web::PathParameters;
 
 use super::submission::{Submission, finish};
 use super::visit::Visit;

@@ -2,9 +2,9 @@
 
 use jiff::ZonedDateTime;
 use jiff::civil::Time;
-use remote_llm_api::usage::Figures;
 use remote_llm_protocol::figures;
 use remote_llm_store::{Period, Standing};
+use remote_llm_web::usage::Figures;
 
 pub fn tokens(count: &u64) -> String {
     figures::tokens(*count)

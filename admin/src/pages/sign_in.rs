@@ -3,9 +3,9 @@ use axum::extract::State;
 use axum::http::header::{ORIGIN, SET_COOKIE};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Redirect};
-use remote_llm_api::web::QueryParameters;
 use remote_llm_protocol::Failure;
 use remote_llm_store::SIGN_IN_LIFETIME;
+use remote_llm_web::QueryParameters;
 use serde::Deserialize;
 
 use super::form::Form;

@@ -11,9 +11,9 @@ use axum::http::{Method, StatusCode};
 use axum::middleware::Next;
 use axum::response::{Html, IntoResponse, Redirect, Response};
 use jiff::SignedDuration;
-use remote_llm_api::web::ApiError;
 use remote_llm_protocol::{Failure, FailureKind, Secret};
 use remote_llm_store::FormRecord;
+use remote_llm_web::ApiError;
 
 use super::form::Form;
 use super::visit::{Visit, own_page, with_parameter};

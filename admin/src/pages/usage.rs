@@ -1,10 +1,10 @@
 use askama::Template;
 use jiff::ToSpan;
 use jiff::civil::Date;
-use remote_llm_api::usage::Report;
-use remote_llm_api::web::PathParameters;
 use remote_llm_protocol::http::Page;
 use remote_llm_store::UserId;
+use remote_llm_web::PathParameters;
+use remote_llm_web::usage::Report;
 
 use super::form::Form;
 use super::visit::Visit;

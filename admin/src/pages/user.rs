@@ -2,12 +2,12 @@
 
 use askama::Template;
 use axum::response::{IntoResponse, Redirect};
-use remote_llm_api::tokens::{self, TokenInfo};
-use remote_llm_api::usage::{self, Report};
-use remote_llm_api::web::{Paging, PathParameters};
 use remote_llm_protocol::FailureKind;
 use remote_llm_protocol::http::Page;
 use remote_llm_store::{User, UserId};
+use remote_llm_web::tokens::{self, TokenInfo};
+use remote_llm_web::usage::{self, Report};
+use remote_llm_web::{Paging, PathParameters};
 
 use super::form::Form;
 use super::submission::{Submission, finish};

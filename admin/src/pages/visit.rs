@@ -8,9 +8,9 @@ use axum::http::header::COOKIE;
 use axum::http::request::Parts;
 use axum::response::{IntoResponse, Redirect, Response};
 use jiff::{Timestamp, ZonedDateTime};
-use remote_llm_api::web::ApiError;
 use remote_llm_protocol::{Failure, Secret, figures, random_hex};
 use remote_llm_store::{Settings, Store};
+use remote_llm_web::ApiError;
 use serde::de::DeserializeOwned;
 use url::form_urlencoded;
 

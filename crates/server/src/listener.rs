@@ -10,8 +10,8 @@ use axum::Router;
 use axum::extract::{ConnectInfo, Request};
 use hyper::body::Incoming;
 use hyper_util::rt::{TokioIo, TokioTimer};
-use remote_llm_api::visit::Visitors;
 use remote_llm_protocol::Failure;
+use remote_llm_web::UserCounts;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -56,14 +56,14 @@ impl Listener {
 
     pub async fn serve(mut self, router: Router) {
         tracing::info!(service = %self.service, address = %self.address, "listening");
-        let (mut strangers, visitors) = (Strangers::default(), Visitors::default());
+        let (mut strangers, counts) = (Strangers::default(), UserCounts::default());
         loop {
             let (stream, peer) = axum::serve::Listener::accept(&mut self.socket).await;
             let _ = stream.set_nodelay(true);
-            let (router, visitors, tls) = (router.clone(), visitors.clone(), self.tls.clone());
+            let (router, counts, tls) = (router.clone(), counts.clone(), self.tls.clone());
             let stranger = strangers.admit().await;
             let (turned_out, spoke) = (stranger.turned_out.clone(), CancellationToken::new());
-            let connection = Connection { peer, router, visitors, stranger, spoke: spoke.clone() };
+            let connection = Connection { peer, router, counts, stranger, spoke: spoke.clone() };
             let silent = async move {
                 if tokio::time::timeout(FIRST_REQUEST_LIMIT, spoke.cancelled()).await.is_ok() {
                     std::future::pending::<()>().await;
@@ -113,7 +113,7 @@ pub async fn trust_proxy(mut request: Request) -> Request {
 struct Connection {
     peer: SocketAddr,
     router: Router,
-    visitors: Visitors,
+    counts: UserCounts,
     stranger: Stranger,
     /// Set by the first whole header.
     spoke: CancellationToken,
@@ -128,16 +128,16 @@ impl Connection {
     }
 
     async fn converse(self, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) {
-        let Self { peer, router, visitors, stranger, spoke } = self;
+        let Self { peer, router, counts, stranger, spoke } = self;
         let on_token = Arc::new(move || stranger.leave());
         let service = hyper::service::service_fn(move |mut request: Request<Incoming>| {
             spoke.cancel();
-            let visit = visitors.visit(on_token.clone());
+            let slot = counts.slot(on_token.clone());
             request.extensions_mut().insert(ConnectInfo(peer));
-            request.extensions_mut().insert(visit.clone());
+            request.extensions_mut().insert(slot.clone());
             let response = router.clone().oneshot(request);
             async move {
-                let _visit = visit;
+                let _slot = slot;
                 response.await
             }
         });

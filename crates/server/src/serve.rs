@@ -5,7 +5,6 @@ use std::net::SocketAddr;
 use axum::routing::get;
 use prometheus::Registry;
 use remote_llm_admin::AdminSettings;
-use remote_llm_api::ApiSettings;
 use remote_llm_protocol::Failure;
 use remote_llm_store::{Store, StoreLocation};
 use rustix::process::{Resource, getrlimit, setrlimit};
@@ -72,7 +71,7 @@ pub async fn serve(settings: &Settings, services: &[Service]) -> Result<(), Fail
                 settings.api_gateway_url.as_ref().unwrap_or(&public_url),
             )?,
         };
-        let router = remote_llm_api::router(store.clone(), ApiSettings { gateway });
+        let router = remote_llm_api::router(store.clone(), gateway);
         let greeting = "This is remote-llm's user API. openapi.json describes its routes.\n";
         served.push((listener, router.route("/", get(greeting))));
     }

@@ -7,10 +7,10 @@ use axum::extract::{FromRequestParts, Request, State};
 use axum::http::Method;
 use axum::middleware::Next;
 use axum::response::Response;
-use remote_llm_api::web::{ApiError, Authenticated};
 use remote_llm_protocol::jobs::NewJob;
 use remote_llm_protocol::{Failure, FailureKind, SessionId};
 use remote_llm_store::UserId;
+use remote_llm_web::{ApiError, Authenticated};
 use tokio::time::Instant;
 
 use super::forward::Forwardable;

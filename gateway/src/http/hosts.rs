@@ -3,10 +3,10 @@
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
-use remote_llm_api::web::{ApiError, Authenticated, Paging, PathParameters};
 use remote_llm_protocol::http::{HostAnswer, Page};
 use remote_llm_protocol::{Failure, FailureKind, ProjectKey};
 use remote_llm_store::{HostPattern, ProjectSettings, Store};
+use remote_llm_web::{ApiError, Authenticated, Paging, PathParameters};
 
 pub async fn list(
     State(store): State<Store>,

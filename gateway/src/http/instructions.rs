@@ -2,10 +2,10 @@
 
 use axum::Json;
 use axum::extract::State;
-use remote_llm_api::web::{ApiError, Authenticated, JsonBody, Paging};
 use remote_llm_protocol::http::Page;
 use remote_llm_protocol::jobs::{Instructions, NewInstructions};
 use remote_llm_store::Store;
+use remote_llm_web::{ApiError, Authenticated, JsonBody, Paging};
 
 pub async fn show(
     State(store): State<Store>,

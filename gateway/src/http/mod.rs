@@ -14,9 +14,9 @@ use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{delete, get, put};
 use axum::{Json, Router};
-use remote_llm_api::web::{self, ApiError, Authenticated, Paging, PathParameters};
 use remote_llm_protocol::http::{Me, ModelInfo, Page, Problem};
 use remote_llm_protocol::{Failure, SessionId, VERSION, VERSION_HEADER};
+use remote_llm_web::{self as web, ApiError, Authenticated, Paging, PathParameters};
 use serde::Deserialize;
 
 pub use self::scope::ListScope;
@@ -33,7 +33,7 @@ pub fn router(gateway: Gateway) -> Router {
         .route("/v1/me", get(me))
         .route("/v1/models", get(models))
         .route("/v1/chats", get(sessions::chats))
-        .route("/v1/permissions", get(remote_llm_api::list_permissions))
+        .route("/v1/permissions", get(web::account::list_permissions))
         .route("/v1/sessions", get(sessions::list))
         .route("/v1/sessions/{id}", delete(sessions::delete))
         .route("/v1/sessions/{id}/chats/{chat}/events", get(sessions::events))

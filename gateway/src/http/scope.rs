@@ -5,10 +5,10 @@ use axum::http::HeaderValue;
 use axum::http::header::AUTHORIZATION;
 use axum::http::request::Parts;
 use futures_util::future::join_all;
-use remote_llm_api::web::{ApiError, Authenticated, QueryParameters};
 use remote_llm_protocol::http::SessionInfo;
 use remote_llm_protocol::{Failure, ProjectKey};
 use remote_llm_store::UserId;
+use remote_llm_web::{ApiError, Authenticated, QueryParameters};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
-use remote_llm_api::web::{ApiError, Authenticated, Paging, PathParameters};
 use remote_llm_protocol::http::{ChatInfo, Page, SessionInfo};
 use remote_llm_protocol::{ChatId, Failure, FailureKind, SessionId};
 use remote_llm_store::UserId;
+use remote_llm_web::{ApiError, Authenticated, Paging, PathParameters};
 
 use serde_json::value::RawValue;
 

@@ -2,10 +2,10 @@
 
 use axum::Json;
 use axum::extract::State;
-use remote_llm_api::web::{ApiError, Authenticated, JsonBody, PathParameters};
 use remote_llm_protocol::extension::{AddressedOffer, Confirm};
 use remote_llm_protocol::files::{SyncRefusal, SyncRequest};
 use remote_llm_protocol::{Failure, FailureKind, SessionId};
+use remote_llm_web::{ApiError, Authenticated, JsonBody, PathParameters};
 
 use crate::{Gateway, storage};
 

@@ -3,10 +3,10 @@
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
-use remote_llm_api::web::{ApiError, Authenticated, JsonBody, Paging, PathParameters};
 use remote_llm_protocol::http::{Page, VariableValue};
 use remote_llm_protocol::{Failure, FailureKind, ProjectKey};
 use remote_llm_store::{ProjectSettings, Store};
+use remote_llm_web::{ApiError, Authenticated, JsonBody, Paging, PathParameters};
 
 /// The kernel refuses to start a program with a variable of twice this length.
 const MAX_VALUE_BYTES: usize = 64 << 10;

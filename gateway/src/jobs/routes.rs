@@ -7,13 +7,11 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use axum::routing::{get, post};
 use axum::{Json, Router};
-use remote_llm_api::web::{
-    ApiError, Authenticated, JsonBody, Paging, PathParameters, QueryParameters,
-};
 use remote_llm_protocol::http::Page;
 use remote_llm_protocol::jobs::{JobInfo, MAX_WAIT_SECONDS, NewJob, ResumeJob};
 use remote_llm_protocol::{Failure, FailureKind, SessionId};
 use remote_llm_store::UserId;
+use remote_llm_web::{ApiError, Authenticated, JsonBody, Paging, PathParameters, QueryParameters};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 

@@ -13,9 +13,9 @@ use axum::extract::ws::{Message, WebSocket, WebSocketUpgrade};
 use axum::response::Response;
 use futures_util::StreamExt;
 use futures_util::stream::SplitStream;
-use remote_llm_api::web::{ApiError, Authenticated, PathParameters};
 use remote_llm_broker::Counted;
 use remote_llm_protocol::{Failure, FailureKind, MAX_FRAME_BYTES, SessionId};
+use remote_llm_web::{ApiError, Authenticated, PathParameters};
 
 use self::connection::Connection;
 use self::outbox::Outgoing;

@@ -8,12 +8,12 @@ use axum::http::StatusCode;
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use futures_util::StreamExt;
-use remote_llm_api::web::{ApiError, JsonBody, QueryParameters};
 use remote_llm_protocol::files::{ContentHash, CopyFile, Missing, RelativePath};
 use remote_llm_protocol::{Failure, FailureKind};
 use remote_llm_sync::content::ContentStore;
 use remote_llm_sync::copy::ASIDE_DIRECTORY;
 use remote_llm_sync::folder::Folder;
+use remote_llm_web::{ApiError, JsonBody, QueryParameters};
 use serde::Deserialize;
 use tokio_util::io::ReaderStream;
 

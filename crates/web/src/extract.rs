@@ -1,28 +1,21 @@
-//! What the gateway, the api and the admin share: authentication, paging, and extractors whose
-//! every refusal is an RFC 9457 problem.
+//! Extractors whose every refusal is a problem: the caller, a body, parameters and paging.
 
+use axum::Json;
 use axum::extract::{FromRef, FromRequest, FromRequestParts, Path, Query, Request};
-use axum::http::header::{AUTHORIZATION, CONTENT_TYPE, WWW_AUTHENTICATE};
+use axum::http::header::AUTHORIZATION;
 use axum::http::request::Parts;
-use axum::http::{HeaderMap, HeaderValue, StatusCode};
-use axum::response::{IntoResponse, Response};
-use axum::{Json, Router};
-use remote_llm_protocol::http::{Page, Problem};
+use axum::http::{HeaderMap, StatusCode};
+use remote_llm_protocol::http::Page;
 use remote_llm_protocol::{Failure, FailureKind};
 use remote_llm_store::{Identity, Store};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use crate::visit::Visit;
+use crate::ApiError;
+use crate::counts::RequestSlot;
 
 const DEFAULT_PAGE_LENGTH: usize = 100;
 const MAX_PAGE_LENGTH: usize = 1000;
-
-pub type Answer<T> = Result<Json<T>, ApiError>;
-
-/// Renders as a problem, which is also left in the response's extensions.
-#[derive(Debug)]
-pub struct ApiError(pub Problem);
 
 /// The user whose token is in the `Authorization` header.
 pub struct Authenticated(pub Identity);
@@ -46,15 +39,6 @@ pub struct Paging {
     pub limit: Option<usize>,
 }
 
-/// Answers unknown routes and methods with problems too.
-pub fn with_problem_fallbacks<S: Clone + Send + Sync + 'static>(router: Router<S>) -> Router<S> {
-    router
-        .fallback(async || ApiError::new(StatusCode::NOT_FOUND, "there is nothing at this address"))
-        .method_not_allowed_fallback(async || {
-            ApiError::new(StatusCode::METHOD_NOT_ALLOWED, "this route does not take that method")
-        })
-}
-
 pub fn bearer_token(headers: &HeaderMap) -> Option<&str> {
     let (scheme, token) = headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
     scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
@@ -71,45 +55,6 @@ impl Paging {
         let mut rest = items.into_iter().skip(start);
         let items: Vec<T> = rest.by_ref().take(self.limit()).collect();
         Page { next: rest.next().map(|_| (start + items.len()).to_string()), items }
-    }
-}
-
-impl ApiError {
-    /// For a fault of the request that has a status of its own.
-    pub fn new(status: StatusCode, message: impl Into<String>) -> Self {
-        let kind = match status {
-            StatusCode::NOT_FOUND => FailureKind::NotFound,
-            StatusCode::TOO_MANY_REQUESTS => FailureKind::Unavailable,
-            _ => FailureKind::Invalid,
-        };
-        let title = status.canonical_reason().unwrap_or_default().to_owned();
-        Self(Problem { title, status: status.as_u16(), detail: message.into(), kind, hint: None })
-    }
-
-    pub fn status(&self) -> StatusCode {
-        StatusCode::from_u16(self.0.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR)
-    }
-}
-
-impl From<Failure> for ApiError {
-    fn from(failure: Failure) -> Self {
-        Self(failure.into())
-    }
-}
-
-impl IntoResponse for ApiError {
-    fn into_response(self) -> Response {
-        let status = self.status();
-        if status.is_server_error() {
-            tracing::warn!(detail = self.0.detail, "a request failed");
-        }
-        let mut response =
-            (status, [(CONTENT_TYPE, Problem::CONTENT_TYPE)], Json(&self.0)).into_response();
-        response.extensions_mut().insert(self.0);
-        if status == StatusCode::UNAUTHORIZED {
-            response.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
-        }
-        response
     }
 }
 
@@ -130,7 +75,7 @@ where
             Failure::new(FailureKind::Unauthorized, message)
                 .hint("ask your admin for a new token, then run `remote-llm login`")
         })?;
-        parts.extensions.get::<Visit>().map_or(Ok(()), |visit| visit.identify(&identity.user))?;
+        parts.extensions.get::<RequestSlot>().map_or(Ok(()), |it| it.identify(&identity.user))?;
         Ok(Self(identity))
     }
 }

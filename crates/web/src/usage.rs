@@ -7,7 +7,7 @@ use remote_llm_store::{Bill, Settings, Span, Store, Tally, UserId};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::web::Paging;
+use crate::Paging;
 
 #[derive(Clone, Copy, Default, Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
