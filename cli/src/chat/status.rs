@@ -139,7 +139,7 @@ impl Status {
         }
         if let Some(me @ Me { token_limit: Some(limit), .. }) = &self.me {
             let left = figures::tokens(limit.saturating_sub(me.tokens_used));
-            parts.push(part(format!("{left} tokens left"), notices::is_near_limit(me)));
+            parts.push(part(format!("{left} tokens left"), me.near_limit));
         }
         parts.join(&style(" · ").dim().to_string())
     }

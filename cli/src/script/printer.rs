@@ -75,9 +75,7 @@ impl Printer {
             // The gateway warns as the limit comes near. This reminds on the runs after that.
             ChatEvent::Finished(finished) if !self.had_notice && finished.failure.is_none() => {
                 let spent = finished.end.as_ref().is_some_and(|end| end.usage.total() > 0);
-                if let Some(me) =
-                    finished.me.as_ref().filter(|me| spent && notices::is_near_limit(me))
-                {
+                if let Some(me) = finished.me.as_ref().filter(|me| spent && me.near_limit) {
                     self.tell(&notices::note(&notices::allowance(me)));
                 }
             }

@@ -3,15 +3,10 @@
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use remote_llm_protocol::figures::ago;
-pub use remote_llm_protocol::figures::{bytes, tokens};
+pub use remote_llm_protocol::figures::{bytes, percent, tokens};
 
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}
-
-/// Rounded down, so that 100 means all.
-pub fn percent(part: u64, whole: u64) -> u64 {
-    (u128::from(part.min(whole)) * 100).checked_div(whole.into()).unwrap_or(100) as u64
 }
 
 pub fn duration(seconds: u64) -> String {

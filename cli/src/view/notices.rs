@@ -97,10 +97,6 @@ pub fn allowance(me: &Me) -> String {
     }
 }
 
-pub fn is_near_limit(me: &Me) -> bool {
-    me.token_limit.is_some_and(|limit| figures::percent(me.tokens_used, limit) >= 80)
-}
-
 fn labelled(label: impl std::fmt::Display, failure: &Failure) -> String {
     let hint =
         failure.hint.iter().map(|hint| format!("\n{} {}", style("hint:").cyan(), visible(hint)));

@@ -2,6 +2,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use remote_llm_protocol::Failure;
+use remote_llm_protocol::http::is_loopback;
 use serde::{Deserialize, Serialize};
 use url::{Host, Url};
 
@@ -42,7 +43,8 @@ impl FromStr for GatewayUrl {
         if !url.username().is_empty() || url.password().is_some() || url.query().is_some() {
             return Err(invalid("it has a user name, a password or a query"));
         }
-        let (scheme, default_port) = match (&*scheme.to_ascii_lowercase(), is_loopback(&host)) {
+        let is_local = is_loopback(&host.to_string());
+        let (scheme, default_port) = match (&*scheme.to_ascii_lowercase(), is_local) {
             ("http" | "ws" | "", true) => ("http", 80),
             ("https" | "wss", _) | ("", false) => ("https", 443),
             ("http" | "ws", false) => {
@@ -77,14 +79,6 @@ impl From<GatewayUrl> for String {
 impl fmt::Display for GatewayUrl {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.pad(&self.0)
-    }
-}
-
-fn is_loopback(host: &Host) -> bool {
-    match host {
-        Host::Domain(name) => name == "localhost",
-        Host::Ipv4(address) => address.is_loopback(),
-        Host::Ipv6(address) => address.is_loopback(),
     }
 }
 

@@ -10,6 +10,12 @@ use crate::extension::Recipient;
 use crate::files::Offer;
 use crate::{ChatId, Failure, FailureKind, Mode, Model, ProjectKey, SessionId};
 
+/// Whether a URL's host is this machine, which alone may be sent a token in clear text.
+pub fn is_loopback(host: &str) -> bool {
+    let address = host.trim_matches(['[', ']']).parse::<std::net::IpAddr>();
+    host == "localhost" || address.is_ok_and(|address| address.is_loopback())
+}
+
 /// `GET /v1/me`
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
@@ -18,6 +24,9 @@ pub struct Me {
     pub pinned_model: Option<Model>,
     pub token_limit: Option<u64>,
     pub tokens_used: u64,
+    /// 80% of the limit or more is used.
+    #[serde(default)]
+    pub near_limit: bool,
     #[schema(value_type = String, format = DateTime)]
     pub reset_at: Timestamp,
 }

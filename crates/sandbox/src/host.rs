@@ -3,10 +3,10 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use remote_llm_protocol::figures::binary_bytes;
 use remote_llm_protocol::{Failure, FailureKind};
 
 use crate::cgroup;
-use crate::limits::size;
 
 /// Generous, so that a filesystem with few inodes is not taken for full.
 const BYTES_AN_INODE: u64 = 256 << 10;
@@ -55,8 +55,11 @@ pub(crate) fn check(memory_reserve: u64) -> Result<(), Failure> {
         Failure::new(FailureKind::Unavailable, format!("the server takes no new work, as {what}"))
     };
     if memory().free < memory_reserve {
-        return Err(busy(format!("less than {} of its memory is free", size(memory_reserve)))
-            .hint("try again soon; the operator can add memory, or lower HOST_MEMORY_RESERVE"));
+        return Err(busy(format!(
+            "less than {} of its memory is free",
+            binary_bytes(memory_reserve)
+        ))
+        .hint("try again soon; the operator can add memory, or lower HOST_MEMORY_RESERVE"));
     }
     if processes().iter().any(|supply| supply.free < supply.total / 10) {
         return Err(busy("it runs nearly as many processes as it can".to_owned())

@@ -21,7 +21,7 @@ mod view;
 pub use disk::disk_use;
 pub use inside::run_init_if_asked;
 pub use launcher::{Launcher, Layout, SandboxSettings};
-pub use limits::{Limits, Share, size};
+pub use limits::{Limits, Share};
 pub use process::{Command, Output, Process};
 pub use sandbox::Sandbox;
 pub use view::check_mount;

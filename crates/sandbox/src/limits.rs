@@ -1,4 +1,5 @@
 use remote_llm_protocol::Failure;
+use remote_llm_protocol::figures::binary_bytes;
 use serde::{Deserialize, Serialize};
 
 use crate::host;
@@ -51,7 +52,7 @@ impl Share {
 
 impl Limits {
     pub fn no_room(&self, used_bytes: u64) -> Failure {
-        let (used, limit) = (size(used_bytes), size(self.disk_bytes));
+        let (used, limit) = (binary_bytes(used_bytes), binary_bytes(self.disk_bytes));
         Failure::other(format!(
             "the session holds {used}, over its disk limit of {limit}, so it can only delete files"
         ))
@@ -92,16 +93,17 @@ impl Crossed {
                 "run fewer jobs at once, or ask the operator to raise SESSION_PROCESSES",
             ),
             Self::Memory => stopped(
-                format!("memory limit of {}", size(limits.memory_bytes)),
+                format!("memory limit of {}", binary_bytes(limits.memory_bytes)),
                 "run fewer jobs at once, or ask the operator to raise SESSION_MEMORY",
             ),
             Self::Terminals => stopped(
                 format!("limit of {MOST_TERMINALS} pseudo-terminals"),
                 "close terminals that are no longer used",
             ),
-            Self::Disk => {
-                stopped(format!("disk limit of {}", size(limits.disk_bytes)), HOW_TO_FREE_DISK)
-            }
+            Self::Disk => stopped(
+                format!("disk limit of {}", binary_bytes(limits.disk_bytes)),
+                HOW_TO_FREE_DISK,
+            ),
         }
     }
 }
@@ -114,10 +116,3 @@ pub fn process_ceiling(limit: u64) -> u64 {
 const HOW_TO_FREE_DISK: &str = "delete what is not needed in the copy or in $HOME, as in \
     `remote-llm exec -- rm -rf target`, or a long chat with `remote-llm chats delete ID`; or ask \
     the operator to raise SESSION_DISK";
-
-/// In the units in which limits are set.
-pub fn size(bytes: u64) -> String {
-    let (unit, shift) = if bytes >> 30 > 0 { ("GiB", 30) } else { ("MiB", 20) };
-    let number = format!("{:.1}", bytes as f64 / (1u64 << shift) as f64);
-    format!("{} {unit}", number.trim_end_matches(".0"))
-}

@@ -1,6 +1,7 @@
 //! Settings with which the server runs, but hardly as its operator means it to.
 
 use remote_llm_protocol::Failure;
+use remote_llm_protocol::http::is_loopback;
 
 use crate::settings::Settings;
 use crate::variables::{self, Lookup};
@@ -44,14 +45,8 @@ fn address(settings: &Settings) -> Option<Failure> {
 }
 
 fn is_remote_in_clear_text(url: &str) -> bool {
-    url::Url::parse(url).is_ok_and(|url| {
-        let is_loopback = match url.host() {
-            Some(url::Host::Ipv4(address)) => address.is_loopback(),
-            Some(url::Host::Ipv6(address)) => address.is_loopback(),
-            _ => url.host_str() == Some("localhost"),
-        };
-        url.scheme() == "http" && !is_loopback
-    })
+    let url = url::Url::parse(url);
+    url.is_ok_and(|url| url.scheme() == "http" && !url.host_str().is_some_and(is_loopback))
 }
 
 #[cfg(test)]

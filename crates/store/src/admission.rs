@@ -32,7 +32,7 @@ pub struct Call {
 #[derive(Clone, Debug)]
 pub enum Admission {
     /// The call must be settled. The pin and settings are those in force at this moment.
-    Granted { pinned_model: Option<Model>, near_limit: bool, settings: Arc<Settings> },
+    Granted { pinned_model: Option<Model>, settings: Arc<Settings> },
     /// Calls in flight have reserved what is left. Ask again.
     Wait,
     /// `account` says that the limit is the whole account's, not the user's own.
@@ -95,17 +95,14 @@ impl Store {
                 // A step that timed out may have been applied, and nobody else would release it.
                 let outcome = self.backend.commit(step).await;
                 match outcome.inspect_err(|_| self.keep_trying(call.settlement(None, now)))? {
-                    Outcome::Applied(spent) => {
-                        let near = with_spent(limited, spent).any(|(_, own)| own.is_near_limit());
-                        return Ok(granted(user, near, settings));
-                    }
+                    Outcome::Applied => return Ok(granted(user, settings)),
                     Outcome::NoRoom(spent) => return Ok(refusal(with_spent(limited, spent))),
                     Outcome::GuardFailed => {}
                 }
             }
             let current = self.current_snapshot().await?;
             if current.revision.expected == snapshot.revision.expected {
-                return user.map(|user| granted(&user, false, settings)).ok_or_else(|| {
+                return user.map(|user| granted(&user, settings)).ok_or_else(|| {
                     Failure::new(FailureKind::Unauthorized, "this user is disabled or deleted")
                 });
             }
@@ -156,11 +153,13 @@ impl Store {
             self.standings(std::slice::from_ref(&*user), &snapshot.settings).await?;
         let own = own[0];
         let tighter = account.left().filter(|_| account.is_tighter_than(&own));
+        let limit = tighter.map(|left| own.used + left).or(own.limit);
         Ok(Me {
             name: user.name.clone(),
             pinned_model: user.allowance.pinned_model.clone(),
-            token_limit: tighter.map(|left| own.used + left).or(own.limit),
+            token_limit: limit,
             tokens_used: own.used,
+            near_limit: Standing { limit, ..own }.is_near_limit(),
             reset_at: if tighter.is_some() { account.period.end } else { own.period.end },
         })
     }
@@ -237,8 +236,8 @@ fn with_spent(
     budgets.into_iter().zip(spent).map(|((series, own), used)| (series, Standing { used, ..own }))
 }
 
-fn granted(user: &User, near_limit: bool, settings: Arc<Settings>) -> Admission {
-    Admission::Granted { pinned_model: user.allowance.pinned_model.clone(), near_limit, settings }
+fn granted(user: &User, settings: Arc<Settings>) -> Admission {
+    Admission::Granted { pinned_model: user.allowance.pinned_model.clone(), settings }
 }
 
 /// With both limits spent, calls start again at the later reset.

@@ -67,7 +67,7 @@ impl Store {
         writes: Vec<Write>,
     ) -> Result<bool, Failure> {
         let outcome = self.backend.commit(Step { guards, budgets: Vec::new(), writes }).await?;
-        Ok(matches!(outcome, Outcome::Applied(_)))
+        Ok(matches!(outcome, Outcome::Applied))
     }
 }
 

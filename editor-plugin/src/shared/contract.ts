@@ -15,6 +15,7 @@ export interface Me {
   pinnedModel: string | null;
   tokenLimit: number | null;
   tokensUsed: number;
+  nearLimit: boolean;
   resetAt: string;
 }
 

@@ -50,10 +50,7 @@ export function Footer({ chat, severalFolders }: { chat: ChatState; severalFolde
         </span>
       )}
       {me && me.tokenLimit !== null && (
-        <span
-          class={me.tokensUsed >= 0.8 * me.tokenLimit ? "low" : ""}
-          title={t("Resets {0}", moment(me.resetAt))}
-        >
+        <span class={me.nearLimit ? "low" : ""} title={t("Resets {0}", moment(me.resetAt))}>
           {t("{0} tokens left", compact(Math.max(0, me.tokenLimit - me.tokensUsed)))}
         </span>
       )}

@@ -9,7 +9,8 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use remote_llm_protocol::Failure;
-use remote_llm_sandbox::{disk_use, size};
+use remote_llm_protocol::figures::binary_bytes;
+use remote_llm_sandbox::disk_use;
 use remote_llm_store::UserId;
 
 pub use self::watch::watch;
@@ -127,7 +128,7 @@ fn user_room(gateway: &Gateway, user: &UserId) -> u64 {
 
 fn over_user_limit(gateway: &Gateway, user: &UserId) -> Option<Failure> {
     (user_room(gateway, user) == 0).then(|| {
-        let limit = size(gateway.limits.user_disk_bytes);
+        let limit = binary_bytes(gateway.limits.user_disk_bytes);
         Failure::other(format!(
             "your sessions together are over your disk limit of {limit}, so they can only delete files"
         ))

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use http::StatusCode;
 use jiff::Timestamp;
-use remote_llm_protocol::{Failure, FailureKind, Model, Usage};
+use remote_llm_protocol::{Failure, FailureKind, Model, Usage, figures};
 use remote_llm_store::{Admission, Call, CallId, Settings};
 
 use super::{Caller, ProviderCall, Refusal};
@@ -108,10 +108,9 @@ impl ProviderCall {
 
     async fn warn_near_limit(&self) -> Result<(), Failure> {
         let me = self.broker.store.me(&self.user).await?;
-        let percent =
-            me.token_limit.and_then(|it| me.tokens_used.saturating_mul(100).checked_div(it));
-        if let Some(percent @ 80..) = percent {
-            let (percent, time) = (percent.min(100), self.local_time(me.reset_at).await?);
+        if let Some(limit) = me.token_limit.filter(|_| me.near_limit) {
+            let percent = figures::percent(me.tokens_used, limit);
+            let time = self.local_time(me.reset_at).await?;
             let text =
                 format!("You have used {percent}% of your token limit. It resets on {time}.");
             self.turn.notice("the limit", text);

@@ -3,6 +3,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::figures::binary_bytes;
+
 /// How much may travel. The operator sets this, and clients learn it from the server.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Caps {
@@ -113,9 +115,11 @@ impl fmt::Display for SkipReason {
             Self::Excluded => write!(formatter, "excluded by .remotellmignore"),
             Self::Dependencies => write!(formatter, "a dependency tree"),
             Self::Secret => write!(formatter, "looks like a secret"),
-            Self::TooLarge { cap } => write!(formatter, "larger than {}", Size(cap)),
+            Self::TooLarge { cap } => write!(formatter, "larger than {}", binary_bytes(cap)),
             Self::TooMany { cap } => write!(formatter, "past the cap of {cap} files"),
-            Self::TooMuch { cap } => write!(formatter, "past the cap of {} in all", Size(cap)),
+            Self::TooMuch { cap } => {
+                write!(formatter, "past the cap of {} in all", binary_bytes(cap))
+            }
             Self::LinkLeaves => write!(formatter, "a link that may lead out of the project"),
             Self::Name => write!(formatter, "a name that cannot travel"),
             Self::Special => write!(formatter, "not a file or a link"),
@@ -125,17 +129,5 @@ impl fmt::Display for SkipReason {
             Self::TooManyRules => write!(formatter, "its ignore rules are too long to apply"),
             Self::TooManyNames => write!(formatter, "more or longer names than a copy may hold"),
         }
-    }
-}
-
-/// Bytes in the largest unit that divides them.
-struct Size(u64);
-
-impl fmt::Display for Size {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let units = [(30, "GiB"), (20, "MiB"), (10, "KiB")];
-        let unit = units.into_iter().find(|(shift, _)| self.0.trailing_zeros() >= *shift);
-        let (shift, name) = unit.unwrap_or((0, "bytes"));
-        write!(formatter, "{} {name}", self.0 >> shift)
     }
 }

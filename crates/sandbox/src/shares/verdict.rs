@@ -1,10 +1,10 @@
 //! Decides which sandbox must stop, from what each one holds.
 
 use remote_llm_protocol::Failure;
+use remote_llm_protocol::figures::binary_bytes;
 
 use crate::Share;
 use crate::control::Usage;
-use crate::limits::size;
 
 /// Of one user's sandboxes, the one that holds most of what the user has too much of.
 pub fn over_share(usages: &[Usage], share: &Share) -> Option<(usize, Failure)> {
@@ -21,7 +21,7 @@ pub fn over_share(usages: &[Usage], share: &Share) -> Option<(usize, Failure)> {
     };
     let Share { processes, memory_bytes, inotify_instances: instances, inotify_watches: watches } =
         *share;
-    let memory = || format!("{} of memory", size(memory_bytes));
+    let memory = || format!("{} of memory", binary_bytes(memory_bytes));
     over(|it| it.memory_bytes, memory_bytes, memory(), "USER_MEMORY")
         .or_else(|| {
             let limit = format!("{processes} processes and threads");

@@ -146,8 +146,7 @@ pub enum Write {
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Outcome {
-    /// With what each budget has spent.
-    Applied(Vec<u64>),
+    Applied,
     /// With what each budget has spent.
     NoRoom(Vec<u64>),
     GuardFailed,

@@ -100,8 +100,10 @@ pub fn output(output: u64) -> Usage {
 
 pub async fn verdict(store: &Store, call: &Call) -> String {
     match store.reserve(call).await.unwrap() {
-        Admission::Granted { near_limit: false, .. } => "granted".into(),
-        Admission::Granted { near_limit: true, .. } => "near".into(),
+        Admission::Granted { .. } if store.me(&call.user).await.unwrap().near_limit => {
+            "near".into()
+        }
+        Admission::Granted { .. } => "granted".into(),
         Admission::Wait => "wait".into(),
         Admission::Spent { reset_at, account: false } => format!("spent until {reset_at}"),
         Admission::Spent { reset_at, account: true } => format!("account spent until {reset_at}"),

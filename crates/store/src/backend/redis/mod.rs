@@ -84,7 +84,7 @@ impl Backend for Redis {
 
     async fn commit(&self, step: Step) -> Result<Outcome, Failure> {
         Ok(match self.call::<Option<(bool, Vec<u64>)>>("commit", step).await? {
-            Some((true, spent)) => Outcome::Applied(spent),
+            Some((true, _)) => Outcome::Applied,
             Some((false, spent)) => Outcome::NoRoom(spent),
             None => Outcome::GuardFailed,
         })

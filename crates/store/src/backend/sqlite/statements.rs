@@ -59,7 +59,7 @@ pub fn commit(connection: &Connection, step: &Step) -> Result<Outcome> {
         return Ok(Outcome::NoRoom(spent));
     }
     step.writes.iter().try_for_each(|write| apply(connection, write).map(drop))?;
-    Ok(Outcome::Applied(spent))
+    Ok(Outcome::Applied)
 }
 
 fn balance(connection: &Connection, budget: &Budget) -> Result<(u64, u64)> {
