@@ -42,6 +42,7 @@ impl Exit {
 
 #[tokio::main(worker_threads = 1)]
 pub async fn main() {
+    remote_llm_sync::allocator::release_large_buffers();
     let arguments = Arguments::read();
     let is_exec = matches!(arguments.command, Some(Command::Exec { .. }));
     let status = match run(arguments).await {

@@ -65,6 +65,7 @@ enum UserCommand {
 pub fn main() -> ExitCode {
     remote_llm_sandbox::run_init_if_asked();
     remote_llm_agents::run_tool_if_asked();
+    remote_llm_sync::allocator::release_large_buffers();
     run(Arguments::parse()).unwrap_or_else(|failure| {
         eprintln!("error: {failure}");
         ExitCode::FAILURE

@@ -57,7 +57,6 @@ struct StoreSlot {
 
 impl Transfer {
     pub fn new(settings: TransferSettings, registry: &Registry) -> Self {
-        remote_llm_sync::allocator::release_large_buffers();
         let bytes = Opts::new("remote_llm_sync_bytes_total", "Packed content sent and received");
         let bytes = IntCounterVec::new(bytes, &["direction"]).expect("the name is valid");
         let seconds = HistogramOpts::new("remote_llm_sync_seconds", "Work on a copy around a turn");

@@ -37,6 +37,12 @@ struct Kept {
     stopped: bool,
 }
 
+#[derive(Default)]
+struct Batch {
+    contents: Vec<(ContentHash, Arc<Vec<u8>>)>,
+    bytes: usize,
+}
+
 /// The tasks that send during the scan.
 pub struct EarlySenders(Vec<AbortOnDropHandle<Result<(), Failure>>>);
 
@@ -74,11 +80,10 @@ impl Fresh {
     }
 
     async fn send(self: Arc<Self>, link: Link) -> Result<(), Failure> {
-        while let Some(batch) = self.next_batch().await {
+        while let Some(Batch { contents: batch, bytes }) = self.next_batch().await {
             let held = link.held(&batch.iter().map(|(hash, _)| *hash).collect::<Vec<_>>()).await?;
-            let sizes = || batch.iter().map(|(_, content)| content.len() as u64);
-            let (files, bytes) = (batch.len(), sizes().map(Packer::room_for).sum::<usize>());
-            let (mut packer, mut sent) = (Packer::for_sizes(sizes()), 0);
+            let sizes = batch.iter().map(|(_, content)| content.len() as u64);
+            let (mut packer, files, mut sent) = (Packer::for_sizes(sizes), batch.len(), 0);
             for (at, (_, content)) in batch.into_iter().enumerate() {
                 if held.get(at) != Some(&true) {
                     packer.add(&content);
@@ -98,7 +103,7 @@ impl Fresh {
         Ok(())
     }
 
-    async fn next_batch(&self) -> Option<Vec<(ContentHash, Arc<Vec<u8>>)>> {
+    async fn next_batch(&self) -> Option<Batch> {
         loop {
             let stirred = self.stirred.notified();
             {
@@ -107,7 +112,7 @@ impl Fresh {
                     return None;
                 }
                 if let Some(left) = kept.bytes.checked_sub(BATCH_BYTES) {
-                    let mut batch = Vec::new();
+                    let mut batch = Batch::default();
                     while kept.bytes > left
                         && let Some(hash) = kept.order.pop_front()
                         && let Some(content) = kept.contents.remove(&hash)
@@ -116,7 +121,8 @@ impl Fresh {
                         kept.bytes -= room;
                         kept.leaving_bytes += room;
                         kept.claimed.insert(hash);
-                        batch.push((hash, content));
+                        batch.bytes += room;
+                        batch.contents.push((hash, content));
                     }
                     return Some(batch);
                 }

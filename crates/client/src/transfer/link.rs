@@ -1,14 +1,12 @@
 //! A session's sync routes.
 
 use std::sync::Arc;
-
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use parking_lot::Mutex;
 use remote_llm_protocol::files::{ContentHash, CopyFile, Missing, RelativePath};
 use remote_llm_protocol::{Failure, FailureKind, SessionId};
-
 use reqwest::{Method, RequestBuilder, Response};
 
 use super::speed::Speed;

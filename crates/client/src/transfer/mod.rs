@@ -108,7 +108,6 @@ pub(crate) fn remembered_paths(
 
 impl ProjectSync {
     pub fn open(root: PathBuf, state_directory: PathBuf, http: Http) -> Self {
-        remote_llm_sync::allocator::release_large_buffers();
         let (scanner, watching, sent, remembered, downloads) = Default::default();
         let files = StateFiles::new(&state_directory);
         Self(Arc::new(Shared { root, files, http, scanner, watching, sent, remembered, downloads }))
