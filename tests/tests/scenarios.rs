@@ -12,6 +12,7 @@ mod fuzz;
 mod gateway;
 mod gpt;
 mod identity;
+mod imports;
 mod isolation;
 mod jobs;
 mod limits;

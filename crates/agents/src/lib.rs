@@ -4,6 +4,7 @@
 mod agent;
 mod agents;
 mod builtin;
+mod clip;
 mod config;
 mod launch;
 mod link;

@@ -1,12 +1,11 @@
 use std::sync::Arc;
 
-use remote_llm_protocol::{Failure, Model, SessionId};
-use remote_llm_store::{HostPattern, Store, UserId};
+use remote_llm_protocol::{Failure, Model};
+use remote_llm_store::Store;
 use tokio::sync::Notify;
 
-use crate::gate::{Gate, Scope};
 use crate::metrics::Metrics;
-use crate::network::{Outbound, test_proxy};
+use crate::outbound::{Outbound, test_proxy};
 use crate::providers::Providers;
 use crate::report::RemovalLog;
 
@@ -30,7 +29,7 @@ pub struct Policy {
 
 /// The way out of one server process.
 #[derive(Clone)]
-pub struct Broker(Arc<Shared>);
+pub struct Broker(pub(crate) Arc<Shared>);
 
 pub(crate) struct Shared {
     pub store: Store,
@@ -60,10 +59,6 @@ impl Broker {
         Ok(Self(Arc::new(Shared { store, providers, outbound, node, metrics, removals, settled })))
     }
 
-    pub fn has_provider(&self, provider: &str) -> bool {
-        self.0.providers.get(provider).is_ok()
-    }
-
     /// Why no call to `provider` can work, with the fix.
     pub fn problem(&self, provider: &str) -> Option<Failure> {
         self.0.providers.get(provider).map_or_else(Some, |found| found.credential.problem())
@@ -80,16 +75,6 @@ impl Broker {
     pub async fn policy(&self, pin: Option<&Model>) -> Result<Policy, Failure> {
         let is_pinned = pin.is_some_and(|pin| pin.id().is_some());
         Ok(Policy { is_pinned, provider_tools: self.0.store.settings().await?.provider_tools })
-    }
-
-    pub fn open_gate(&self, user: UserId, session: SessionId) -> Gate {
-        Gate::new(self.0.clone(), Scope::Session { user, session })
-    }
-
-    /// A gate for a program that the operator chose. It reaches `hosts` at any time, whatever the
-    /// network policy, and nothing else.
-    pub fn open_restricted_gate(&self, hosts: Vec<HostPattern>) -> Gate {
-        Gate::new(self.0.clone(), Scope::Hosts(hosts))
     }
 
     /// A client for addresses that the operator chose. It keeps the outbound proxy of this moment,

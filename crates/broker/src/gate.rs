@@ -1,16 +1,12 @@
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use axum::body::Body;
-use http::{Request, Response};
 use parking_lot::Mutex;
-use remote_llm_protocol::{Failure, Secret, SessionId};
+use remote_llm_protocol::{Secret, SessionId};
 use remote_llm_store::{HostPattern, UserId};
 use tokio::sync::Semaphore;
 
-use crate::broker::Shared;
-use crate::calls;
-use crate::listener::Serving;
+use crate::broker::{Broker, Shared};
 use crate::providers::Cloud;
 use crate::turn::{Meter, Turn, TurnAccess};
 use crate::wire::History;
@@ -37,16 +33,22 @@ pub(crate) enum Scope {
     Hosts(Vec<HostPattern>),
 }
 
+impl Broker {
+    pub fn open_gate(&self, user: UserId, session: SessionId) -> Gate {
+        Gate::new(self.0.clone(), Scope::Session { user, session })
+    }
+
+    /// A gate for a program that the operator chose. It reaches `hosts` at any time, whatever the
+    /// network policy, and nothing else.
+    pub fn open_restricted_gate(&self, hosts: Vec<HostPattern>) -> Gate {
+        Gate::new(self.0.clone(), Scope::Hosts(hosts))
+    }
+}
+
 impl Gate {
     /// What an agent is given in place of a provider's key.
     pub fn key(&self) -> &Secret {
         &self.0.key
-    }
-
-    /// Serves provider calls under `/{provider}/`, and an HTTP proxy, on one port.
-    pub fn serve(&self, listener: std::net::TcpListener) -> Result<Serving, Failure> {
-        Serving::start(self.clone(), listener)
-            .map_err(|error| Failure::because("cannot listen for the sandbox's traffic", &error))
     }
 
     /// The base URL as the provider's own SDK takes it.
@@ -72,11 +74,6 @@ impl Gate {
             .collect()
     }
 
-    /// Makes a provider call from within the server, where no key is needed.
-    pub async fn call(&self, request: Request<Body>) -> Response<Body> {
-        calls::handle(self, request, calls::Origin::Server).await
-    }
-
     /// Allows what `access` names until the meter is finished or dropped.
     pub fn begin_turn(&self, access: TurnAccess) -> Meter {
         let (turn, meter) = Turn::begin(access);
@@ -86,7 +83,7 @@ impl Gate {
         meter
     }
 
-    pub(crate) fn new(broker: Arc<Shared>, scope: Scope) -> Self {
+    fn new(broker: Arc<Shared>, scope: Scope) -> Self {
         Self(Arc::new(GateState {
             broker,
             scope,

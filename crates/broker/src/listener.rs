@@ -11,11 +11,14 @@ use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
+use remote_llm_protocol::Failure;
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::Semaphore;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use crate::{Gate, calls, network};
+use crate::calls;
+use crate::gate::Gate;
+use crate::proxy::{self, Connection};
 
 /// Further connections wait, so that one sandbox cannot use up the server's file descriptors.
 const MAX_CONNECTIONS: usize = 256;
@@ -26,37 +29,26 @@ pub struct Serving {
     _stop: DropGuard,
 }
 
+impl Gate {
+    /// Serves provider calls under `/{provider}/`, and an HTTP proxy, on one port.
+    pub fn serve(&self, listener: std::net::TcpListener) -> Result<Serving, Failure> {
+        Serving::start(self.clone(), listener)
+            .map_err(|error| Failure::because("cannot listen for the sandbox's traffic", &error))
+    }
+}
+
 impl Serving {
     pub fn address(&self) -> SocketAddr {
         self.address
     }
 
-    pub(crate) fn start(gate: Gate, listener: std::net::TcpListener) -> io::Result<Self> {
+    fn start(gate: Gate, listener: std::net::TcpListener) -> io::Result<Self> {
         listener.set_nonblocking(true)?;
         let address = listener.local_addr()?;
         let stop = CancellationToken::new();
         let accepting = accept(gate, TcpListener::from_std(listener)?, stop.clone());
         tokio::spawn(stop.clone().run_until_cancelled_owned(accepting));
         Ok(Self { address, _stop: stop.drop_guard() })
-    }
-}
-
-/// Keeps a connection's place under the cap for as long as any of its tasks runs.
-#[derive(Clone)]
-pub(crate) struct Connection {
-    stop: CancellationToken,
-    place: Arc<OwnedSemaphorePermit>,
-}
-
-impl Connection {
-    /// Runs `work` until it ends or the gate stops serving. Its errors are those of a peer that
-    /// went away, which the other peer learns from the closed socket.
-    pub fn spawn(&self, work: impl Future + Send + 'static) {
-        let Self { stop, place } = self.clone();
-        tokio::spawn(async move {
-            stop.run_until_cancelled(work).await;
-            drop(place);
-        });
     }
 }
 
@@ -77,7 +69,7 @@ async fn serve(gate: Gate, stream: TcpStream, connection: Connection) -> io::Res
             let request = request.map(Body::new);
             // Only a request to a proxy names a host in its first line.
             Ok::<_, Infallible>(match request.uri().authority() {
-                Some(_) => network::proxy(&gate, request, &connection).await,
+                Some(_) => proxy::handle(&gate, request, &connection).await,
                 None => calls::handle(&gate, request, calls::Origin::Sandbox).await,
             })
         }

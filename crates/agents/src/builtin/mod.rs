@@ -1,6 +1,5 @@
 //! The agents that run in the server process. To the gateway each is an ordinary ACP peer.
 
-mod clip;
 mod echo;
 mod files;
 mod frame;
@@ -10,7 +9,6 @@ mod script;
 mod shell;
 mod turn;
 
-pub use clip::{Clipped, clip};
 pub use gpt::GptSettings;
 pub use shell::{ShellReply, ShellRequest};
 

@@ -8,10 +8,10 @@ use remote_llm_protocol::{Failure, acp};
 use remote_llm_sandbox::Command;
 use serde_json::json;
 
-use super::clip::{Clipped, whole_characters};
 use super::process::{Piece, Running};
 use super::turn::{ShownCall, Turn};
 use crate::Launch;
+use crate::clip::{Clipped, whole_characters};
 
 /// Every byte that is shown live stays in the chat's log.
 const MAX_LIVE_BYTES: usize = 1 << 20;

@@ -20,7 +20,7 @@ use tokio::sync::Mutex;
 
 use super::config::{ServerSpec, Stdio, Transport};
 use super::outbound::Outbound;
-use crate::builtin::{Clipped, clip};
+use crate::clip::{Clipped, clip};
 use crate::link::dense_frames::checked_lines;
 use crate::locate::Program;
 

@@ -1,6 +1,7 @@
 //! Agents that are programs of their own, started in the session's sandbox from a profile.
 
 mod home;
+mod output_tail;
 mod supervisor;
 mod transport;
 

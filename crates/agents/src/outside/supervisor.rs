@@ -1,35 +1,26 @@
 //! Stays with an agent's process from its start to its end, and says why it ended.
 
-use std::collections::VecDeque;
 use std::time::Duration;
 
-use parking_lot::Mutex;
 use remote_llm_protocol::Failure;
 use remote_llm_sandbox::Process;
-use tokio::io::AsyncReadExt;
-use tokio::net::unix::pipe;
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+use super::output_tail::OutputTail;
 use super::transport::{self, Transport};
 use crate::Link;
 
 /// How long an agent has to save its chat once its input has closed, and how long the last
 /// frames of one that has exited are waited for.
 const GRACE: Duration = Duration::from_secs(1);
-const NOISE_BYTES: usize = 2048;
 
 /// Dropping it stops the agent too.
 pub struct Supervisor {
     stop: DropGuard,
     task: JoinHandle<()>,
 }
-
-/// The end of what an agent wrote that is not a frame. It may quote a prompt, so it is shown to
-/// the user if the agent fails, and never logged.
-#[derive(Default)]
-pub struct Noise(Mutex<VecDeque<u8>>);
 
 impl Supervisor {
     pub fn start(name: String, process: Process, transport: Transport) -> (Link, Self) {
@@ -52,26 +43,6 @@ impl Supervisor {
     }
 }
 
-impl Noise {
-    pub fn add(&self, bytes: &[u8]) {
-        let mut kept = self.0.lock();
-        kept.extend(&bytes[bytes.len().saturating_sub(NOISE_BYTES)..]);
-        let excess = kept.len().saturating_sub(NOISE_BYTES);
-        kept.drain(..excess);
-    }
-
-    async fn collect(&self, stream: Option<pipe::Receiver>) {
-        let (Some(mut stream), mut buffer) = (stream, vec![0; 8 << 10]) else { return };
-        while let Ok(length @ 1..) = stream.read(&mut buffer).await {
-            self.add(&buffer[..length]);
-        }
-    }
-
-    fn text(&self) -> String {
-        String::from_utf8_lossy(self.0.lock().make_contiguous()).trim().to_owned()
-    }
-}
-
 async fn supervise(
     name: &str,
     mut process: Process,
@@ -79,7 +50,7 @@ async fn supervise(
     link: &mut Link,
     stop: CancellationToken,
 ) -> Failure {
-    let noise = Noise::default();
+    let tail = OutputTail::default();
     let (input, mut output) = (process.stdin.take(), process.stdout.take());
     let errors = process.stderr.take();
     // An agent that listens on a socket does not exit when its client goes.
@@ -88,13 +59,13 @@ async fn supervise(
         match transport {
             Transport::Standard => match (input, &mut output) {
                 (Some(input), Some(output)) => {
-                    transport::over_pipes(link, input, output, &noise).await
+                    transport::over_pipes(link, input, output, &tail).await
                 }
                 _ => Ok(()),
             },
             Transport::WebSocket { sandbox, port, path, secret } => {
                 let talk = transport::over_websocket(link, sandbox, port, &path, &secret);
-                beside(talk, noise.collect(output.take())).await
+                beside(talk, tail.collect(output.take())).await
             }
         }
     };
@@ -112,12 +83,12 @@ async fn supervise(
         let code = process.wait().await?;
         talked.map(|()| code)
     };
-    let code = match beside(run, noise.collect(errors)).await {
+    let code = match beside(run, tail.collect(errors)).await {
         Ok(code) => code,
         Err(failure) => return failure,
     };
     let mut message = format!("the agent {name} exited with status {code}");
-    if let last_words @ [_, ..] = noise.text().lines().collect::<Vec<_>>().as_slice() {
+    if let last_words @ [_, ..] = tail.text().lines().collect::<Vec<_>>().as_slice() {
         let last_words = &last_words[last_words.len().saturating_sub(12)..];
         message += &format!("; its last output was:\n{}", last_words.join("\n"));
     }

@@ -9,7 +9,7 @@ use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWrite
 use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
 use tokio_tungstenite::tungstenite::{ClientRequestBuilder, Error, Message};
 
-use super::supervisor::Noise;
+use super::output_tail::OutputTail;
 use crate::link::too_long;
 use crate::{Link, LinkSender};
 
@@ -25,7 +25,7 @@ pub async fn over_pipes(
     link: &mut Link,
     mut input: impl AsyncWrite + Unpin,
     output: impl AsyncRead + Unpin,
-    noise: &Noise,
+    tail: &OutputTail,
 ) -> Result<(), Failure> {
     let sender = link.sender();
     let write = async {
@@ -37,7 +37,7 @@ pub async fn over_pipes(
         }
     };
     tokio::select! {
-        ended = read_lines(output, &sender, noise) => ended,
+        ended = read_lines(output, &sender, tail) => ended,
         () = write => Ok(()),
     }
 }
@@ -96,7 +96,7 @@ pub async fn over_websocket(
 async fn read_lines(
     output: impl AsyncRead + Unpin,
     sender: &LinkSender,
-    noise: &Noise,
+    tail: &OutputTail,
 ) -> Result<(), Failure> {
     let mut output = BufReader::with_capacity(READ_BYTES, output);
     loop {
@@ -111,7 +111,7 @@ async fn read_lines(
         }
         match frame_in(line) {
             Ok(frame) => sender.send(frame).await?,
-            Err(line) => noise.add(&line),
+            Err(line) => tail.add(&line),
         }
     }
 }
@@ -139,8 +139,8 @@ mod tests {
 
     #[test]
     fn only_a_line_that_holds_an_object_is_a_frame() {
-        for noise in ["\n", "  \r\n", "42\n", "Welcome {user}\n", "\x1b[2J\n", "{ cut", "[{}]\n"] {
-            assert_eq!(frame_in(noise.into()), Err(noise.into()));
+        for tail in ["\n", "  \r\n", "42\n", "Welcome {user}\n", "\x1b[2J\n", "{ cut", "[{}]\n"] {
+            assert_eq!(frame_in(tail.into()), Err(tail.into()));
         }
         for line in ["{}", " {}\r\n", "\x1b]0;title\x07{}\n"] {
             assert_eq!(frame_in(line.into()).unwrap(), "{}");
@@ -152,7 +152,7 @@ mod tests {
         let (mut ours, theirs) = Link::pair();
         let frame = format!("{{\"a\":\"{}\"}}", "é".repeat(40_000));
         let (first, rest) = frame.as_bytes().split_at(7);
-        read_lines(AsyncReadExt::chain(first, rest), &theirs.sender(), &Noise::default())
+        read_lines(AsyncReadExt::chain(first, rest), &theirs.sender(), &OutputTail::default())
             .await
             .unwrap();
         assert_eq!(ours.next().await.unwrap(), frame);

@@ -38,6 +38,13 @@ pub(crate) enum Origin {
     Server,
 }
 
+impl Gate {
+    /// Makes a provider call from within the server, where no key is needed.
+    pub async fn call(&self, request: Request<Body>) -> Response<Body> {
+        handle(self, request, Origin::Server).await
+    }
+}
+
 pub(crate) async fn handle(gate: &Gate, request: Request<Body>, origin: Origin) -> Response<Body> {
     let broker = &gate.0.broker;
     let name = request.uri().path().split('/').nth(1).unwrap_or_default();

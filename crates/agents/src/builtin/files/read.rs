@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::text::{Text, shorten_line};
 use super::{Outcome, load};
-use crate::builtin::clip::clip;
+use crate::clip::clip;
 
 const MAX_IMAGE_BYTES: usize = 5 << 20;
 

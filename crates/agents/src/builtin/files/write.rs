@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::text::{Text, line_number, shared_ends};
 use super::{Outcome, load};
-use crate::builtin::clip::clip;
+use crate::clip::clip;
 
 /// Up to this size a diff holds the whole file, so that a client can number its lines.
 const WHOLE_DIFF_BYTES: usize = 64 << 10;

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::overflow::Overflow;
 use super::request::Extra;
 use super::retry::{Passing, wait_in_message};
-use crate::builtin::clip::clip;
+use crate::clip::clip;
 
 #[derive(Debug, thiserror::Error)]
 #[error("{failure}")]

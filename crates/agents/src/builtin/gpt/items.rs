@@ -4,7 +4,7 @@
 use remote_llm_protocol::{Failure, acp};
 use serde_json::{Value, json};
 
-use crate::builtin::clip::clip;
+use crate::clip::clip;
 
 pub const BYTES_PER_TOKEN: usize = 4;
 const TOKENS_PER_IMAGE: usize = 1500;

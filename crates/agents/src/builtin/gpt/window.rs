@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::items::{self, BYTES_PER_TOKEN, tokens, total_tokens};
 use super::overflow::Overflow;
-use crate::builtin::clip::clip;
+use crate::clip::clip;
 
 const LONGEST_OUTPUT_BYTES: usize = 40_000;
 /// How much of the room a prompt may take.

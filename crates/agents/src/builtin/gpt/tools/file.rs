@@ -10,9 +10,9 @@ use serde_json::{Value, json};
 
 use super::call::FileCall;
 use super::{Done, Toolbox, cancelled, conclude};
-use crate::builtin::clip::clip;
 use crate::builtin::files::{self, Change, Operation, Outcome};
 use crate::builtin::gpt::items;
+use crate::clip::clip;
 
 const TIMEOUT: Duration = Duration::from_secs(120);
 

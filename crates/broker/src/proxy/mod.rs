@@ -1,22 +1,48 @@
 //! The HTTP proxy for commands. It never opens TLS, so a command checks certificates itself.
 
+mod address;
+mod destination;
+mod permission;
+
+use std::sync::Arc;
+
 use axum::body::Body;
 use axum::response::IntoResponse;
 use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, Uri, header};
 use hyper_util::rt::TokioIo;
 use remote_llm_protocol::Failure;
+use tokio::sync::OwnedSemaphorePermit;
+use tokio_util::sync::CancellationToken;
 use tower::BoxError;
 use url::Host;
 
-use super::destination::Wanted;
-use super::outbound::Stream;
-use super::permission::{is_refusal, listed, permit};
-use crate::Gate;
-use crate::listener::Connection;
+use self::destination::Wanted;
+use self::permission::{is_refusal, listed, permit};
+use crate::gate::Gate;
+use crate::outbound::Stream;
 
 const MAX_ADDRESSES: usize = 4;
 
-pub(crate) async fn proxy(
+/// Keeps a connection's place under the cap for as long as any of its tasks runs.
+#[derive(Clone)]
+pub(crate) struct Connection {
+    pub stop: CancellationToken,
+    pub place: Arc<OwnedSemaphorePermit>,
+}
+
+impl Connection {
+    /// Runs `work` until it ends or the gate stops serving. Its errors are those of a peer that
+    /// went away, which the other peer learns from the closed socket.
+    pub fn spawn(&self, work: impl Future + Send + 'static) {
+        let Self { stop, place } = self.clone();
+        tokio::spawn(async move {
+            stop.run_until_cancelled(work).await;
+            drop(place);
+        });
+    }
+}
+
+pub(crate) async fn handle(
     gate: &Gate,
     request: Request<Body>,
     connection: &Connection,

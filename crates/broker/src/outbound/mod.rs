@@ -1,6 +1,8 @@
 //! The one route out of the server: through the outbound proxy if there is one, else direct. The
 //! proxy variables of the server's own environment play no part.
 
+pub mod resolver;
+
 use std::net::SocketAddr;
 use std::str::FromStr;
 use std::sync::Arc;
@@ -20,7 +22,7 @@ use tokio::net::TcpStream;
 use tower::{BoxError, ServiceExt};
 use url::{Host, Url};
 
-use super::resolver::Resolver;
+use self::resolver::Resolver;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 /// A model may reason for minutes before it sends anything.
@@ -58,7 +60,7 @@ pub(crate) struct Outbound {
     tls: Mutex<Option<Arc<rustls::ClientConfig>>>,
 }
 
-pub(super) trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 
@@ -82,7 +84,7 @@ impl Outbound {
     }
 
     /// `None` if the operator must choose one first.
-    pub(super) fn resolver(&self, settings: &Settings) -> Option<&Resolver> {
+    pub fn resolver(&self, settings: &Settings) -> Option<&Resolver> {
         match (self.proxy(settings).map(|proxy| proxy.expose().scheme()), &self.resolver) {
             // `socks5`, unlike `socks5h`, says that the proxy is to be given no names.
             (None, _) | (Some("socks5"), None | Some(Resolver::Proxy)) => Some(&Resolver::Server),
@@ -94,7 +96,7 @@ impl Outbound {
         self.resolver(settings).is_some()
     }
 
-    pub(super) async fn connect(
+    pub async fn connect(
         &self,
         settings: &Settings,
         host: &Host,

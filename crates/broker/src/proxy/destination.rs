@@ -6,9 +6,9 @@ use remote_llm_protocol::Failure;
 use remote_llm_store::{HostPattern, Settings};
 use url::Host;
 
-use super::Outbound;
 use super::address::{is_local_name, is_own, is_public};
-use super::resolver::{self, Resolver};
+use crate::outbound::Outbound;
+use crate::outbound::resolver::{self, Resolver};
 
 /// A host and port that a command asks for.
 pub(super) struct Wanted<'a> {

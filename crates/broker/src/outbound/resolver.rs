@@ -19,7 +19,7 @@ const MAX_MESSAGE_BYTES: usize = 64 << 10;
 const MEDIA_TYPE: &str = "application/dns-message";
 
 /// The values of `OUTBOUND_DNS`.
-pub(super) enum Resolver {
+pub enum Resolver {
     /// DNS over HTTPS (RFC 8484), asked through the proxy.
     Https(Url),
     Server,
@@ -40,12 +40,12 @@ impl FromStr for Resolver {
     }
 }
 
-pub(super) async fn ask_server(name: &str) -> Result<Vec<IpAddr>, BoxError> {
+pub async fn ask_server(name: &str) -> Result<Vec<IpAddr>, BoxError> {
     Ok(tokio::net::lookup_host((name, 0)).await?.map(|found| found.ip()).collect())
 }
 
 /// Gives IPv6 addresses only for a name that has no others.
-pub(super) async fn ask_over_https(
+pub async fn ask_over_https(
     client: &reqwest::Client,
     url: &Url,
     name: &str,
