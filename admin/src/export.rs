@@ -19,7 +19,7 @@ const HEADER: &str =
 impl Admin {
     pub async fn export_usage(&self, days: Days) -> Result<Response, Failure> {
         let span = self.span(days).await?;
-        let rows = self.usage_of(self.spenders(span).await?, span).await?;
+        let rows = self.usage_of(self.active_users(span).await?, span).await?;
         let reports = rows.iter().map(|row| (row.name.as_str(), &row.report));
         let zone = &self.store.settings().await?.time_zone;
         let (from, to) = days.resolve(self.store.now(), zone);

@@ -16,7 +16,7 @@ use remote_llm_protocol::{Failure, FailureKind};
 use remote_llm_web::{ApiError, bearer_token};
 
 use crate::Admin;
-use crate::operations::access::Visitor;
+use crate::operations::access::PeerAddress;
 
 pub fn routes(admin: &Admin) -> Router<Admin> {
     let routes = users::routes()
@@ -31,7 +31,7 @@ pub fn routes(admin: &Admin) -> Router<Admin> {
 
 async fn require_token(
     State(admin): State<Admin>,
-    visitor: Visitor,
+    peer: PeerAddress,
     request: Request,
     next: Next,
 ) -> Result<Response, ApiError> {
@@ -39,6 +39,6 @@ async fn require_token(
         Failure::new(FailureKind::Unauthorized, "the request has no token")
             .hint("send the header `Authorization: Bearer ADMIN_TOKEN`")
     })?;
-    admin.check_token(visitor, token, "JSON API").await?;
+    admin.check_token(peer, token, "JSON API").await?;
     Ok(next.run(request).await)
 }

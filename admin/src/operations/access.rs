@@ -16,23 +16,23 @@ const PAGES: &str = "admin pages";
 
 /// The address of the connection. Headers that name another are not believed.
 #[derive(Clone, Copy)]
-pub struct Visitor(Option<IpAddr>);
+pub struct PeerAddress(Option<IpAddr>);
 
 impl Admin {
-    /// `door` says in the audit log where a wrong token was offered.
+    /// `entrance` says in the audit log where a wrong token was offered.
     pub async fn check_token(
         &self,
-        visitor: Visitor,
+        peer: PeerAddress,
         token: &str,
-        door: &str,
+        entrance: &str,
     ) -> Result<(), ApiError> {
         let correct = self.store.is_admin_token(token).await?;
-        if !self.throttle.admits(visitor.0, correct, self.store.now()) {
+        if !self.throttle.admits(peer.0, correct, self.store.now()) {
             let message = "too many wrong tokens came from this address; wait a minute";
             return Err(ApiError::new(StatusCode::TOO_MANY_REQUESTS, message));
         }
         if !correct {
-            self.log_visit(visitor, AuditKind::SignIn, door, "denied").await;
+            self.log_access(peer, AuditKind::SignIn, entrance, "denied").await;
             let failure = Failure::new(FailureKind::Unauthorized, "that is not the admin token");
             return Err(failure
                 .hint("use ADMIN_TOKEN, or the token that the first start printed")
@@ -42,28 +42,29 @@ impl Admin {
     }
 
     /// The secret for the browser's cookie.
-    pub async fn sign_in(&self, visitor: Visitor, token: &str) -> Result<Secret, ApiError> {
-        self.check_token(visitor, token, PAGES).await?;
+    pub async fn sign_in(&self, peer: PeerAddress, token: &str) -> Result<Secret, ApiError> {
+        self.check_token(peer, token, PAGES).await?;
         let cookie = self.store.sign_in(token).await?;
-        self.log_visit(visitor, AuditKind::SignIn, PAGES, "allowed").await;
+        self.log_access(peer, AuditKind::SignIn, PAGES, "allowed").await;
         Ok(cookie)
     }
 
-    pub async fn sign_out(&self, visitor: Visitor, cookie: &str) -> Result<(), Failure> {
+    pub async fn sign_out(&self, peer: PeerAddress, cookie: &str) -> Result<(), Failure> {
         self.store.sign_out(cookie).await?;
-        self.log_visit(visitor, AuditKind::SignOut, PAGES, "done").await;
+        self.log_access(peer, AuditKind::SignOut, PAGES, "done").await;
         Ok(())
     }
 
-    async fn log_visit(&self, visitor: Visitor, kind: AuditKind, door: &str, outcome: &str) {
+    async fn log_access(&self, peer: PeerAddress, kind: AuditKind, entrance: &str, outcome: &str) {
         let who =
-            Actor::Visitor(visitor.0.map_or("unknown".to_owned(), |address| address.to_string()));
-        let entry = AuditEntry { who, kind, subject: door.to_owned(), outcome: outcome.to_owned() };
+            Actor::Visitor(peer.0.map_or("unknown".to_owned(), |address| address.to_string()));
+        let entry =
+            AuditEntry { who, kind, subject: entrance.to_owned(), outcome: outcome.to_owned() };
         self.store.audit_change(entry).await;
     }
 }
 
-impl<S: Sync> FromRequestParts<S> for Visitor {
+impl<S: Sync> FromRequestParts<S> for PeerAddress {
     type Rejection = Infallible;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Infallible> {

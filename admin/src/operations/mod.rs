@@ -82,7 +82,7 @@ fn packed(changes: Vec<String>) -> Vec<String> {
 }
 
 /// For a change that was worked out from what is no longer stored.
-fn overtaken() -> Failure {
+fn concurrent_change() -> Failure {
     Failure::new(FailureKind::Conflict, "someone else saved at the same moment")
         .hint("check the values and save again")
 }

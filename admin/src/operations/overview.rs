@@ -71,8 +71,9 @@ impl Admin {
         steps.reverse();
         let span = Span { start: steps[0].start, end: steps[steps.len() - 1].end };
 
-        let (usage, spenders) = (self.report(None, span).await?, self.spenders(span).await?);
-        let by_user = spenders.iter().map(|user| (user.name.clone(), Series::of(&user.id)));
+        let (usage, active_users) =
+            (self.report(None, span).await?, self.active_users(span).await?);
+        let by_user = active_users.iter().map(|user| (user.name.clone(), Series::of(&user.id)));
         let by_model = usage.models.iter().map(|usage| {
             (usage.model.clone(), Series { user: None, model: Some(usage.model.clone()) })
         });
@@ -90,7 +91,7 @@ impl Admin {
             nodes: self.live_nodes().await?,
             steps: steps.iter().map(|step| step.start).collect(),
             users: user_count,
-            active_users: spenders.len(),
+            active_users: active_users.len(),
             usage,
             account,
         })

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::users::allowance_fields;
-use super::{Field, differences, listed, or_none, overtaken, present, set};
+use super::{Field, concurrent_change, differences, listed, or_none, present, set};
 use crate::Admin;
 
 /// In a change, a field that is left out keeps its value, and one that is given is replaced whole.
@@ -68,7 +68,7 @@ impl Admin {
     ) -> Result<Settings, Failure> {
         let change = |settings: &mut Settings| {
             if base.is_some_and(|base| base != settings) {
-                return Err(overtaken());
+                return Err(concurrent_change());
             }
             change(settings);
             Ok(())

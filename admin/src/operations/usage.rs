@@ -38,7 +38,7 @@ pub struct UserUsage {
 }
 
 /// A user who called a model in some span, with the sum of the tokens.
-pub struct Spender {
+pub struct ActiveUser {
     pub id: UserId,
     pub name: String,
     total: u64,
@@ -59,17 +59,17 @@ impl Admin {
         span: Span,
         paging: Paging,
     ) -> Result<Page<UserUsage>, Failure> {
-        let Page { items, next } = paging.page(self.spenders(span).await?);
+        let Page { items, next } = paging.page(self.active_users(span).await?);
         Ok(Page { items: self.usage_of(items, span).await?, next })
     }
 
     pub async fn usage_of(
         &self,
-        spenders: Vec<Spender>,
+        active_users: Vec<ActiveUser>,
         span: Span,
     ) -> Result<Vec<UserUsage>, Failure> {
         let (former, mut rows) = (self.store.former_users().await?, Vec::new());
-        for Spender { id, name, .. } in spenders {
+        for ActiveUser { id, name, .. } in active_users {
             let report = self.report(Some(&id), span).await?;
             rows.push(UserUsage { deleted: former.contains_key(&id), user: id, name, report });
         }
@@ -77,17 +77,17 @@ impl Admin {
     }
 
     /// Deleted users too, the largest first.
-    pub async fn spenders(&self, span: Span) -> Result<Vec<Spender>, Failure> {
+    pub async fn active_users(&self, span: Span) -> Result<Vec<ActiveUser>, Failure> {
         let mut names = Vec::from_iter(self.names().await?);
         names.sort_unstable();
         let questions: Vec<_> = names.iter().map(|(id, _)| (Series::of(id), span)).collect();
         let tallies = names.into_iter().zip(self.store.usage(&questions).await?);
-        let mut spenders: Vec<_> = tallies
+        let mut active_users: Vec<_> = tallies
             .filter(|(_, tally)| tally.calls > 0)
-            .map(|((id, name), tally)| Spender { id, name, total: tally.total() })
+            .map(|((id, name), tally)| ActiveUser { id, name, total: tally.total() })
             .collect();
-        spenders.sort_by_key(|spender| Reverse(spender.total));
-        Ok(spenders)
+        active_users.sort_by_key(|user| Reverse(user.total));
+        Ok(active_users)
     }
 }
 

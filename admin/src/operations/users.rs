@@ -8,7 +8,7 @@ use remote_llm_web::tokens::IssuedToken;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::{Field, differences, listed, or_none, overtaken, present, set};
+use super::{Field, concurrent_change, differences, listed, or_none, present, set};
 use crate::Admin;
 
 #[derive(Serialize, ToSchema)]
@@ -161,7 +161,7 @@ impl Admin {
             .await?;
         let apply = |user: &mut User| {
             if base.is_some_and(|base| user_fields(base) != user_fields(user)) {
-                return Err(overtaken());
+                return Err(concurrent_change());
             }
             set(&mut user.name, &change.name);
             set(&mut user.disabled, &change.disabled);

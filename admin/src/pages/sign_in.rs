@@ -13,7 +13,7 @@ use super::submission::Submission;
 use super::visit::{COOKIE_NAME, sign_in_address, with_draft, with_parameter};
 use super::{Rendered, assets, render, seal};
 use crate::Admin;
-use crate::operations::access::Visitor;
+use crate::operations::access::PeerAddress;
 
 #[derive(Deserialize)]
 pub struct Destination {
@@ -50,12 +50,12 @@ pub async fn interrupt(admin: &Admin, sent: &Form) -> Rendered {
 
 pub async fn sign_in(
     State(admin): State<Admin>,
-    visitor: Visitor,
+    peer: PeerAddress,
     headers: HeaderMap,
     QueryParameters(Destination { next }): QueryParameters<Destination>,
     mut form: Form,
 ) -> Rendered {
-    match admin.sign_in(visitor, form.value("token").trim()).await {
+    match admin.sign_in(peer, form.value("token").trim()).await {
         Ok(secret) => {
             let cookie = cookie(secret.expose(), SIGN_IN_LIFETIME.as_secs(), &headers);
             let draft = seal::open(&admin.store.form_secret().await?, form.value("sealed"));
@@ -71,11 +71,11 @@ pub async fn sign_in(
 }
 
 pub async fn sign_out(
-    visitor: Visitor,
+    peer: PeerAddress,
     headers: HeaderMap,
     Submission(visit, _): Submission,
 ) -> Rendered {
-    visit.admin.sign_out(visitor, visit.cookie.expose()).await?;
+    visit.admin.sign_out(peer, visit.cookie.expose()).await?;
     Ok(([(SET_COOKIE, cookie("", 0, &headers))], Redirect::to("/sign-in")).into_response())
 }
 

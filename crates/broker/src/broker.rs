@@ -29,9 +29,9 @@ pub struct Policy {
 
 /// The way out of one server process.
 #[derive(Clone)]
-pub struct Broker(pub(crate) Arc<Shared>);
+pub struct Broker(pub(crate) Arc<BrokerState>);
 
-pub(crate) struct Shared {
+pub(crate) struct BrokerState {
     pub store: Store,
     pub providers: Providers,
     pub outbound: Outbound,
@@ -56,7 +56,15 @@ impl Broker {
         providers.names().into_iter().for_each(|provider| metrics.start_counting(provider));
         store.settle_abandoned(&node).await?;
         let (removals, settled) = (RemovalLog::default(), Notify::new());
-        Ok(Self(Arc::new(Shared { store, providers, outbound, node, metrics, removals, settled })))
+        Ok(Self(Arc::new(BrokerState {
+            store,
+            providers,
+            outbound,
+            node,
+            metrics,
+            removals,
+            settled,
+        })))
     }
 
     /// Why no call to `provider` can work, with the fix.

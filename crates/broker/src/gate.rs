@@ -6,10 +6,10 @@ use remote_llm_protocol::{Secret, SessionId};
 use remote_llm_store::{HostPattern, UserId};
 use tokio::sync::Semaphore;
 
-use crate::broker::{Broker, Shared};
+use crate::broker::{Broker, BrokerState};
 use crate::providers::Cloud;
-use crate::turn::{Meter, Turn, TurnAccess};
-use crate::wire::History;
+use crate::turn::{GateTurn, Meter, TurnAccess};
+use crate::wire::RecentCalls;
 
 /// Further calls wait before their bodies are read, which bounds the memory of one sandbox.
 const MAX_CALLS: usize = 16;
@@ -19,13 +19,13 @@ const MAX_CALLS: usize = 16;
 pub struct Gate(pub(crate) Arc<GateState>);
 
 pub(crate) struct GateState {
-    pub broker: Arc<Shared>,
+    pub broker: Arc<BrokerState>,
     pub scope: Scope,
     pub call_slots: Arc<Semaphore>,
-    pub history: Arc<Mutex<History>>,
+    pub history: Arc<Mutex<RecentCalls>>,
     key: Secret,
     /// Kept after its end, because a process that it started still belongs to its project.
-    latest_turn: Mutex<Option<Arc<Turn>>>,
+    latest_turn: Mutex<Option<Arc<GateTurn>>>,
 }
 
 pub(crate) enum Scope {
@@ -76,14 +76,14 @@ impl Gate {
 
     /// Allows what `access` names until the meter is finished or dropped.
     pub fn begin_turn(&self, access: TurnAccess) -> Meter {
-        let (turn, meter) = Turn::begin(access);
+        let (turn, meter) = GateTurn::begin(access);
         if let Some(previous) = self.0.latest_turn.lock().replace(turn) {
             previous.end();
         }
         meter
     }
 
-    fn new(broker: Arc<Shared>, scope: Scope) -> Self {
+    fn new(broker: Arc<BrokerState>, scope: Scope) -> Self {
         Self(Arc::new(GateState {
             broker,
             scope,
@@ -94,7 +94,7 @@ impl Gate {
         }))
     }
 
-    pub(crate) fn latest_turn(&self) -> Option<Arc<Turn>> {
+    pub(crate) fn latest_turn(&self) -> Option<Arc<GateTurn>> {
         self.0.latest_turn.lock().clone()
     }
 }

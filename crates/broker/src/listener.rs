@@ -18,7 +18,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::calls;
 use crate::gate::Gate;
-use crate::proxy::{self, Connection};
+use crate::proxy::{self, GateConnection};
 
 /// Further connections wait, so that one sandbox cannot use up the server's file descriptors.
 const MAX_CONNECTIONS: usize = 256;
@@ -56,12 +56,12 @@ async fn accept(gate: Gate, mut listener: TcpListener, stop: CancellationToken) 
     let places = Arc::new(Semaphore::new(MAX_CONNECTIONS));
     while let Ok(place) = places.clone().acquire_owned().await {
         let (stream, _) = Listener::accept(&mut listener).await;
-        let connection = Connection { stop: stop.clone(), place: Arc::new(place) };
+        let connection = GateConnection { stop: stop.clone(), place: Arc::new(place) };
         connection.spawn(serve(gate.clone(), stream, connection.clone()));
     }
 }
 
-async fn serve(gate: Gate, stream: TcpStream, connection: Connection) -> io::Result<()> {
+async fn serve(gate: Gate, stream: TcpStream, connection: GateConnection) -> io::Result<()> {
     stream.set_nodelay(true)?;
     let service = service_fn(|request: http::Request<Incoming>| {
         let (gate, connection) = (gate.clone(), connection.clone());
@@ -70,7 +70,7 @@ async fn serve(gate: Gate, stream: TcpStream, connection: Connection) -> io::Res
             // Only a request to a proxy names a host in its first line.
             Ok::<_, Infallible>(match request.uri().authority() {
                 Some(_) => proxy::handle(&gate, request, &connection).await,
-                None => calls::handle(&gate, request, calls::Origin::Sandbox).await,
+                None => calls::handle(&gate, request, calls::CallOrigin::Sandbox).await,
             })
         }
     });

@@ -20,12 +20,12 @@ pub struct ProviderError {
 
 /// Of one turn.
 #[derive(Default)]
-pub(crate) struct Report {
+pub(crate) struct TurnReport {
     removed: Mutex<BTreeSet<Removal>>,
     errors: Mutex<Vec<ProviderError>>,
 }
 
-impl Report {
+impl TurnReport {
     pub fn removed(&self) -> Vec<Removal> {
         self.removed.lock().iter().cloned().collect()
     }

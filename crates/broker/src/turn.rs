@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use url::Host;
 
-use crate::report::{ProviderError, Report};
+use crate::report::{ProviderError, TurnReport};
 use crate::wire::Removal;
 
 /// An agent's side call, such as one for a title, may outlast the turn by this much.
@@ -45,7 +45,7 @@ pub enum BrokerEvent {
 
 /// The gateway's end of a turn. Dropping it ends the turn and cuts its calls.
 pub struct Meter {
-    turn: Arc<Turn>,
+    turn: Arc<GateTurn>,
     events: mpsc::UnboundedReceiver<BrokerEvent>,
 }
 
@@ -87,7 +87,7 @@ impl Drop for Meter {
     }
 }
 
-pub(crate) struct Turn {
+pub(crate) struct GateTurn {
     pub access: TurnAccess,
     pub allowed_hosts: Vec<HostPattern>,
     /// Nothing new starts.
@@ -96,7 +96,7 @@ pub(crate) struct Turn {
     pub cut: CancellationToken,
     pub calls: TaskTracker,
     pub usage: Mutex<Usage>,
-    pub report: Report,
+    pub report: TurnReport,
     /// The question about each host, answered or not. True is a yes that only this turn knows.
     pub answers: Mutex<HashMap<String, Shared<BoxFuture<'static, bool>>>>,
     topics: Mutex<HashSet<&'static str>>,
@@ -105,7 +105,7 @@ pub(crate) struct Turn {
     events: mpsc::UnboundedSender<BrokerEvent>,
 }
 
-impl Turn {
+impl GateTurn {
     pub fn begin(access: TurnAccess) -> (Arc<Self>, Meter) {
         let (sender, events) = mpsc::unbounded_channel();
         let mut allowed_hosts = Vec::new();
@@ -122,7 +122,7 @@ impl Turn {
             cut: CancellationToken::new(),
             calls: TaskTracker::new(),
             usage: Mutex::default(),
-            report: Report::default(),
+            report: TurnReport::default(),
             answers: Mutex::default(),
             topics: Mutex::default(),
             noticed_hosts: Mutex::default(),
@@ -173,7 +173,7 @@ mod tests {
 
     #[test]
     fn many_refused_hosts_do_not_silence_the_limits_warning() {
-        let (turn, mut meter) = Turn::begin(TurnAccess::default());
+        let (turn, mut meter) = GateTurn::begin(TurnAccess::default());
         for index in 0..2 * MAX_HOST_NOTICES {
             turn.notice_host(&Host::Domain(format!("{index}.test")), "refused".to_owned());
         }

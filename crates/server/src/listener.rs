@@ -1,6 +1,6 @@
 //! Serves a router on one address, with TLS if there is a certificate.
 
-mod strangers;
+mod anonymous;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -20,7 +20,7 @@ use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tower::ServiceExt;
 
-use self::strangers::{Stranger, Strangers};
+use self::anonymous::{AnonymousSlot, AnonymousSlots};
 use crate::settings::TlsFiles;
 
 const MAX_HEADER_BYTES: usize = 32 << 10;
@@ -56,23 +56,25 @@ impl Listener {
 
     pub async fn serve(mut self, router: Router) {
         tracing::info!(service = %self.service, address = %self.address, "listening");
-        let (mut strangers, counts) = (Strangers::default(), UserCounts::default());
+        let (mut anonymous, counts) = (AnonymousSlots::default(), UserCounts::default());
         loop {
             let (stream, peer) = axum::serve::Listener::accept(&mut self.socket).await;
             let _ = stream.set_nodelay(true);
             let (router, counts, tls) = (router.clone(), counts.clone(), self.tls.clone());
-            let stranger = strangers.admit().await;
-            let (turned_out, spoke) = (stranger.turned_out.clone(), CancellationToken::new());
-            let connection = Connection { peer, router, counts, stranger, spoke: spoke.clone() };
+            let place = anonymous.admit().await;
+            let (evicted, first_header) = (place.evicted.clone(), CancellationToken::new());
+            let connection =
+                Connection { peer, router, counts, place, first_header: first_header.clone() };
             let silent = async move {
-                if tokio::time::timeout(FIRST_REQUEST_LIMIT, spoke.cancelled()).await.is_ok() {
+                if tokio::time::timeout(FIRST_REQUEST_LIMIT, first_header.cancelled()).await.is_ok()
+                {
                     std::future::pending::<()>().await;
                 }
             };
             tokio::spawn(async move {
                 tokio::select! {
                     () = connection.serve(stream, tls) => {}
-                    () = turned_out.cancelled() => {}
+                    () = evicted.cancelled() => {}
                     () = silent => {}
                 }
             });
@@ -114,24 +116,24 @@ struct Connection {
     peer: SocketAddr,
     router: Router,
     counts: UserCounts,
-    stranger: Stranger,
+    place: AnonymousSlot,
     /// Set by the first whole header.
-    spoke: CancellationToken,
+    first_header: CancellationToken,
 }
 
 impl Connection {
     async fn serve(self, stream: TcpStream, tls: Option<TlsAcceptor>) {
-        let Some(tls) = tls else { return self.converse(stream).await };
+        let Some(tls) = tls else { return self.serve_http(stream).await };
         if let Ok(stream) = tls.accept(stream).await {
-            self.converse(stream).await;
+            self.serve_http(stream).await;
         }
     }
 
-    async fn converse(self, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) {
-        let Self { peer, router, counts, stranger, spoke } = self;
-        let on_token = Arc::new(move || stranger.leave());
+    async fn serve_http(self, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) {
+        let Self { peer, router, counts, place, first_header } = self;
+        let on_token = Arc::new(move || place.release());
         let service = hyper::service::service_fn(move |mut request: Request<Incoming>| {
-            spoke.cancel();
+            first_header.cancel();
             let slot = counts.slot(on_token.clone());
             request.extensions_mut().insert(ConnectInfo(peer));
             request.extensions_mut().insert(slot.clone());

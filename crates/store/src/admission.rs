@@ -8,7 +8,7 @@ use remote_llm_protocol::http::Me;
 use remote_llm_protocol::{Failure, FailureKind, Model, SessionId, Usage};
 use serde::{Deserialize, Serialize};
 
-use crate::backend::{Budget, Guard, Outcome, Step, Table, Write};
+use crate::backend::{Budget, CommitResult, Guard, Step, Table, Write};
 use crate::documents::{delete, put};
 use crate::{CallId, LedgerRow, MAX_TOKEN_LIMIT, Series, Settings, Span, Store, User, UserId};
 
@@ -95,9 +95,9 @@ impl Store {
                 // A step that timed out may have been applied, and nobody else would release it.
                 let outcome = self.backend.commit(step).await;
                 match outcome.inspect_err(|_| self.keep_trying(call.settlement(None, now)))? {
-                    Outcome::Applied => return Ok(granted(user, settings)),
-                    Outcome::NoRoom(spent) => return Ok(refusal(with_spent(limited, spent))),
-                    Outcome::GuardFailed => {}
+                    CommitResult::Applied => return Ok(granted(user, settings)),
+                    CommitResult::NoRoom(spent) => return Ok(refusal(with_spent(limited, spent))),
+                    CommitResult::GuardFailed => {}
                 }
             }
             let current = self.current_snapshot().await?;

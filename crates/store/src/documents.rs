@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::Store;
-use crate::backend::{Guard, LogQuery, Outcome, Step, Table, Write};
+use crate::backend::{CommitResult, Guard, LogQuery, Step, Table, Write};
 
 impl Store {
     pub(crate) async fn get<T: DeserializeOwned>(
@@ -67,7 +67,7 @@ impl Store {
         writes: Vec<Write>,
     ) -> Result<bool, Failure> {
         let outcome = self.backend.commit(Step { guards, budgets: Vec::new(), writes }).await?;
-        Ok(matches!(outcome, Outcome::Applied))
+        Ok(matches!(outcome, CommitResult::Applied))
     }
 }
 

@@ -46,7 +46,7 @@ pub use ids::{CallId, OrderId, TokenId, UserId};
 pub use leases::Owner;
 pub use ledger::{LedgerRow, Series};
 pub use live_checks::{Check, CheckStatus, LiveCheck, LiveCheckState};
-pub use nodes::{NodeStatus, Order, ProviderStatus, SessionRecord};
+pub use nodes::{ListedSession, NodeStatus, Order, ProviderStatus};
 pub use period::{Period, Span};
 pub use prices::{LongContext, Price, PriceSource, ShippedPrice, ShippedPrices};
 pub use projects::ProjectSettings;

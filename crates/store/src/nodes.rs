@@ -13,7 +13,7 @@ use crate::documents::{delete, put};
 use crate::{OrderId, Store, UserId};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct SessionRecord {
+pub struct ListedSession {
     pub user: UserId,
     pub node: String,
     pub info: SessionInfo,
@@ -61,7 +61,7 @@ impl NodeStatus {
 }
 
 impl Store {
-    pub async fn put_session(&self, record: &SessionRecord) -> Result<(), Failure> {
+    pub async fn put_session(&self, record: &ListedSession) -> Result<(), Failure> {
         self.write(vec![put(Table::Sessions, session_key(&record.user, &record.info.id), record)])
             .await
     }
@@ -79,13 +79,13 @@ impl Store {
         &self,
         user: &UserId,
         id: &SessionId,
-    ) -> Result<Option<SessionRecord>, Failure> {
+    ) -> Result<Option<ListedSession>, Failure> {
         self.get(Table::Sessions, &session_key(user, id)).await
     }
 
     /// Those of one user or of all, newest first.
-    pub async fn sessions(&self, user: Option<&UserId>) -> Result<Vec<SessionRecord>, Failure> {
-        let mut sessions: Vec<SessionRecord> =
+    pub async fn sessions(&self, user: Option<&UserId>) -> Result<Vec<ListedSession>, Failure> {
+        let mut sessions: Vec<ListedSession> =
             self.values(Table::Sessions, user.map_or("", UserId::as_str)).await?;
         sessions.sort_by_key(|session| std::cmp::Reverse(session.info.active_at));
         Ok(sessions)

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use remote_llm_protocol::http::SessionInfo;
-use remote_llm_store::{SessionRecord, Store};
+use remote_llm_store::{ListedSession, Store};
 use tokio::sync::{mpsc, oneshot};
 
 use super::Session;
@@ -49,12 +49,12 @@ impl Directory {
     }
 }
 
-async fn describe(session: &Session, node: &str) -> Option<SessionRecord> {
+async fn describe(session: &Session, node: &str) -> Option<ListedSession> {
     let waiting = session.waiting().await;
     let modified = session.directory.metadata().ok()?.modified().ok()?;
     let running = session.queue.running().map(|turn| turn.chat.clone());
     let record = session.record.lock().clone();
-    (!session.closed.is_cancelled()).then(|| SessionRecord {
+    (!session.closed.is_cancelled()).then(|| ListedSession {
         user: session.user.clone(),
         node: node.to_owned(),
         model: running.as_ref().and_then(|chat| chat.record.lock().model.clone()),

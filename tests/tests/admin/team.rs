@@ -5,7 +5,7 @@ use std::time::Duration;
 use remote_llm_protocol::http::SessionInfo;
 use remote_llm_protocol::{ChatId, SessionId, Usage};
 use remote_llm_store::{
-    Actor, AuditEntry, AuditKind, LedgerRow, NewUser, SessionRecord, Store, StoreLocation, UserId,
+    Actor, AuditEntry, AuditKind, LedgerRow, ListedSession, NewUser, Store, StoreLocation, UserId,
 };
 use remote_llm_tests::Server;
 use serde_json::json;
@@ -146,7 +146,7 @@ async fn open_session(store: &Store, user: &UserId, index: usize) {
     };
     let model = format!("{agent}/{model}").parse().ok();
     store
-        .put_session(&SessionRecord {
+        .put_session(&ListedSession {
             user: user.clone(),
             node: "one".into(),
             info,

@@ -6,7 +6,7 @@ use anyhow::{Context as _, Result, ensure};
 use remote_llm_protocol::http::SessionInfo;
 use remote_llm_protocol::{ChatId, SessionId, Usage};
 use remote_llm_store::{
-    Allowance, LedgerRow, NewUser, SessionRecord, Store, StoreLocation, UserId,
+    Allowance, LedgerRow, ListedSession, NewUser, Store, StoreLocation, UserId,
 };
 use remote_llm_tests::{ADMIN_TOKEN, Server};
 
@@ -96,7 +96,7 @@ async fn add_users(store: &Store) -> Result<Vec<UserId>> {
                 disk_bytes: 1 << 28,
             };
             store
-                .put_session(&SessionRecord {
+                .put_session(&ListedSession {
                     is_job: false,
                     user: user.id.clone(),
                     node: "one".into(),

@@ -10,7 +10,7 @@ use remote_llm_store::{Admission, Call, CallId, Settings};
 
 use super::{Caller, ProviderCall, Refusal};
 use crate::metrics::Counted;
-use crate::wire::{Action, Ending, Inference};
+use crate::wire::{CallEnding, CallKind, Inference};
 
 /// A waiting call is woken by this node's settlements, and looks this often for other nodes'.
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
@@ -35,8 +35,8 @@ impl ProviderCall {
         let model = model.map_err(|error| Failure::invalid(error.to_string()))?;
         let output = self.provider.most_output(inference.output_limit);
         let (bound, estimate) = match self.route.action {
-            Action::Generate => (output.saturating_add(request_bytes as u64), estimate),
-            Action::CountTokens => (0, Usage::default()),
+            CallKind::Generate => (output.saturating_add(request_bytes as u64), estimate),
+            CallKind::CountTokens => (0, Usage::default()),
         };
         let reservation = Call {
             id: CallId::random(),
@@ -86,7 +86,7 @@ impl ProviderCall {
         Ok(())
     }
 
-    pub(super) async fn settle(&self, reservation: &Call, ending: Ending) {
+    pub(super) async fn settle(&self, reservation: &Call, ending: CallEnding) {
         if let Err(failure) = self.broker.store.settle(reservation, ending.usage()).await {
             tracing::warn!(%failure, "a call will be settled once the store is back");
         }

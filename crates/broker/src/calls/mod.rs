@@ -21,19 +21,19 @@ use remote_llm_protocol::{Failure, Model, SessionId};
 use remote_llm_store::UserId;
 use tokio::sync::oneshot;
 
-use crate::broker::Shared;
+use crate::broker::BrokerState;
 use crate::gate::{Gate, Scope};
 use crate::metrics::Counted;
 use crate::providers::Provider;
-use crate::turn::Turn;
-use crate::wire::{Ending, History, Inference, Route, Wire};
+use crate::turn::GateTurn;
+use crate::wire::{CallEnding, Inference, RecentCalls, Route, Wire};
 use caller::{Caller, Refusal};
 
 /// Of a request, and of a response or one line of a stream.
 const MAX_BODY_BYTES: usize = 32 << 20;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Origin {
+pub(crate) enum CallOrigin {
     Sandbox,
     Server,
 }
@@ -41,11 +41,15 @@ pub(crate) enum Origin {
 impl Gate {
     /// Makes a provider call from within the server, where no key is needed.
     pub async fn call(&self, request: Request<Body>) -> Response<Body> {
-        handle(self, request, Origin::Server).await
+        handle(self, request, CallOrigin::Server).await
     }
 }
 
-pub(crate) async fn handle(gate: &Gate, request: Request<Body>, origin: Origin) -> Response<Body> {
+pub(crate) async fn handle(
+    gate: &Gate,
+    request: Request<Body>,
+    origin: CallOrigin,
+) -> Response<Body> {
     let broker = &gate.0.broker;
     let name = request.uri().path().split('/').nth(1).unwrap_or_default();
     let provider = match broker.providers.get(name) {
@@ -68,13 +72,15 @@ async fn start(
     provider: &Arc<Provider>,
     route: Option<Route>,
     request: Request<Body>,
-    origin: Origin,
+    origin: CallOrigin,
 ) -> Result<Response<Body>, Refusal> {
     let (head, body) = request.into_parts();
     let route = route.ok_or_else(|| {
         Refusal::new(StatusCode::NOT_FOUND, "this server passes only inference that it can meter")
     })?;
-    if origin == Origin::Sandbox && !offered_keys(&head.headers).any(|it| gate.key().matches(it)) {
+    if origin == CallOrigin::Sandbox
+        && !offered_keys(&head.headers).any(|it| gate.key().matches(it))
+    {
         return Err(Refusal::new(StatusCode::UNAUTHORIZED, "the key is not this sandbox's own"));
     }
     let (Scope::Session { user, session }, Some(turn)) = (&gate.0.scope, gate.latest_turn()) else {
@@ -121,17 +127,17 @@ async fn start(
 }
 
 struct ProviderCall {
-    broker: Arc<Shared>,
+    broker: Arc<BrokerState>,
     provider: Arc<Provider>,
-    turn: Arc<Turn>,
+    turn: Arc<GateTurn>,
     user: UserId,
     session: SessionId,
     /// The turn's model.
     chosen: Model,
     route: Route,
     headers: HeaderMap,
-    history: Arc<Mutex<History>>,
-    origin: Origin,
+    history: Arc<Mutex<RecentCalls>>,
+    origin: CallOrigin,
 }
 
 impl ProviderCall {
@@ -143,12 +149,12 @@ impl ProviderCall {
         let in_flight = Counted::new(&self.broker.metrics.calls_in_flight);
         let request = self.prepare(inference, &mut admitted);
         drop(body);
-        let mut ending = Ending::Rejected;
+        let mut ending = CallEnding::Rejected;
         let result = match request {
             Ok(request) => self.exchange(request, caller, &mut ending).await,
             Err(refusal) => Err(refusal),
         };
-        if let Ending::Metered(usage) = ending {
+        if let CallEnding::Metered(usage) = ending {
             self.history.lock().remember(model, outline, usage, Instant::now());
         }
         self.settle(&admitted.reservation, ending).await;

@@ -6,7 +6,7 @@ use remote_llm_protocol::{Failure, FailureKind, Secret};
 
 use super::caller::json_response;
 use super::upstream::read;
-use super::{Origin, ProviderCall, Refusal};
+use super::{CallOrigin, ProviderCall, Refusal};
 use crate::report::ProviderError;
 use crate::turn::BrokerEvent;
 use crate::wire::{error_message, scrub_error};
@@ -79,7 +79,7 @@ impl ProviderCall {
             Some(_) => None,
         };
         if self.turn.report.note_error(error)
-            && let (Some(news), Origin::Sandbox) = (news, self.origin)
+            && let (Some(news), CallOrigin::Sandbox) = (news, self.origin)
         {
             let text = format!("The provider {news}. The agent may try again.");
             self.turn.send(BrokerEvent::Notice(text));

@@ -9,7 +9,7 @@ use remote_llm_protocol::Secret;
 use tokio::sync::mpsc;
 
 use super::MAX_BODY_BYTES;
-use crate::wire::{Tally, scrub_error, without_key};
+use crate::wire::{UsageReader, scrub_error, without_key};
 
 /// `None` is the stream's proper end. Without it the reader gets an error, so that it cannot take
 /// a cut stream for a whole one.
@@ -33,7 +33,7 @@ pub(super) fn channel() -> (Events, Body) {
 pub(super) async fn events(
     mut chunk: reqwest::Result<Option<Bytes>>,
     mut response: reqwest::Response,
-    tally: &mut Tally,
+    tally: &mut UsageReader,
     key: Option<&Secret>,
     events: Events,
     on_error: &(dyn Fn(&[u8]) + Sync),
@@ -83,7 +83,7 @@ fn whole_lines(unfinished: &mut BytesMut, mut chunk: Bytes) -> Option<Bytes> {
 /// Meters the lines, and gives them back fit for a sandbox.
 fn inspect(
     lines: Bytes,
-    tally: &mut Tally,
+    tally: &mut UsageReader,
     key: Option<&Secret>,
     on_error: &dyn Fn(&[u8]),
 ) -> Bytes {
@@ -113,7 +113,7 @@ mod tests {
     use remote_llm_protocol::Usage;
 
     use super::*;
-    use crate::wire::{Ending, Wire};
+    use crate::wire::{CallEnding, Wire};
 
     #[test]
     fn it_does_not_matter_where_the_network_splits_a_stream() {
@@ -125,7 +125,7 @@ mod tests {
             "{\"input_tokens\":7,\"output_tokens\":3}}}\n\n",
         );
         for size in 1..=stream.len() {
-            let (mut tally, mut unfinished) = (Tally::new(Wire::Responses), BytesMut::new());
+            let (mut tally, mut unfinished) = (UsageReader::new(Wire::Responses), BytesMut::new());
             let mut passed = Vec::new();
             for chunk in stream.as_bytes().chunks(size).map(Bytes::copy_from_slice) {
                 if let Some(lines) = whole_lines(&mut unfinished, chunk) {
@@ -134,7 +134,7 @@ mod tests {
             }
             assert_eq!(String::from_utf8(passed).unwrap(), stream.replace("org-1", "[hidden]"));
             let usage = Usage { input: 7, output: 3, ..Usage::default() };
-            assert_eq!(tally.ending(Usage::default()), Ending::Metered(usage));
+            assert_eq!(tally.ending(Usage::default()), CallEnding::Metered(usage));
         }
     }
 }

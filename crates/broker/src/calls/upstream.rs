@@ -11,12 +11,14 @@ use url::Url;
 use super::admission::Admitted;
 use super::{Caller, MAX_BODY_BYTES, ProviderCall, Refusal, headers, relay};
 use crate::providers::Key;
-use crate::wire::{Action, Ending, Inference, Tally, Terms, Wire, scrub_error, without_key};
+use crate::wire::{
+    CallEnding, CallKind, Inference, RenderOptions, UsageReader, Wire, scrub_error, without_key,
+};
 
 /// For a caller that names none.
 const VERTEX_VERSION: &str = "vertex-2023-10-16";
 
-pub(super) struct Outgoing {
+pub(super) struct UpstreamRequest {
     client: reqwest::Client,
     url: Url,
     headers: HeaderMap,
@@ -30,7 +32,7 @@ impl ProviderCall {
         &self,
         inference: Inference,
         admitted: &mut Admitted,
-    ) -> Result<Outgoing, Refusal> {
+    ) -> Result<UpstreamRequest, Refusal> {
         let asked = admitted.reservation.model.clone();
         self.apply_pin(admitted)?;
         let (model, provider) = (&admitted.reservation.model, &self.provider);
@@ -42,7 +44,8 @@ impl ProviderCall {
             version.as_ref().and_then(|it| it.to_str().ok()).unwrap_or(VERTEX_VERSION)
         });
         let provider_tools = admitted.settings.provider_tools;
-        let terms = Terms { model, provider_tools, passes: &provider.passes, vertex_version };
+        let terms =
+            RenderOptions { model, provider_tools, passes: &provider.passes, vertex_version };
         let streamed = inference.streamed;
         let rendered = inference.render(&terms)?;
         for removal in self.turn.report.note_removed(rendered.removed.into_iter().chain(removed)) {
@@ -50,7 +53,7 @@ impl ProviderCall {
             self.broker.metrics.removals.with_label_values(&labels).inc();
             self.broker.removals.note(&provider.name, removal);
         }
-        Ok(Outgoing {
+        Ok(UpstreamRequest {
             client: self.broker.outbound.client(&admitted.settings)?,
             url: self.route.url(&provider.base_url, provider.vertex.as_ref(), model, streamed),
             headers,
@@ -63,9 +66,9 @@ impl ProviderCall {
     /// Keeps `ending` at what the call would cost if it stopped there.
     pub(super) async fn exchange(
         &self,
-        outgoing: Outgoing,
+        outgoing: UpstreamRequest,
         caller: &mut Caller,
-        ending: &mut Ending,
+        ending: &mut CallEnding,
     ) -> Result<(), Refusal> {
         let (cut, estimate, streamed) = (&self.turn.cut, outgoing.estimate, outgoing.streamed);
         let (mut response, key) = caller.wait(cut, self.send(outgoing, ending)).await??;
@@ -80,7 +83,7 @@ impl ProviderCall {
             answer(error, caller);
             return Ok(());
         }
-        let mut tally = Tally::new(self.route.wire);
+        let mut tally = UsageReader::new(self.route.wire);
         let on_error = |error: &[u8]| drop(self.note_error(status, error, key));
         if headers::is_stream(response.headers(), streamed) {
             // The head is of no use alone, and goes out in one write with the first event.
@@ -104,8 +107,8 @@ impl ProviderCall {
     /// Tries once more with a new credential if the provider rejects the first.
     async fn send(
         &self,
-        outgoing: Outgoing,
-        ending: &mut Ending,
+        outgoing: UpstreamRequest,
+        ending: &mut CallEnding,
     ) -> Result<(reqwest::Response, Option<Key>), Refusal> {
         let credential = &self.provider.credential;
         let unusable = |failure: Failure| {
@@ -126,19 +129,19 @@ impl ProviderCall {
 
     async fn attempt(
         &self,
-        outgoing: &Outgoing,
+        outgoing: &UpstreamRequest,
         key: Option<&Key>,
-        ending: &mut Ending,
+        ending: &mut CallEnding,
     ) -> Result<reqwest::Response, Refusal> {
         let mut request = reqwest::Request::new(Method::POST, outgoing.url.clone());
         *request.headers_mut() = outgoing.headers.clone();
         *request.body_mut() = Some(outgoing.body.clone().into());
         self.provider.authorize(&mut request, key)?;
-        *ending = self.ending(&Tally::new(self.route.wire), outgoing.estimate);
+        *ending = self.ending(&UsageReader::new(self.route.wire), outgoing.estimate);
         let started = Instant::now();
         let sent = outgoing.client.execute(request).await;
         if sent.as_ref().map_or_else(reqwest::Error::is_connect, |it| !it.status().is_success()) {
-            *ending = Ending::Rejected;
+            *ending = CallEnding::Rejected;
         }
         let response = sent.map_err(|error| self.unreachable(&error.without_url()))?;
         let seconds =
@@ -147,10 +150,10 @@ impl ProviderCall {
         Ok(response)
     }
 
-    fn ending(&self, tally: &Tally, estimate: Usage) -> Ending {
+    fn ending(&self, tally: &UsageReader, estimate: Usage) -> CallEnding {
         match self.route.action {
-            Action::Generate => tally.ending(estimate),
-            Action::CountTokens => Ending::Free,
+            CallKind::Generate => tally.ending(estimate),
+            CallKind::CountTokens => CallEnding::Free,
         }
     }
 }

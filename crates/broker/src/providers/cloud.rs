@@ -15,7 +15,7 @@ pub enum Cloud {
 
 /// Where in its cloud a provider is.
 #[derive(Default)]
-pub(super) struct Site {
+pub(super) struct CloudLocation {
     /// None where the operator must name their own resource.
     pub base_url: Option<String>,
     pub vertex: Option<VertexPlace>,
@@ -55,7 +55,12 @@ impl Cloud {
         })
     }
 
-    pub(super) fn site(self, prefix: &str, wire: Wire, variable: Lookup) -> Result<Site, Failure> {
+    pub(super) fn site(
+        self,
+        prefix: &str,
+        wire: Wire,
+        variable: Lookup,
+    ) -> Result<CloudLocation, Failure> {
         let own_region = format!("{prefix}_REGION");
         // The values go into host names and paths.
         let read = |names: &[&str], default: Option<&str>, punctuation: &str| {
@@ -77,12 +82,12 @@ impl Cloud {
             }
         };
         Ok(match self {
-            Self::Azure | Self::Foundry => Site::default(),
+            Self::Azure | Self::Foundry => CloudLocation::default(),
             Self::Bedrock => {
                 let region = read(&[&own_region, "AWS_REGION", "AWS_DEFAULT_REGION"], None, "-")?;
                 let path = if wire == Wire::Anthropic { "anthropic" } else { "openai/v1" };
                 let base_url = Some(format!("https://bedrock-mantle.{region}.api.aws/{path}"));
-                Site { base_url, vertex: None, aws_region: Some(region) }
+                CloudLocation { base_url, vertex: None, aws_region: Some(region) }
             }
             Self::Vertex => {
                 let project = read(&["GOOGLE_CLOUD_PROJECT"], None, "-.:")?;
@@ -94,7 +99,11 @@ impl Cloud {
                 };
                 let path = if wire == Wire::Anthropic { "v1" } else { "" };
                 let base_url = Some(format!("https://{host}.googleapis.com/{path}"));
-                Site { base_url, vertex: Some(VertexPlace { project, location }), aws_region: None }
+                CloudLocation {
+                    base_url,
+                    vertex: Some(VertexPlace { project, location }),
+                    aws_region: None,
+                }
             }
         })
     }

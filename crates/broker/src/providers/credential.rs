@@ -10,7 +10,7 @@ use tokio::sync::Mutex;
 use tokio::time::Instant;
 
 use super::aws::{self, Signer};
-use super::cloud::Site;
+use super::cloud::CloudLocation;
 use super::{Lookup, google};
 
 const READ_TIMEOUT: Duration = Duration::from_secs(30);
@@ -57,7 +57,7 @@ impl Credential {
         provider: &str,
         prefix: &str,
         needed: bool,
-        site: &Site,
+        site: &CloudLocation,
         variable: Lookup,
     ) -> Result<Self, Failure> {
         let names = ["", "_FILE", "_COMMAND"].map(|suffix| format!("{prefix}_API_KEY{suffix}"));

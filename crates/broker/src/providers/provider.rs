@@ -6,7 +6,7 @@ use url::Url;
 
 use super::credential::{Credential, Key};
 use super::{Cloud, Lookup, ProviderSpec};
-use crate::wire::{Passes, TRANSPORT_HEADERS, VertexPlace, Wire};
+use crate::wire::{PassThrough, TRANSPORT_HEADERS, VertexPlace, Wire};
 
 /// A provider, a variable as its own SDK names it, and the header that carries the value.
 const ACCOUNT_HEADERS: [(&str, &str, &str); 3] = [
@@ -23,7 +23,7 @@ pub(crate) struct Provider {
     pub cloud: Option<Cloud>,
     pub vertex: Option<VertexPlace>,
     pub credential: Credential,
-    pub passes: Passes,
+    pub passes: PassThrough,
     /// Of its variables.
     prefix: String,
     headers: HeaderMap,
@@ -91,7 +91,11 @@ impl Provider {
             is_token: credential.is_google()
                 || is_token.unwrap_or(credential.is_command() && takes_tokens),
             key_header: key_header.transpose()?,
-            passes: Passes { fields: spec.pass_fields, tools: spec.pass_tools, headers: passed },
+            passes: PassThrough {
+                fields: spec.pass_fields,
+                tools: spec.pass_tools,
+                headers: passed,
+            },
             max_output_tokens: spec.max_output_tokens.unwrap_or(128_000),
             vertex: site.vertex,
             name,

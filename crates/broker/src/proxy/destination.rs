@@ -11,13 +11,13 @@ use crate::outbound::Outbound;
 use crate::outbound::resolver::{self, Resolver};
 
 /// A host and port that a command asks for.
-pub(super) struct Wanted<'a> {
+pub(super) struct RequestedHost<'a> {
     pub host: &'a Host,
     pub port: u16,
     pub listed: &'a [HostPattern],
 }
 
-impl Wanted<'_> {
+impl RequestedHost<'_> {
     /// Refuses what no consent could open, so that nobody is asked about it: a private address that
     /// is spelled out, and a name that cannot be looked up.
     pub fn check(&self, outbound: &Outbound, settings: &Settings) -> Result<(), Failure> {

@@ -16,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 use tower::BoxError;
 use url::Host;
 
-use self::destination::Wanted;
+use self::destination::RequestedHost;
 use self::permission::{is_refusal, listed, permit};
 use crate::gate::Gate;
 use crate::outbound::Stream;
@@ -25,12 +25,12 @@ const MAX_ADDRESSES: usize = 4;
 
 /// Keeps a connection's place under the cap for as long as any of its tasks runs.
 #[derive(Clone)]
-pub(crate) struct Connection {
+pub(crate) struct GateConnection {
     pub stop: CancellationToken,
     pub place: Arc<OwnedSemaphorePermit>,
 }
 
-impl Connection {
+impl GateConnection {
     /// Runs `work` until it ends or the gate stops serving. Its errors are those of a peer that
     /// went away, which the other peer learns from the closed socket.
     pub fn spawn(&self, work: impl Future + Send + 'static) {
@@ -45,7 +45,7 @@ impl Connection {
 pub(crate) async fn handle(
     gate: &Gate,
     request: Request<Body>,
-    connection: &Connection,
+    connection: &GateConnection,
 ) -> Response<Body> {
     let Some((host, port)) = target(request.method(), request.uri()) else {
         let text = "this proxy takes CONNECT HOST:PORT, and requests for http:// URLs\n";
@@ -94,12 +94,13 @@ fn target(method: &Method, uri: &Uri) -> Option<(Host, u16)> {
 async fn connect(gate: &Gate, host: &Host, port: u16) -> Result<Box<dyn Stream>, Failure> {
     let broker = &gate.0.broker;
     let settings = broker.store.settings().await?;
-    Wanted { host, port, listed: listed(gate, &settings) }.check(&broker.outbound, &settings)?;
+    RequestedHost { host, port, listed: listed(gate, &settings) }
+        .check(&broker.outbound, &settings)?;
     permit(gate, &settings, host, port).await?;
     // The outbound proxy may have changed while the user thought about the question. From here on
     // it must not, or a name that was meant for the proxy would be reached unchecked.
     let settings = broker.store.settings().await?;
-    let wanted = Wanted { host, port, listed: listed(gate, &settings) };
+    let wanted = RequestedHost { host, port, listed: listed(gate, &settings) };
     let destinations = wanted.destinations(&broker.outbound, &settings).await?;
     let mut failure = Failure::other(format!("{host} has no address"));
     for destination in destinations.iter().take(MAX_ADDRESSES) {
@@ -116,7 +117,7 @@ async fn connect(gate: &Gate, host: &Host, port: u16) -> Result<Box<dyn Stream>,
 fn tunnel(
     request: Request<Body>,
     mut stream: Box<dyn Stream>,
-    connection: &Connection,
+    connection: &GateConnection,
 ) -> Response<Body> {
     connection.spawn(async move {
         let mut command = TokioIo::new(hyper::upgrade::on(request).await?);
@@ -130,7 +131,7 @@ fn tunnel(
 async fn forward(
     mut request: Request<Body>,
     stream: Box<dyn Stream>,
-    connection: &Connection,
+    connection: &GateConnection,
 ) -> Result<Response<Body>, BoxError> {
     let uri = request.uri().clone();
     let authority = uri.authority().and_then(|it| it.as_str().rsplit('@').next());

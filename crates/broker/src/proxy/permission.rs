@@ -9,7 +9,7 @@ use tokio::sync::oneshot;
 use url::Host;
 
 use crate::gate::{Gate, Scope};
-use crate::turn::{BrokerEvent, Turn};
+use crate::turn::{BrokerEvent, GateTurn};
 
 const MAX_QUESTIONS: usize = 32;
 
@@ -52,7 +52,7 @@ pub(super) async fn permit(
 async fn user_allows(
     store: &Store,
     user: &UserId,
-    turn: &Arc<Turn>,
+    turn: &Arc<GateTurn>,
     host: &Host,
     port: u16,
 ) -> Result<bool, Failure> {
@@ -85,7 +85,7 @@ async fn user_allows(
 
 /// True only for a yes that the store does not have. One that it has is always read from there,
 /// since the user can withdraw it.
-async fn ask(store: Store, user: UserId, turn: Arc<Turn>, host: String) -> bool {
+async fn ask(store: Store, user: UserId, turn: Arc<GateTurn>, host: String) -> bool {
     let (answer, answered) = oneshot::channel();
     turn.send(BrokerEvent::AskHost { host: host.clone(), answer });
     let answer = tokio::select! {

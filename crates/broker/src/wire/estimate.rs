@@ -30,7 +30,7 @@ static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::default);
 
 /// A request's input as pieces that can be known again.
 #[derive(Default)]
-pub(crate) struct Outline {
+pub(crate) struct RequestOutline {
     /// The hash of each, and a guess at its tokens.
     pieces: Vec<(u64, u64)>,
     /// What is in no piece.
@@ -39,17 +39,17 @@ pub(crate) struct Outline {
 
 /// The latest metered calls through one gate, newest first.
 #[derive(Default)]
-pub(crate) struct History(VecDeque<Metered>);
+pub(crate) struct RecentCalls(VecDeque<Metered>);
 
 struct Metered {
     model: String,
     /// With its pieces sorted.
-    outline: Outline,
+    outline: RequestOutline,
     input: u64,
     at: Instant,
 }
 
-impl Outline {
+impl RequestOutline {
     pub(super) fn new(request_bytes: usize) -> Self {
         Self { pieces: Vec::new(), other_bytes: request_bytes as u64 }
     }
@@ -94,8 +94,8 @@ impl Outline {
     }
 }
 
-impl History {
-    pub fn estimate(&self, model: &str, outline: &Outline, now: Instant) -> Usage {
+impl RecentCalls {
+    pub fn estimate(&self, model: &str, outline: &RequestOutline, now: Instant) -> Usage {
         let mut usage = Usage { input: outline.tokens(), estimated: true, ..Usage::default() };
         let calls = self.0.iter().rev().filter(|call| call.model == model);
         let closest = calls.map(|call| (call.shared(outline), call)).max_by_key(|it| it.0);
@@ -114,7 +114,13 @@ impl History {
         usage
     }
 
-    pub fn remember(&mut self, model: String, mut outline: Outline, usage: Usage, at: Instant) {
+    pub fn remember(
+        &mut self,
+        model: String,
+        mut outline: RequestOutline,
+        usage: Usage,
+        at: Instant,
+    ) {
         // A call that this one goes on from has nothing more to tell.
         let goes_on = |call: &Metered| call.shared(&outline) == call.outline.piece_tokens();
         self.0.retain(|call| call.model != model || !goes_on(call));
@@ -128,7 +134,7 @@ impl History {
 
 impl Metered {
     /// The guessed tokens of the pieces that `later` has too. Each of ours counts once.
-    fn shared(&self, later: &Outline) -> u64 {
+    fn shared(&self, later: &RequestOutline) -> u64 {
         let ours = &self.outline.pieces;
         let mut repeats = vec![0; ours.len() + 1];
         let is_ours = |piece: &&(u64, u64)| {
@@ -146,15 +152,15 @@ mod tests {
     use super::*;
 
     /// Each letter is a text of 1,000 tokens by its bytes.
-    fn outline(letters: &str) -> Outline {
-        let mut outline = Outline::new(letters.len() * 4000);
+    fn outline(letters: &str) -> RequestOutline {
+        let mut outline = RequestOutline::new(letters.len() * 4000);
         letters.chars().for_each(|letter| outline.add_text(&letter.to_string().repeat(4000)));
         outline
     }
 
     #[test]
     fn only_what_a_metered_call_had_is_taken_from_its_figures() {
-        let (mut history, start) = (History::default(), Instant::now());
+        let (mut history, start) = (RecentCalls::default(), Instant::now());
         let usage = Usage { input: 100, cache_read: 500, output: 9, ..Usage::default() };
         history.remember("m".into(), outline("ab"), usage, start);
         for side_call in ["x", "y"] {

@@ -3,7 +3,7 @@ use remote_llm_testkit::fuzz;
 use serde_json::Value;
 
 use super::request_tests::route;
-use super::{Ending, Inference, Passes, Tally, Terms, Wire};
+use super::{CallEnding, Inference, PassThrough, RenderOptions, UsageReader, Wire};
 
 const WIRES: [Wire; 4] = [Wire::Anthropic, Wire::Responses, Wire::Chat, Wire::Gemini];
 
@@ -30,8 +30,9 @@ const EVENTS: [&str; 8] = [
 #[test]
 fn fuzzed_requests_pass_only_with_the_pin_and_without_what_is_barred() {
     for wire in WIRES {
-        let passes = &Passes::default();
-        let terms = Terms { model: "pinned", provider_tools: false, passes, vertex_version: None };
+        let passes = &PassThrough::default();
+        let terms =
+            RenderOptions { model: "pinned", provider_tools: false, passes, vertex_version: None };
         let pass = |bytes: &[u8]| Inference::screen(&route(wire), bytes)?.render(&terms);
         fuzz(&REQUESTS, 2000, |bytes| {
             let Ok(sent) = pass(bytes).map(|it| it.body) else { return false };
@@ -49,17 +50,17 @@ fn fuzzed_requests_pass_only_with_the_pin_and_without_what_is_barred() {
 fn fuzzed_streams_cost_something_unless_they_failed() {
     let estimate = Usage { input: 5000, estimated: true, ..Usage::default() };
     for wire in WIRES {
-        let (mut tally, mut events, mut failed) = (Tally::new(wire), 0, false);
+        let (mut tally, mut events, mut failed) = (UsageReader::new(wire), 0, false);
         fuzz(&EVENTS, 5000, |bytes| {
             events += 1;
             if events % 5 == 0 {
-                tally = Tally::new(wire);
+                tally = UsageReader::new(wire);
                 failed = events % 10 == 0 && tally.read_whole(bytes);
             }
             failed |= tally.read_event(bytes);
             let ending = tally.ending(estimate);
             assert!(ending.usage().map_or(failed, |usage| usage.total() > 0), "{ending:?}");
-            matches!(ending, Ending::Metered(_))
+            matches!(ending, CallEnding::Metered(_))
         });
     }
 }

@@ -20,12 +20,12 @@ mod usage_tests;
 use serde::Deserialize;
 
 pub(crate) use errors::{error_message, scrub_error, without_key};
-pub(crate) use estimate::{History, Outline};
-pub(crate) use removal::{Passes, TRANSPORT_HEADERS};
+pub(crate) use estimate::{RecentCalls, RequestOutline};
+pub(crate) use removal::{PassThrough, TRANSPORT_HEADERS};
 pub use removal::{Removal, RemovalKind};
-pub(crate) use request::{Inference, Terms};
-pub(crate) use route::{Action, Route, VertexPlace};
-pub(crate) use usage::{Ending, Tally};
+pub(crate) use request::{Inference, RenderOptions};
+pub(crate) use route::{CallKind, Route, VertexPlace};
+pub(crate) use usage::{CallEnding, UsageReader};
 
 /// Estimates count this many bytes of text as one token.
 const BYTES_PER_TOKEN: u64 = 4;

@@ -40,7 +40,7 @@ pub enum RemovalKind {
 
 /// What passes to one provider beyond its format's rules, unchecked.
 #[derive(Default)]
-pub(crate) struct Passes {
+pub(crate) struct PassThrough {
     pub fields: Vec<String>,
     /// By their type.
     pub tools: Vec<String>,

@@ -4,9 +4,9 @@ use remote_llm_protocol::Failure;
 use serde_json::json;
 
 use super::json::{Member, Object, same_name};
-use super::rules::{Runner, STORED, lists};
+use super::rules::{STORED, ToolExecutor, lists};
 use super::tools::ToolFilter;
-use super::{Action, Outline, Passes, Removal, RemovalKind, Route, Wire};
+use super::{CallKind, PassThrough, Removal, RemovalKind, RequestOutline, Route, Wire};
 
 const MAX_DEPTH: usize = 8;
 const COMPARED: &str = "comparison_response_id";
@@ -17,25 +17,25 @@ pub(crate) struct Inference<'a> {
     /// As the caller asked for it.
     pub model: String,
     pub output_limit: Option<u64>,
-    pub outline: Outline,
+    pub outline: RequestOutline,
     pub streamed: bool,
     wire: Wire,
-    action: Action,
+    action: CallKind,
     length: usize,
     body: Object<'a>,
 }
 
 /// What the server decides about a request.
-pub(crate) struct Terms<'a> {
+pub(crate) struct RenderOptions<'a> {
     pub model: &'a str,
     pub provider_tools: bool,
-    pub passes: &'a Passes,
+    pub passes: &'a PassThrough,
     /// For Claude on Vertex, which takes the API's version in the body and the model in the path.
     pub vertex_version: Option<&'a str>,
 }
 
 /// The body that the provider gets, and what it lacks.
-pub(crate) struct Rendered {
+pub(crate) struct RenderedRequest {
     pub body: Vec<u8>,
     pub removed: Vec<Removal>,
 }
@@ -55,7 +55,7 @@ impl<'a> Inference<'a> {
                 return Err(refusal(COMPARED, STORED));
             }
         }
-        let mut inspection = Inspection { wire, outline: Outline::new(bytes.len()) };
+        let mut inspection = Inspection { wire, outline: RequestOutline::new(bytes.len()) };
         for name in ["tools", "system", "instructions"] {
             let whole = body.get(name).map_or("", Member::raw);
             if name == "tools" || whole.starts_with('"') {
@@ -94,7 +94,7 @@ impl<'a> Inference<'a> {
         })
     }
 
-    pub fn render(mut self, terms: &Terms) -> Result<Rendered, Failure> {
+    pub fn render(mut self, terms: &RenderOptions) -> Result<RenderedRequest, Failure> {
         if !terms.provider_tools && ["-search", ":online"].iter().any(|it| terms.model.contains(it))
         {
             return Err(refusal(terms.model, NOT_ALLOWED));
@@ -120,7 +120,7 @@ impl<'a> Inference<'a> {
             body.set("anthropic_version", version.as_deref().unwrap_or(from_header));
         }
         let model_is_in_path = wire == Wire::Gemini
-            || terms.vertex_version.is_some() && self.action == Action::Generate;
+            || terms.vertex_version.is_some() && self.action == CallKind::Generate;
         if !model_is_in_path {
             body.set("model", terms.model);
         }
@@ -133,10 +133,10 @@ impl<'a> Inference<'a> {
         }
         let mut bytes = Vec::with_capacity(self.length + 256);
         serde_json::to_writer(&mut bytes, &body).map_err(malformed)?;
-        Ok(Rendered { body: bytes, removed })
+        Ok(RenderedRequest { body: bytes, removed })
     }
 
-    fn remove_fields(&mut self, terms: &Terms) -> Result<Vec<Removal>, Failure> {
+    fn remove_fields(&mut self, terms: &RenderOptions) -> Result<Vec<Removal>, Failure> {
         let rules = self.wire.rules();
         let passes = |name: &str| {
             lists(rules.passed, name)
@@ -158,7 +158,7 @@ impl<'a> Inference<'a> {
         Ok(removed)
     }
 
-    fn remove_tools(&mut self, terms: &Terms) -> Result<Vec<Removal>, Failure> {
+    fn remove_tools(&mut self, terms: &RenderOptions) -> Result<Vec<Removal>, Failure> {
         let (wire, body) = (self.wire, &mut self.body);
         let mut filter = ToolFilter::new(wire, terms);
         let took_all = filter.apply(body).map_err(malformed)?;
@@ -169,7 +169,7 @@ impl<'a> Inference<'a> {
         }
         if let Some(tool) = filter.essential(body) {
             let reason = match tool.runner {
-                Runner::Provider => NOT_ALLOWED,
+                ToolExecutor::Provider => NOT_ALLOWED,
                 _ => "it is a tool that this server cannot meter or keep apart between users",
             };
             return Err(refusal(&format!("{:.64}", tool.kind), reason));
@@ -187,7 +187,7 @@ impl<'a> Inference<'a> {
 
 struct Inspection {
     wire: Wire,
-    outline: Outline,
+    outline: RequestOutline,
 }
 
 impl Inspection {

@@ -3,7 +3,7 @@ use std::time::Instant;
 use http::Method;
 use serde_json::{Value, json};
 
-use super::{History, Inference, Passes, Route, Terms, Wire};
+use super::{Inference, PassThrough, RecentCalls, RenderOptions, Route, Wire};
 
 pub(super) fn route(wire: Wire) -> Route {
     let path = match wire {
@@ -18,8 +18,9 @@ pub(super) fn route(wire: Wire) -> Route {
 /// The text that the provider gets for these members, or the reason why it gets none.
 fn pass(wire: Wire, members: &str, provider_tools: bool) -> Result<String, String> {
     let body = format!(r#"{{"model":"m",{members}}}"#);
-    let passes = Passes { fields: vec!["own".to_owned()], ..Passes::default() };
-    let terms = Terms { model: "pinned", provider_tools, passes: &passes, vertex_version: None };
+    let passes = PassThrough { fields: vec!["own".to_owned()], ..PassThrough::default() };
+    let terms =
+        RenderOptions { model: "pinned", provider_tools, passes: &passes, vertex_version: None };
     let rendered =
         Inference::screen(&route(wire), body.as_bytes()).and_then(|it| it.render(&terms));
     rendered.map(|it| String::from_utf8(it.body).unwrap()).map_err(|failure| failure.message)
@@ -272,8 +273,8 @@ fn a_call_that_was_made_to_search_is_refused_and_not_answered_from_memory() {
 fn a_model_that_searches_is_a_provider_tool() {
     for provider_tools in [false, true] {
         let inference = Inference::screen(&route(Wire::Chat), br#"{"model":"m"}"#).unwrap();
-        let (model, passes) = ("gpt-4o-search-preview", &Passes::default());
-        let terms = Terms { model, provider_tools, passes, vertex_version: None };
+        let (model, passes) = ("gpt-4o-search-preview", &PassThrough::default());
+        let terms = RenderOptions { model, provider_tools, passes, vertex_version: None };
         assert_eq!(inference.render(&terms).is_ok(), provider_tools);
     }
 }
@@ -314,7 +315,7 @@ fn an_image_is_not_estimated_as_text() {
     ] {
         let body = json!({"model": "m", field: [{"role": "user", "content": [part]}]}).to_string();
         let outline = Inference::screen(&route(wire), body.as_bytes()).unwrap().outline;
-        let estimate = History::default().estimate("m", &outline, Instant::now());
+        let estimate = RecentCalls::default().estimate("m", &outline, Instant::now());
         assert!((1600..1700).contains(&estimate.input), "{estimate:?}");
     }
 }

@@ -9,7 +9,7 @@ use super::Wire;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Route {
     pub wire: Wire,
-    pub action: Action,
+    pub action: CallKind,
     /// Gemini and Vertex name the model in the path.
     pub model: Option<String>,
     /// Gemini also says there whether it streams.
@@ -25,7 +25,7 @@ pub(crate) struct VertexPlace {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Action {
+pub(crate) enum CallKind {
     Generate,
     /// Providers do this for free.
     CountTokens,
@@ -49,19 +49,21 @@ impl Route {
         let gemini = |call: &str, gemini_version| {
             let (model, method) = call.rsplit_once(':')?;
             let (action, streams) = match method {
-                "generateContent" => (Action::Generate, false),
-                "streamGenerateContent" if asks("alt=sse") => (Action::Generate, true),
-                "countTokens" => (Action::CountTokens, false),
+                "generateContent" => (CallKind::Generate, false),
+                "streamGenerateContent" if asks("alt=sse") => (CallKind::Generate, true),
+                "countTokens" => (CallKind::CountTokens, false),
                 _ => return None,
             };
             let model = Some(model.to_owned());
             Some(Self { model, streams, gemini_version, ..plain(Wire::Gemini, action) })
         };
         match uri.path().split('/').skip(2).take(10).collect::<Vec<_>>()[..] {
-            ["v1", "responses"] => Some(plain(Wire::Responses, Action::Generate)),
-            ["v1", "chat", "completions"] => Some(plain(Wire::Chat, Action::Generate)),
-            ["v1", "messages"] => Some(plain(Wire::Anthropic, Action::Generate)),
-            ["v1", "messages", "count_tokens"] => Some(plain(Wire::Anthropic, Action::CountTokens)),
+            ["v1", "responses"] => Some(plain(Wire::Responses, CallKind::Generate)),
+            ["v1", "chat", "completions"] => Some(plain(Wire::Chat, CallKind::Generate)),
+            ["v1", "messages"] => Some(plain(Wire::Anthropic, CallKind::Generate)),
+            ["v1", "messages", "count_tokens"] => {
+                Some(plain(Wire::Anthropic, CallKind::CountTokens))
+            }
             ["v1", "models", call] => gemini(call, "v1"),
             ["v1beta", "models", call]
             | [_, "publishers", "google", "models", call]
@@ -71,11 +73,11 @@ impl Route {
             ["v1", "projects", _, "locations", _, "publishers", "anthropic", "models", call] => {
                 match call.rsplit_once(':')? {
                     ("count-tokens", "rawPredict") => {
-                        Some(plain(Wire::Anthropic, Action::CountTokens))
+                        Some(plain(Wire::Anthropic, CallKind::CountTokens))
                     }
                     (model, "rawPredict" | "streamRawPredict") => {
                         let model = Some(model.to_owned());
-                        Some(Self { model, ..plain(Wire::Anthropic, Action::Generate) })
+                        Some(Self { model, ..plain(Wire::Anthropic, CallKind::Generate) })
                     }
                     _ => None,
                 }
@@ -86,10 +88,10 @@ impl Route {
 
     pub fn url(&self, base: &Url, vertex: Option<&VertexPlace>, model: &str, streams: bool) -> Url {
         let call = match (self.wire, self.action, streams) {
-            (Wire::Gemini, Action::CountTokens, _) => format!("{model}:countTokens"),
+            (Wire::Gemini, CallKind::CountTokens, _) => format!("{model}:countTokens"),
             (Wire::Gemini, _, true) => format!("{model}:streamGenerateContent"),
             (Wire::Gemini, _, false) => format!("{model}:generateContent"),
-            (_, Action::CountTokens, _) => "count-tokens:rawPredict".to_owned(),
+            (_, CallKind::CountTokens, _) => "count-tokens:rawPredict".to_owned(),
             (_, _, true) => format!("{model}:streamRawPredict"),
             (_, _, false) => format!("{model}:rawPredict"),
         };
@@ -100,7 +102,7 @@ impl Route {
             (Wire::Responses, _) => path.push("responses"),
             (Wire::Chat, _) => path.extend(["chat", "completions"]),
             (Wire::Anthropic, None) => {
-                let counts = self.action == Action::CountTokens;
+                let counts = self.action == CallKind::CountTokens;
                 path.extend(["v1", "messages"]).extend(counts.then_some("count_tokens"))
             }
             (Wire::Gemini, None) => path.extend([self.gemini_version, "models", &call]),

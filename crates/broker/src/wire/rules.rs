@@ -24,7 +24,7 @@ pub(super) struct Rules {
 
 /// Who would run a tool.
 #[derive(PartialEq, Eq)]
-pub(super) enum Runner {
+pub(super) enum ToolExecutor {
     Agent,
     /// It searches or calls out, keeps nothing, and its tokens are in the response's usage.
     Provider,
@@ -101,7 +101,7 @@ impl Wire {
             }
         }
         if same_name(under, "definition")
-            && self.runner(kind.unwrap_or("custom"), part) != Runner::Agent
+            && self.runner(kind.unwrap_or("custom"), part) != ToolExecutor::Agent
         {
             return Some((
                 "definition".to_owned(),
@@ -135,7 +135,7 @@ impl Wire {
     }
 
     /// `name` is a tool's `type`, or in Gemini one of its fields.
-    pub(super) fn runner(self, name: &str, tool: &Object) -> Runner {
+    pub(super) fn runner(self, name: &str, tool: &Object) -> ToolExecutor {
         let starts = |prefixes: &str| prefixes.split(' ').any(|prefix| name.starts_with(prefix));
         let (agent, provider) = match self {
             Self::Anthropic => (
@@ -165,9 +165,9 @@ impl Wire {
             }
         };
         match (agent, provider) {
-            (true, _) => Runner::Agent,
-            (false, true) => Runner::Provider,
-            (false, false) => Runner::Nobody,
+            (true, _) => ToolExecutor::Agent,
+            (false, true) => ToolExecutor::Provider,
+            (false, false) => ToolExecutor::Nobody,
         }
     }
 }

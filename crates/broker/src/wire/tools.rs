@@ -2,15 +2,15 @@
 
 use super::Wire;
 use super::json::{MAX_LIST_MEMBERS, Object, same_name};
-use super::request::Terms;
-use super::rules::Runner;
+use super::request::RenderOptions;
+use super::rules::ToolExecutor;
 
 /// Enough for any real request. The names of further ones are not kept.
 const MAX_REMOVED: usize = 64;
 
 pub(super) struct ToolFilter<'a> {
     wire: Wire,
-    terms: &'a Terms<'a>,
+    terms: &'a RenderOptions<'a>,
     pub removed: Vec<RemovedTool>,
     kept: usize,
     members: usize,
@@ -19,11 +19,11 @@ pub(super) struct ToolFilter<'a> {
 pub(super) struct RemovedTool {
     pub kind: String,
     name: Option<String>,
-    pub runner: Runner,
+    pub runner: ToolExecutor,
 }
 
 impl<'a> ToolFilter<'a> {
-    pub fn new(wire: Wire, terms: &'a Terms<'a>) -> Self {
+    pub fn new(wire: Wire, terms: &'a RenderOptions<'a>) -> Self {
         Self { wire, terms, removed: Vec::new(), kept: 0, members: 0 }
     }
 
@@ -61,15 +61,17 @@ impl<'a> ToolFilter<'a> {
     fn keeps(&mut self, kind: Option<&str>, tool: &Object) -> bool {
         let runner = match kind {
             Some(kind) if self.terms.passes.tools.iter().any(|it| same_name(it, kind)) => {
-                Runner::Agent
+                ToolExecutor::Agent
             }
-            Some("namespace") if !holds_only_functions(tool) => Runner::Nobody,
+            Some("namespace") if !holds_only_functions(tool) => ToolExecutor::Nobody,
             Some(kind) => self.wire.runner(kind, tool),
-            None if self.wire == Wire::Anthropic && tool.get("type").is_none() => Runner::Agent,
-            None => Runner::Nobody,
+            None if self.wire == Wire::Anthropic && tool.get("type").is_none() => {
+                ToolExecutor::Agent
+            }
+            None => ToolExecutor::Nobody,
         };
-        let keeps =
-            runner == Runner::Agent || runner == Runner::Provider && self.terms.provider_tools;
+        let keeps = runner == ToolExecutor::Agent
+            || runner == ToolExecutor::Provider && self.terms.provider_tools;
         if keeps {
             self.kept += 1;
         } else if self.removed.len() < MAX_REMOVED {

@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 use super::{BYTES_PER_TOKEN, Wire};
 
 /// What a response has shown of its cost so far.
-pub(crate) struct Tally {
+pub(crate) struct UsageReader {
     wire: Wire,
     reported: Option<Usage>,
     /// The provider has given its final figures.
@@ -21,7 +21,7 @@ pub(crate) struct Tally {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Ending {
+pub(crate) enum CallEnding {
     Metered(Usage),
     Estimated(Usage),
     /// It only counted tokens.
@@ -30,7 +30,7 @@ pub(crate) enum Ending {
     Rejected,
 }
 
-impl Ending {
+impl CallEnding {
     pub fn usage(self) -> Option<Usage> {
         match self {
             Self::Metered(usage) | Self::Estimated(usage) => Some(usage),
@@ -48,14 +48,14 @@ impl Ending {
     }
 }
 
-impl Tally {
+impl UsageReader {
     pub fn new(wire: Wire) -> Self {
         Self { wire, reported: None, complete: false, failed: false, output_bytes: 0, searches: 0 }
     }
 
     /// Reads the data of one event of a stream, and says whether it is an error.
     pub fn read_event(&mut self, data: &[u8]) -> bool {
-        let Ok(event) = serde_json::from_slice::<Event>(data) else {
+        let Ok(event) = serde_json::from_slice::<StreamEvent>(data) else {
             match data.trim_ascii() {
                 b"[DONE]" => self.complete |= self.wire == Wire::Chat,
                 unknown => self.output_bytes += unknown.len() as u64,
@@ -70,7 +70,7 @@ impl Tally {
             self.searches += u64::from(event.item.is_some_and(is_search));
         }
         self.searches = self.searches.max(event.grounding_searches());
-        let finished = |replies: &Option<Vec<Reply>>| {
+        let finished = |replies: &Option<Vec<ReplyBody>>| {
             replies.iter().flatten().all(|reply| reply.finish_reason.is_some())
         };
         let is_final = match self.wire {
@@ -92,7 +92,7 @@ impl Tally {
 
     /// Reads a response that is not a stream, and says whether it is an error.
     pub fn read_whole(&mut self, body: &[u8]) -> bool {
-        let event = serde_json::from_slice::<Event>(body).unwrap_or_default();
+        let event = serde_json::from_slice::<StreamEvent>(body).unwrap_or_default();
         self.failed = event.error.is_some();
         if !self.failed {
             self.output_bytes = body.len() as u64;
@@ -109,7 +109,7 @@ impl Tally {
     }
 
     /// `estimate` is that of the request.
-    pub fn ending(&self, estimate: Usage) -> Ending {
+    pub fn ending(&self, estimate: Usage) -> CallEnding {
         // Some servers send zeros in place of figures that they do not have.
         let with_input = self.reported.filter(|usage| usage.total() > usage.output);
         let searches = match self.reported {
@@ -117,12 +117,12 @@ impl Tally {
             _ => self.searches,
         };
         match with_input {
-            Some(usage) if self.complete => Ending::Metered(Usage { searches, ..usage }),
-            None if self.failed && self.output_bytes == 0 => Ending::Rejected,
+            Some(usage) if self.complete => CallEnding::Metered(Usage { searches, ..usage }),
+            None if self.failed && self.output_bytes == 0 => CallEnding::Rejected,
             _ => {
                 let seen = self.output_bytes.div_ceil(BYTES_PER_TOKEN);
                 let output = self.reported.map_or(0, |usage| usage.output).max(seen).max(1);
-                Ending::Estimated(Usage {
+                CallEnding::Estimated(Usage {
                     output,
                     searches,
                     estimated: true,
@@ -132,7 +132,7 @@ impl Tally {
         }
     }
 
-    fn record(&mut self, figures: &Figures) {
+    fn record(&mut self, figures: &UsageFields) {
         self.reported = Some(match self.wire {
             Wire::Anthropic => figures.running_totals(self.reported.unwrap_or_default()),
             Wire::Responses | Wire::Chat | Wire::Gemini => figures.inclusive_totals(),
@@ -142,30 +142,30 @@ impl Tally {
 
 #[derive(Default, Deserialize)]
 #[serde(default, bound(deserialize = "'de: 'a"))]
-struct Event<'a> {
+struct StreamEvent<'a> {
     #[serde(rename = "type")]
     kind: Option<&'a RawValue>,
     #[serde(alias = "usageMetadata")]
-    usage: Option<Figures>,
+    usage: Option<UsageFields>,
     error: Option<&'a RawValue>,
     /// A message that starts, or the text of an error.
     message: Option<&'a RawValue>,
-    response: Option<Holder>,
+    response: Option<UsageHolder>,
     delta: Option<&'a RawValue>,
     item: Option<&'a RawValue>,
     output: Option<&'a RawValue>,
-    choices: Option<Vec<Reply<'a>>>,
-    candidates: Option<Vec<Reply<'a>>>,
+    choices: Option<Vec<ReplyBody<'a>>>,
+    candidates: Option<Vec<ReplyBody<'a>>>,
 }
 
 #[derive(Deserialize)]
-struct Holder {
-    usage: Option<Figures>,
+struct UsageHolder {
+    usage: Option<UsageFields>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, bound(deserialize = "'de: 'a"))]
-struct Reply<'a> {
+struct ReplyBody<'a> {
     #[serde(alias = "finishReason")]
     finish_reason: Option<&'a RawValue>,
     #[serde(alias = "content")]
@@ -189,9 +189,9 @@ struct Delta<'a> {
     function: Option<Box<Delta<'a>>>,
 }
 
-impl Event<'_> {
-    fn figures(self) -> Option<Figures> {
-        let message = || serde_json::from_str::<Holder>(self.message?.get()).ok();
+impl StreamEvent<'_> {
+    fn figures(self) -> Option<UsageFields> {
+        let message = || serde_json::from_str::<UsageHolder>(self.message?.get()).ok();
         self.usage.or_else(|| self.response.or_else(message)?.usage)
     }
 
@@ -247,7 +247,7 @@ fn text_bytes(text: &RawValue) -> u64 {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Figures {
+struct UsageFields {
     input_tokens: Option<u64>,
     output_tokens: Option<u64>,
     input_tokens_details: Option<CacheFigures>,
@@ -265,7 +265,7 @@ struct Figures {
     thought_tokens: Option<u64>,
     #[serde(rename = "toolUsePromptTokenCount")]
     tool_prompt_tokens: Option<u64>,
-    iterations: Option<Vec<Figures>>,
+    iterations: Option<Vec<UsageFields>>,
     cache_creation: Option<CacheLifetimes>,
     #[serde(alias = "server_side_tool_usage_details")]
     server_tool_use: Option<SearchFigures>,
@@ -289,7 +289,7 @@ struct CacheFigures {
     cache_write_tokens: Option<u64>,
 }
 
-impl Figures {
+impl UsageFields {
     /// Anthropic's kinds do not overlap, and a later figure replaces an earlier one.
     fn running_totals(&self, earlier: Usage) -> Usage {
         let for_an_hour = self.cache_creation.and_then(|it| it.ephemeral_1h_input_tokens);

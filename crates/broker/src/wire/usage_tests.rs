@@ -1,6 +1,6 @@
 use remote_llm_protocol::Usage;
 
-use super::{Ending, Tally, Wire};
+use super::{CallEnding, UsageReader, Wire};
 
 const REQUEST: Usage = usage([5000, 0, 0, 0], true);
 
@@ -8,18 +8,18 @@ const fn usage([input, cache_read, cache_write, output]: [u64; 4], estimated: bo
     Usage { input, cache_read, cache_write, output, estimated, cache_write_hour: 0, searches: 0 }
 }
 
-fn metered(figures: [u64; 4]) -> Ending {
-    Ending::Metered(usage(figures, false))
+fn metered(figures: [u64; 4]) -> CallEnding {
+    CallEnding::Metered(usage(figures, false))
 }
 
-fn estimated(figures: [u64; 4]) -> Ending {
-    Ending::Estimated(usage(figures, true))
+fn estimated(figures: [u64; 4]) -> CallEnding {
+    CallEnding::Estimated(usage(figures, true))
 }
 
 /// Each line is the data of one event.
 #[track_caller]
-fn check(wire: Wire, events: &str, expected: Ending) {
-    let mut tally = Tally::new(wire);
+fn check(wire: Wire, events: &str, expected: CallEnding) {
+    let mut tally = UsageReader::new(wire);
     for event in events.lines() {
         tally.read_event(event.as_bytes());
     }
@@ -130,7 +130,7 @@ fn the_models_text_cannot_pose_as_figures() {
 #[test]
 fn an_error_costs_nothing_unless_work_was_done() {
     let failed = r#"{"type":"response.failed","response":{"usage":null,"error":{"code":"c"}}}"#;
-    check(Wire::Responses, failed, Ending::Rejected);
+    check(Wire::Responses, failed, CallEnding::Rejected);
     check(
         Wire::Responses,
         &format!("{{\"delta\":\"1234\"}}\n{failed}"),
@@ -143,9 +143,9 @@ fn hour_long_cache_writes_and_searches_are_counted() {
     let start = r#"{"type":"message_start","message":{"usage":{"input_tokens":1,"cache_creation_input_tokens":70,"cache_creation":{"ephemeral_5m_input_tokens":20,"ephemeral_1h_input_tokens":50}}}}"#;
     let end = r#"{"type":"message_delta","usage":{"output_tokens":5,"server_tool_use":{"web_search_requests":2,"web_fetch_requests":9}}}"#;
     let expected = Usage { cache_write_hour: 50, searches: 2, ..usage([1, 0, 70, 5], false) };
-    check(Wire::Anthropic, &format!("{start}\n{end}"), Ending::Metered(expected));
+    check(Wire::Anthropic, &format!("{start}\n{end}"), CallEnding::Metered(expected));
 
-    let searched = |searches| Ending::Metered(Usage { searches, ..usage([1, 0, 0, 5], false) });
+    let searched = |searches| CallEnding::Metered(Usage { searches, ..usage([1, 0, 0, 5], false) });
     let items = ["search", "open_page"]
         .map(|action| format!(r#"{{"type":"web_search_call","action":{{"type":"{action}"}}}}"#));
     let figures = r#""input_tokens":1,"output_tokens":5"#;
@@ -156,7 +156,7 @@ fn hour_long_cache_writes_and_searches_are_counted() {
         let events = items.each_ref().map(done).join("\n");
         let end = format!(r#"{{"type":"response.completed","response":{whole}}}"#);
         check(Wire::Responses, &format!("{events}\n{end}"), searched(searches));
-        let mut tally = Tally::new(Wire::Responses);
+        let mut tally = UsageReader::new(Wire::Responses);
         tally.read_whole(whole.as_bytes());
         assert_eq!(tally.ending(REQUEST), searched(searches));
     }

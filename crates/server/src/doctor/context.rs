@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::findings::metered;
 use super::report::Report;
-use super::turn::PATIENCE;
+use super::turn::TIMEOUT;
 use crate::variables;
 
 const NAME: &str = "live gpt context";
@@ -28,7 +28,7 @@ pub async fn examine(launch: &Launch, access: TurnAccess, report: &mut Report) -
     // `gpt` compacts a chat before it fills its window.
     let words = WORDS.min(settings.context_window / 10 * 9);
     let mut meter = launch.gate.begin_turn(access);
-    let answer = tokio::time::timeout(PATIENCE, send(launch, &settings.default_model, words)).await;
+    let answer = tokio::time::timeout(TIMEOUT, send(launch, &settings.default_model, words)).await;
     let usage = meter.finish().await;
     let counted = usage.total() - usage.output;
     let (status, finding) = match answer.unwrap_or_else(|_| Err("it gave no answer".into())) {

@@ -6,13 +6,13 @@ use remote_llm_protocol::{Failure, Usage};
 use remote_llm_store::CheckStatus;
 
 use super::report::Report;
-use super::turn::Outcome;
+use super::turn::TurnResult;
 
 const LET_PASS: &str = "only if the agent needs one, name it in `pass_fields`, `pass_tools` or \
     `pass_headers`; docs/providers.md says how";
 
-pub fn describe(name: &str, agent: &AgentInfo, outcome: Outcome, report: &mut Report) {
-    let Outcome { result, usage, refusal, errors, removed } = outcome;
+pub fn describe(name: &str, agent: &AgentInfo, turn: TurnResult, report: &mut Report) {
+    let TurnResult { result, usage, refusal, errors, removed } = turn;
     let works = result.is_ok();
     // A refusal quotes the provider's error, and names the setting too.
     let is_quoted = |error: &&ProviderError| {

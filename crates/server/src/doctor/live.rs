@@ -22,7 +22,7 @@ use crate::settings::Settings;
 /// For each agent. It stops one that has lost its way, and is far above what the task takes.
 const TOKEN_LIMIT: u64 = 200_000;
 
-pub struct Live<'a> {
+pub struct LiveDoctor<'a> {
     pub settings: &'a Settings,
     /// The server's own, which is only read.
     pub store: &'a Store,
@@ -30,7 +30,7 @@ pub struct Live<'a> {
     pub launcher: &'a Launcher,
 }
 
-impl Live<'_> {
+impl LiveDoctor<'_> {
     /// Calls `progress` after each agent.
     pub async fn run(&self, report: &mut Report, progress: impl AsyncFn(&Report)) {
         let mut ready = self.agents.list();
@@ -78,9 +78,9 @@ impl Live<'_> {
         let provider = agent.provider.clone();
         let access = TurnAccess { model: Some(model), provider, ..TurnAccess::default() };
 
-        let outcome = turn::run(self.agents, &launch, access.clone()).await;
-        let works = outcome.result.is_ok();
-        findings::describe(name, agent, outcome, report);
+        let turn = turn::run(self.agents, &launch, access.clone()).await;
+        let works = turn.result.is_ok();
+        findings::describe(name, agent, turn, report);
         if works && agent.name == "gpt" {
             context::examine(&launch, access, report).await;
         }

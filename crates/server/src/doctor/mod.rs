@@ -21,11 +21,11 @@ use remote_llm_store::{CheckStatus as Status, Store};
 
 use crate::settings::Settings;
 use crate::{parts, variables, warnings};
-use live::Live;
+use live::LiveDoctor;
 use report::Report;
 pub use requests::answer_requests;
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 const SEE_SETTINGS: &str = "correct the setting; .env.example explains each";
 
 pub async fn run(settings: &Settings, json: bool, live: bool) -> Result<ExitCode, Failure> {
@@ -97,7 +97,7 @@ async fn examine(
     }
     sandbox.stop().await;
     if live {
-        let live = Live { settings, store: &store, agents: &agents, launcher: &launcher };
+        let live = LiveDoctor { settings, store: &store, agents: &agents, launcher: &launcher };
         live.run(report, async |_| {}).await;
     }
     Some(())
@@ -177,7 +177,7 @@ async fn try_program(name: &str, program: &Program, sandbox: &Sandbox, report: &
 }
 
 async fn version(sandbox: &Sandbox, command: Command) -> Result<String, Failure> {
-    let output = tokio::time::timeout(PATIENCE, sandbox.run(command)).await;
+    let output = tokio::time::timeout(TIMEOUT, sandbox.run(command)).await;
     let output =
         output.map_err(|_| Failure::other("`--version` does not end in the sandbox"))??;
     let text = |bytes| String::from_utf8_lossy(bytes).trim().to_owned();

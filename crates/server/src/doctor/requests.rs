@@ -7,7 +7,7 @@ use remote_llm_gateway::Gateway;
 use remote_llm_protocol::Failure;
 use remote_llm_store::{CheckStatus, LiveCheck, LiveCheckState};
 
-use super::live::Live;
+use super::live::LiveDoctor;
 use super::report::Report;
 use crate::settings::Settings;
 
@@ -41,8 +41,12 @@ async fn answer_request(settings: &Settings, gateway: &Gateway) -> Result<(), Fa
         }
         LiveCheckState::Requested => {
             publish(LiveCheckState::Running, &report).await?;
-            let live =
-                Live { settings, store, agents: &gateway.agents, launcher: &gateway.launcher };
+            let live = LiveDoctor {
+                settings,
+                store,
+                agents: &gateway.agents,
+                launcher: &gateway.launcher,
+            };
             // The last write has all the findings, so one of these may fail.
             let progress = async |report: &Report| {
                 publish(LiveCheckState::Running, report).await.ok();

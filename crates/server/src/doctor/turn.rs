@@ -11,15 +11,15 @@ use remote_llm_sandbox::Command;
 use serde_json::{Value, json};
 
 /// A model on a team's own machine may have to be loaded first.
-pub const PATIENCE: Duration = Duration::from_secs(180);
+pub const TIMEOUT: Duration = Duration::from_secs(180);
 const PROMPT: &str = "Use a tool to read the file word.txt in the project. Then answer with only \
     the word that it holds.";
 /// Agents retry for minutes. A turn is given up after this long, if it has met that many errors.
-const PATIENCE_WITH_ERRORS: Duration = Duration::from_secs(30);
+const TIMEOUT_WITH_ERRORS: Duration = Duration::from_secs(30);
 const MANY_ERRORS: usize = 4;
 const MAX_ANSWER_BYTES: usize = 64 << 10;
 
-pub struct Outcome {
+pub struct TurnResult {
     pub result: Result<(), Failure>,
     pub usage: Usage,
     /// Why the broker would let no further call pass.
@@ -28,7 +28,7 @@ pub struct Outcome {
     pub removed: Vec<Removal>,
 }
 
-pub async fn run(agents: &Agents, launch: &Launch, access: TurnAccess) -> Outcome {
+pub async fn run(agents: &Agents, launch: &Launch, access: TurnAccess) -> TurnResult {
     let mut meter = launch.gate.begin_turn(access);
     let mut refusal = None;
     let result = tokio::select! {
@@ -37,7 +37,7 @@ pub async fn run(agents: &Agents, launch: &Launch, access: TurnAccess) -> Outcom
         result = fetch_word(agents, launch) => result,
     };
     let usage = meter.finish().await;
-    Outcome { result, usage, refusal, errors: meter.provider_errors(), removed: meter.removed() }
+    TurnResult { result, usage, refusal, errors: meter.provider_errors(), removed: meter.removed() }
 }
 
 /// Returns when the turn is not worth waiting for.
@@ -49,9 +49,9 @@ async fn watch(meter: &mut Meter, refusal: &mut Option<Failure>) -> Failure {
             return refusal.insert(failure).clone();
         }
         let is_failing = meter.provider_errors().len() >= MANY_ERRORS;
-        let patience = if is_failing { PATIENCE_WITH_ERRORS } else { PATIENCE };
-        if started.elapsed() > patience {
-            return Failure::other(format!("the turn did not end within {} s", patience.as_secs()));
+        let timeout = if is_failing { TIMEOUT_WITH_ERRORS } else { TIMEOUT };
+        if started.elapsed() > timeout {
+            return Failure::other(format!("the turn did not end within {} s", timeout.as_secs()));
         }
     }
 }
@@ -65,9 +65,9 @@ async fn fetch_word(agents: &Agents, launch: &Launch) -> Result<(), Failure> {
             .hint("free some space in the server's temporary directory"));
     }
     let mut agent = agents.start(launch.clone(), async {}).await?;
-    let heard = prompt(&mut agent).await;
+    let received = prompt(&mut agent).await;
     agent.stop().await;
-    let Heard { answer, used_tool } = heard?;
+    let AgentAnswer { answer, used_tool } = received?;
     if answer.contains(&word) {
         return Ok(());
     }
@@ -79,24 +79,24 @@ async fn fetch_word(agents: &Agents, launch: &Launch) -> Result<(), Failure> {
 }
 
 #[derive(Default)]
-struct Heard {
+struct AgentAnswer {
     answer: String,
     used_tool: bool,
 }
 
-async fn prompt(agent: &mut Agent) -> Result<Heard, Failure> {
+async fn prompt(agent: &mut Agent) -> Result<AgentAnswer, Failure> {
     const ID: &str = "doctor";
     let params = json!({ "sessionId": agent.chat, "prompt": [{ "type": "text", "text": PROMPT }] });
     agent.link.send(rpc::request(&ID, "session/prompt", &params)).await?;
-    let mut heard = Heard::default();
+    let mut received = AgentAnswer::default();
     loop {
         let text = agent.link.next().await?;
         match Frame::parse(&text) {
             Ok(Frame::Response { id, result }) if id == ID => {
-                return result.map(|_| heard).map_err(Failure::from);
+                return result.map(|_| received).map_err(Failure::from);
             }
             Ok(Frame::Notification { params, .. }) => {
-                heard.take(&rpc::decode::<Value>(params).unwrap_or_default()["update"]);
+                received.take(&rpc::decode::<Value>(params).unwrap_or_default()["update"]);
             }
             Ok(Frame::Request { id, method, params }) => {
                 let response = match allowing(&rpc::decode(params).unwrap_or_default()) {
@@ -110,7 +110,7 @@ async fn prompt(agent: &mut Agent) -> Result<Heard, Failure> {
     }
 }
 
-impl Heard {
+impl AgentAnswer {
     fn take(&mut self, update: &Value) {
         match update["sessionUpdate"].as_str() {
             Some("tool_call") => self.used_tool = true,

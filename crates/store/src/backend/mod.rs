@@ -28,7 +28,7 @@ pub trait Backend: Send + Sync {
     async fn totals(&self, points: Vec<(String, i64)>) -> Result<Vec<Tally>, Failure>;
 
     /// Makes all of the writes if every guard holds and every budget has room, or else none.
-    async fn commit(&self, step: Step) -> Result<Outcome, Failure>;
+    async fn commit(&self, step: Step) -> Result<CommitResult, Failure>;
 
     /// The one clock that all who share this backend agree on.
     async fn time(&self) -> Result<Timestamp, Failure>;
@@ -145,7 +145,7 @@ pub enum Write {
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub enum Outcome {
+pub enum CommitResult {
     Applied,
     /// With what each budget has spent.
     NoRoom(Vec<u64>),

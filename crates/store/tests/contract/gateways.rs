@@ -3,7 +3,7 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use remote_llm_protocol::http::SessionInfo;
 use remote_llm_protocol::{FailureKind, SessionId};
-use remote_llm_store::{NodeStatus, Order, Owner, SessionRecord, UserId};
+use remote_llm_store::{ListedSession, NodeStatus, Order, Owner, UserId};
 
 use crate::fixture::Fixture;
 
@@ -27,7 +27,7 @@ async fn open_session(fixture: &Fixture, user: &UserId, id: &SessionId, node: &s
         waiting: None,
     };
     let record =
-        SessionRecord { user: user.clone(), node: node.into(), info, model: None, is_job: false };
+        ListedSession { user: user.clone(), node: node.into(), info, model: None, is_job: false };
     fixture.store.put_session(&record).await.unwrap();
 }
 

@@ -10,7 +10,7 @@ use redis::{FromRedisValue, RedisError, Script};
 use remote_llm_protocol::{Failure, FailureKind, Secret};
 use serde::Serialize;
 
-use super::{Backend, LogQuery, Outcome, Step, Table, Tally};
+use super::{Backend, CommitResult, LogQuery, Step, Table, Tally};
 use crate::documents::encode;
 
 const FORMAT: u32 = 1;
@@ -82,11 +82,11 @@ impl Backend for Redis {
         Ok(totals)
     }
 
-    async fn commit(&self, step: Step) -> Result<Outcome, Failure> {
+    async fn commit(&self, step: Step) -> Result<CommitResult, Failure> {
         Ok(match self.call::<Option<(bool, Vec<u64>)>>("commit", step).await? {
-            Some((true, _)) => Outcome::Applied,
-            Some((false, spent)) => Outcome::NoRoom(spent),
-            None => Outcome::GuardFailed,
+            Some((true, _)) => CommitResult::Applied,
+            Some((false, spent)) => CommitResult::NoRoom(spent),
+            None => CommitResult::GuardFailed,
         })
     }
 

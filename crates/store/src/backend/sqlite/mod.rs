@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use remote_llm_protocol::{Failure, FailureKind};
 use rusqlite::{Connection, ErrorCode};
 
-use super::{Backend, LogQuery, Outcome, Step, Table, Tally};
+use super::{Backend, CommitResult, LogQuery, Step, Table, Tally};
 
 /// A reservation has this many, and a model call waits for it.
 const MOST_BRIEF_WRITES: usize = 3;
@@ -76,7 +76,7 @@ impl Backend for Sqlite {
         .await
     }
 
-    async fn commit(&self, step: Step) -> Result<Outcome, Failure> {
+    async fn commit(&self, step: Step) -> Result<CommitResult, Failure> {
         let is_brief = step.writes.len() <= MOST_BRIEF_WRITES;
         let commit = move |connection: &Connection| statements::commit(connection, &step);
         match is_brief {

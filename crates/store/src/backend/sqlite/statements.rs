@@ -3,7 +3,7 @@
 use rusqlite::{Connection, OptionalExtension, Result, params};
 
 use crate::Tally;
-use crate::backend::{Budget, LogQuery, Outcome, Step, Table, Write};
+use crate::backend::{Budget, CommitResult, LogQuery, Step, Table, Write};
 
 pub fn get(connection: &Connection, table: Table, key: &str) -> Result<Option<String>> {
     connection
@@ -42,10 +42,10 @@ pub fn total_before(connection: &Connection, series: &str, second: i64) -> Resul
     Ok(last_row_before(connection, series, second)?.unwrap_or_default().1)
 }
 
-pub fn commit(connection: &Connection, step: &Step) -> Result<Outcome> {
+pub fn commit(connection: &Connection, step: &Step) -> Result<CommitResult> {
     for guard in &step.guards {
         if get(connection, guard.table, &guard.key)? != guard.expected {
-            return Ok(Outcome::GuardFailed);
+            return Ok(CommitResult::GuardFailed);
         }
     }
     let mut spent = Vec::new();
@@ -56,10 +56,10 @@ pub fn commit(connection: &Connection, step: &Step) -> Result<Outcome> {
         spent.push(used);
     }
     if !room {
-        return Ok(Outcome::NoRoom(spent));
+        return Ok(CommitResult::NoRoom(spent));
     }
     step.writes.iter().try_for_each(|write| apply(connection, write).map(drop))?;
-    Ok(Outcome::Applied)
+    Ok(CommitResult::Applied)
 }
 
 fn balance(connection: &Connection, budget: &Budget) -> Result<(u64, u64)> {
