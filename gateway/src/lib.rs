@@ -7,7 +7,7 @@ pub mod transfer;
 
 mod chat;
 mod cluster;
-mod disk;
+mod disk_limits;
 mod http;
 mod jobs;
 mod metrics;
@@ -15,7 +15,6 @@ mod models;
 mod passes;
 mod session;
 mod socket;
-mod storage;
 mod turn;
 mod upkeep;
 
@@ -29,6 +28,7 @@ use remote_llm_agents::Agents;
 use remote_llm_broker::Broker;
 use remote_llm_protocol::{Failure, FailureKind};
 use remote_llm_sandbox::Launcher;
+use remote_llm_storage::{Key, Storage};
 use remote_llm_store::Store;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -75,10 +75,11 @@ pub struct Shared {
     parts: Parts,
     sessions: session::Registry,
     directory: session::Directory,
+    closed_logs: chat::log::ClosedLogs,
     passes: passes::Passes,
     places: turn::Places,
     connected: remote_llm_web::UserCounts,
-    disk_totals: storage::Totals,
+    disk_totals: disk_limits::Totals,
     offered_models: models::Offered,
     metrics: metrics::Metrics,
     /// No turn starts after this.
@@ -97,10 +98,11 @@ impl Gateway {
             metrics: metrics::Metrics::new(registry)?,
             parts,
             sessions: session::Registry::default(),
+            closed_logs: Default::default(),
             passes: passes::Passes::default(),
             places: turn::Places::default(),
             connected: Default::default(),
-            disk_totals: storage::Totals::default(),
+            disk_totals: disk_limits::Totals::default(),
             offered_models: models::Offered::default(),
             draining: CancellationToken::new(),
             stopped: CancellationToken::new(),
@@ -134,8 +136,12 @@ impl Gateway {
         let _ = tokio::time::timeout(Duration::from_secs(2), self.sockets.wait()).await;
     }
 
+    fn storage(&self) -> &Storage {
+        self.workspaces.storage()
+    }
+
     fn user_directory(&self, user: &remote_llm_store::UserId) -> PathBuf {
-        self.workspaces.path().join(user.as_str())
+        self.workspaces.directory(&Key::user(user))
     }
 }
 

@@ -64,7 +64,7 @@ pub async fn sessions(setup: &Setup, action: Option<SessionsAction>) -> Result<E
 
 /// The title, the model and the last activity.
 pub fn chat_cells(chat: &ChatInfo) -> Vec<String> {
-    let model = chat.model.as_ref().map_or("exec".to_owned(), ToString::to_string);
+    let model = chat.model.as_ref().map_or("unknown".to_owned(), ToString::to_string);
     vec![clip(&one_line(&chat.title), TITLE_WIDTH), model, activity(chat.running, chat.active_at)]
 }
 

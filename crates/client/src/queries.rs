@@ -32,12 +32,10 @@ impl Http {
         self.change(self.request(Method::DELETE, &format!("/v1/sessions/{session}"))).await
     }
 
-    /// Newest first. What only ran `exec` is left out once it has ended.
+    /// Newest first.
     pub async fn chats(&self, project: Option<&ProjectKey>) -> Result<Vec<ChatInfo>, Failure> {
         let query = project.map(|project| format!("?project={project}")).unwrap_or_default();
-        let mut chats: Vec<ChatInfo> = self.list(&format!("/v1/chats{query}")).await?;
-        chats.retain(|chat| chat.model.is_some() || chat.running);
-        Ok(chats)
+        self.list(&format!("/v1/chats{query}")).await
     }
 
     pub async fn instructions(&self) -> Result<Instructions, Failure> {

@@ -48,7 +48,7 @@ pub async fn gateway(
     node_url: Option<String>,
     registry: &Registry,
 ) -> Result<Gateway, Failure> {
-    let workspaces = Workspaces::open(&settings.workspaces)?;
+    let workspaces = Workspaces::open(&settings.workspaces).await?;
     let (config, providers) = providers(settings)?;
     // Only a gateway takes the cgroup. `doctor` may run beside it, in the same container.
     let (cgroup_delegated, sandbox) =

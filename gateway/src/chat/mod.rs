@@ -8,32 +8,32 @@ pub mod recap;
 mod record;
 
 use std::collections::HashMap;
-use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use remote_llm_protocol::extension::{Event, TurnEnd};
 use remote_llm_protocol::{ChatId, Failure, Mode, Model, TurnId, acp};
+use remote_llm_storage::{Key, Storage};
 use serde::Serialize;
 use serde_json::json;
 
-use self::log::{EventLog, Kind, Position};
-pub use self::record::{AgentChat, ChatRecord};
-use crate::disk;
-
-const LOG_FILE: &str = "events.log";
+use self::log::{EventLog, Kind};
+pub use self::record::{AgentChat, ChatRecord, StoredChat, stored_chats};
 
 pub struct Chat {
     pub id: ChatId,
+    /// Where its agent keeps working files.
     pub directory: PathBuf,
-    pub log: EventLog,
+    pub log: Arc<EventLog>,
     pub questions: questions::Questions,
     pub record: Mutex<ChatRecord>,
     /// Each socket that has the chat open holds a clone.
     pub audience: Arc<()>,
-    /// The record as it is on disk.
+    storage: Storage,
+    key: Key,
+    /// The record as it is stored.
     saved: tokio::sync::Mutex<Option<ChatRecord>>,
     history: Mutex<History>,
 }
@@ -46,11 +46,16 @@ struct History {
 }
 
 impl Chat {
-    /// A chat that is not on disk comes back empty. Blocks.
-    pub fn load(id: ChatId, directory: PathBuf) -> io::Result<Self> {
-        let saved = ChatRecord::read(&directory)?;
+    /// A chat that is not stored comes back empty.
+    pub async fn load(
+        storage: Storage,
+        key: Key,
+        id: ChatId,
+        directory: PathBuf,
+    ) -> Result<Self, Failure> {
+        let saved = ChatRecord::or_stand_in(storage.read(&key).await?);
         let mut history = History::default();
-        let log = EventLog::open(Self::log_path(&directory), id.clone(), |line| {
+        let log = EventLog::open(storage.clone(), key.clone(), id.clone(), |line| {
             if matches!(line.kind, Kind::TurnStarted | Kind::TurnEnded) {
                 match line.update() {
                     Some(Event::TurnStarted { turn, at, .. }) => history.open = Some((turn, at)),
@@ -58,11 +63,13 @@ impl Chat {
                     _ => {}
                 }
             }
-        })?;
+        });
         Ok(Self {
+            log: Arc::new(log.await?),
             id,
             directory,
-            log,
+            storage,
+            key,
             questions: questions::Questions::default(),
             record: Mutex::new(saved.clone().unwrap_or_default()),
             saved: tokio::sync::Mutex::new(saved),
@@ -71,12 +78,8 @@ impl Chat {
         })
     }
 
-    pub fn log_path(directory: &Path) -> PathBuf {
-        directory.join(LOG_FILE)
-    }
-
     pub fn has_history(&self) -> bool {
-        self.log.end().event > 0
+        self.log.last() > 0
     }
 
     pub fn ending_of(&self, turn: &TurnId) -> Option<TurnEnd> {
@@ -88,10 +91,10 @@ impl Chat {
         self.history.lock().open.clone()
     }
 
-    /// The log's end, and the turn that is open at exactly that place.
-    pub fn present(&self) -> (Position, Option<TurnId>) {
+    /// The number of the log's last event, and the turn that is open at exactly that place.
+    pub fn present(&self) -> (u64, Option<TurnId>) {
         let history = self.history.lock();
-        (self.log.end(), history.open.clone().map(|(turn, _)| turn))
+        (self.log.last(), history.open.clone().map(|(turn, _)| turn))
     }
 
     pub fn start_turn(
@@ -107,7 +110,10 @@ impl Chat {
             let update = json!({"sessionUpdate": "user_message_chunk", "content": content});
             self.push_update(Kind::Prompt, &update);
         }
-        self.flush().inspect(|()| history.open = Some((turn.clone(), at)))
+        for notice in std::mem::take(&mut self.record.lock().notices) {
+            self.notice(notice);
+        }
+        self.log.flush().inspect(|()| history.open = Some((turn.clone(), at)))
     }
 
     /// Remembers the end even if the log cannot take it, so that the turn does not run again.
@@ -115,7 +121,7 @@ impl Chat {
         let mut history = self.history.lock();
         self.log.push_event(&Event::TurnEnded(end.clone()));
         history.end(end);
-        self.flush()
+        self.log.flush()
     }
 
     pub fn notice(&self, text: impl Into<String>) {
@@ -127,18 +133,13 @@ impl Chat {
         self.log.push_update(kind, &update);
     }
 
-    pub fn flush(&self) -> Result<(), Failure> {
-        self.log.flush().map_err(|error| disk::failure("write the chat's log", &error))
-    }
-
     /// Writes the record if it has changed.
-    pub async fn save(self: &Arc<Self>) -> Result<(), Failure> {
+    pub async fn save(&self) -> Result<(), Failure> {
         let mut saved = self.saved.lock().await;
         let record = self.record.lock().clone();
         if record.title.is_some() && saved.as_ref() != Some(&record) {
-            let directory = self.directory.clone();
-            let write = move || record.write(&directory).map(|()| record);
-            *saved = Some(disk::blocking("save the chat", write).await?);
+            self.storage.write(&self.key, &record).await?;
+            *saved = Some(record);
         }
         Ok(())
     }

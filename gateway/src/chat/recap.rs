@@ -1,7 +1,6 @@
 //! What was said in a chat, for an agent that does not have the chat's context.
 
-use std::io;
-
+use remote_llm_protocol::Failure;
 use serde::Deserialize;
 
 use super::log::{EventLog, Kind};
@@ -22,8 +21,8 @@ pub struct Text {
     pub text: String,
 }
 
-/// The end of the conversation. Blocks.
-pub fn recap(log: &EventLog) -> io::Result<String> {
+/// The end of the conversation.
+pub async fn recap(log: &EventLog) -> Result<String, Failure> {
     let (mut text, mut speaking) = (String::new(), "");
     log.for_each(|line| {
         let said =
@@ -40,6 +39,7 @@ pub fn recap(log: &EventLog) -> io::Result<String> {
         if text.len() > 2 * MAX_BYTES {
             text.drain(..text.ceil_char_boundary(text.len() - MAX_BYTES));
         }
-    })?;
+    })
+    .await?;
     Ok(text[text.ceil_char_boundary(text.len().saturating_sub(MAX_BYTES))..].trim().to_owned())
 }

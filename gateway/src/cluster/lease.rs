@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use remote_llm_protocol::{Failure, SessionId, random_hex};
-use remote_llm_store::UserId;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::Cluster;
+use crate::session::SessionRecord;
 use crate::{Gateway, upkeep};
 
 /// How long the others wait for a silent gateway.
@@ -95,8 +95,7 @@ async fn let_go(gateway: &Gateway) {
 /// A session that was taken over meanwhile has gone on elsewhere. What it left here becomes a
 /// sibling of it, so that its chats and its unsent edits can be reached again.
 async fn reclaim(gateway: &Gateway) -> Result<(), Failure> {
-    let stored: Vec<(UserId, SessionId)> = upkeep::stored_sessions(gateway, |_| true).await?;
-    for (user, mut id) in stored {
+    for (user, mut id, _) in upkeep::stored_sessions::<SessionRecord>(gateway).await? {
         let owner = gateway.store.owner(&user, &id).await?;
         let listed = owner.as_ref().is_some_and(|owner| owner.node == gateway.workspaces.node());
         if listed {

@@ -1,22 +1,21 @@
 //! A user's sessions, their chats and the chats' transcripts.
 
-use std::sync::Arc;
-
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
 use remote_llm_protocol::http::{ChatInfo, Page, SessionInfo};
 use remote_llm_protocol::{ChatId, Failure, FailureKind, SessionId};
+use remote_llm_storage::Key;
 use remote_llm_store::UserId;
 use remote_llm_web::{ApiError, Authenticated, Paging, PathParameters};
 
 use serde_json::value::RawValue;
 
 use super::ListScope;
-use crate::chat::Chat;
+use crate::Gateway;
+use crate::chat::log::EventLog;
+use crate::chat::stored_chats;
 use crate::jobs::Job;
-use crate::session::stored_chats;
-use crate::{Gateway, disk};
 
 /// A page of events ends early rather than grow past this.
 const MAX_PAGE_BYTES: usize = 8 << 20;
@@ -35,7 +34,8 @@ pub async fn delete(
     PathParameters(id): PathParameters<SessionId>,
 ) -> Result<StatusCode, ApiError> {
     let listed = sessions_of(&gateway, &caller.user).await?.iter().any(|session| session.id == id);
-    if !listed && !gateway.session_directory(&caller.user, &id).exists() {
+    let key = Key::user(&caller.user).session(&id);
+    if !listed && gateway.storage().changed_at(&key).await?.is_none() {
         return Err(Failure::new(FailureKind::NotFound, "there is no such session").into());
     }
     gateway.erase_session(&caller.user, &id).await?;
@@ -48,29 +48,26 @@ pub async fn chats(
     paging: Paging,
 ) -> Result<Json<Page<ChatInfo>>, ApiError> {
     let (sessions, mut chats) = scope.gather::<ChatInfo>(&gateway).await?;
-    let read = move || {
-        for session in sessions {
-            let directory = gateway.session_directory(&scope.user, &session.id);
-            if Job::is_in(&directory) {
-                continue;
-            }
-            for chat in stored_chats(&directory)? {
-                let Some(record) = chat.record else { continue };
-                chats.push(ChatInfo {
-                    running: session.running.as_ref() == Some(&chat.id),
-                    id: chat.id,
-                    session: session.id.clone(),
-                    title: record.title.unwrap_or_default(),
-                    model: record.model,
-                    mode: record.mode,
-                    active_at: chat.active_at,
-                });
-            }
+    for session in sessions {
+        let key = Key::user(&scope.user).session(&session.id);
+        if gateway.storage().has::<Job>(&key).await? {
+            continue;
         }
-        chats.sort_by_key(|chat| std::cmp::Reverse(chat.active_at));
-        Ok(chats)
-    };
-    Ok(Json(paging.page(disk::blocking("list the chats", read).await?)))
+        for chat in stored_chats(gateway.storage(), &key).await? {
+            let Some(record) = chat.record else { continue };
+            chats.push(ChatInfo {
+                running: session.running.as_ref() == Some(&chat.id),
+                id: chat.id,
+                session: session.id.clone(),
+                title: record.title.unwrap_or_default(),
+                model: record.model,
+                mode: record.mode,
+                active_at: chat.active_at,
+            });
+        }
+    }
+    chats.sort_by_key(|chat| std::cmp::Reverse(chat.active_at));
+    Ok(Json(paging.page(chats)))
 }
 
 /// Each item is a frame as the socket would send it.
@@ -80,34 +77,33 @@ pub async fn events(
     PathParameters((session, chat)): PathParameters<(SessionId, ChatId)>,
     paging: Paging,
 ) -> Result<Json<Page<Box<RawValue>>>, ApiError> {
-    let chat = gateway.session(&caller.user, &session).await?.chat(&chat).await?;
-    if !chat.has_history() {
+    let session = gateway.session(&caller.user, &session).await?;
+    let log = session.log(&chat, &gateway.closed_logs).await?;
+    if log.last() == 0 {
         return Err(Failure::new(FailureKind::NotFound, "there is no such chat").into());
     }
-    Ok(Json(page_of_events(chat, paging).await?))
+    Ok(Json(page_of_events(&log, paging).await?))
 }
 
 pub async fn page_of_events(
-    chat: Arc<Chat>,
+    log: &EventLog,
     paging: Paging,
 ) -> Result<Page<Box<RawValue>>, Failure> {
-    let read = move || {
-        let mut position = chat.log.position_after(paging.cursor.unwrap_or(0))?;
-        let (mut items, mut bytes) = (Vec::new(), 0);
-        while position != chat.log.end() {
-            let batch = chat.log.read(position)?;
-            for line in batch.lines() {
-                if items.len() == paging.limit() || bytes > MAX_PAGE_BYTES {
-                    return Ok(Page { items, next: Some((line.number - 1).to_string()) });
-                }
-                bytes += line.frame.len();
-                items.push(RawValue::from_string(line.frame.to_owned())?);
+    let (mut after, until) = (paging.cursor.unwrap_or(0), log.last());
+    let (mut items, mut bytes) = (Vec::new(), 0);
+    while after < until {
+        let events = log.read(after, until).await?;
+        for line in events.lines() {
+            if items.len() == paging.limit() || bytes > MAX_PAGE_BYTES {
+                return Ok(Page { items, next: Some((line.number - 1).to_string()) });
             }
-            position = batch.end();
+            bytes += line.frame.len();
+            let frame = RawValue::from_string(line.frame.to_owned());
+            items.push(frame.map_err(|error| Failure::because("an event is not JSON", &error))?);
         }
-        Ok(Page { items, next: None })
-    };
-    disk::blocking("read the chat", read).await
+        after = events.last;
+    }
+    Ok(Page { items, next: None })
 }
 
 async fn sessions_of(gateway: &Gateway, user: &UserId) -> Result<Vec<SessionInfo>, Failure> {

@@ -7,7 +7,7 @@ use remote_llm_protocol::files::{SyncRefusal, SyncRequest};
 use remote_llm_protocol::{Failure, FailureKind, SessionId};
 use remote_llm_web::{ApiError, Authenticated, JsonBody, PathParameters};
 
-use crate::{Gateway, storage};
+use crate::{Gateway, disk_limits};
 
 pub async fn put(
     State(gateway): State<Gateway>,
@@ -18,7 +18,7 @@ pub async fn put(
     let session = gateway.session(&caller.user, &id).await?;
     let busy = || Failure::new(FailureKind::Busy, "the session is running a turn");
     let _no_turn = session.in_turn.try_lock().map_err(|_| busy())?;
-    let _filling = storage::fill(&gateway, &session).await?;
+    let _filling = disk_limits::fill(&gateway, &session).await?;
     session.save().await?;
     gateway.directory.publish(&session);
     tokio::select! {

@@ -9,9 +9,9 @@ use remote_llm_protocol::{Failure, FailureKind, TurnId, acp, shell_command};
 
 use super::transcript::{self, Transcript};
 use super::{Job, Step, update};
+use crate::Gateway;
 use crate::session::Session;
 use crate::turn::{Outcome, Stop, Submission};
-use crate::{Gateway, disk};
 
 /// A job that brings the server down must not do so for ever.
 const MAX_INTERRUPTIONS: u32 = 3;
@@ -48,8 +48,9 @@ async fn give_up(session: &Arc<Session>, failure: Failure) {
 
 async fn drive(gateway: &Gateway, session: &Arc<Session>) -> Result<(), Failure> {
     let Some(mut job) = session.job.borrow().clone() else { return Ok(()) };
+    let Some(identity) = job.identity.clone() else { return Ok(()) };
     let chat = session.chat(&job.info.chat).await?;
-    let pass = gateway.passes.issue(job.identity.clone());
+    let pass = gateway.passes.issue(identity);
     while let Some(step) = job.step.clone() {
         let submission = job.submission(&step);
         let turn = submission.request.turn.clone();
@@ -65,11 +66,7 @@ async fn drive(gateway: &Gateway, session: &Arc<Session>) -> Result<(), Failure>
         let ended = match outcome {
             Outcome::Withdrawn | Outcome::NotSynced(_) => return Ok(()),
             Outcome::Refused(failure) => Err(gateway.workspaces.conceal(failure)),
-            Outcome::Ended(end) => {
-                let chat = chat.clone();
-                let read = move || transcript::of_turn(&chat.log, &turn);
-                Ok((*end, disk::blocking("read the job's log", read).await?))
-            }
+            Outcome::Ended(end) => Ok((*end, transcript::of_turn(&chat.log, &turn).await?)),
         };
         if session.closed.is_cancelled() {
             return Ok(());

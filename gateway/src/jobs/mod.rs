@@ -6,29 +6,26 @@ mod routes;
 mod starting;
 mod transcript;
 
-use std::io;
-use std::path::Path;
 use std::sync::Arc;
 
 use remote_llm_protocol::jobs::{JobInfo, JobState};
-use remote_llm_protocol::{Failure, TurnId};
+use remote_llm_protocol::{ChatId, Failure, Mode, SessionId, TurnId, Usage};
+use remote_llm_storage::{Key, Record, Storage, Stored};
 use remote_llm_store::Identity;
 use serde::{Deserialize, Serialize};
 
 pub use self::driver::spawn;
 pub use self::routes::routes;
-use crate::disk;
+use crate::chat::stored_chats;
 use crate::session::Session;
-
-const RECORD_FILE: &str = "job.json";
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Job {
     /// Until the job is over, `state` is `Queued`. `unapplied` says that it may have changed files.
     info: JobInfo,
-    /// The token that started it, and whose revocation ends it.
-    identity: Identity,
+    /// The token that started it, and whose revocation ends it. Damage to the record loses it.
+    identity: Option<Identity>,
     effort: Option<String>,
     subfolder: String,
     allow_hosts: Vec<String>,
@@ -48,13 +45,53 @@ enum Step {
     Check { turn: TurnId, command: String },
 }
 
-impl Job {
-    pub fn read(session_directory: &Path) -> io::Result<Option<Self>> {
-        disk::read_record(&session_directory.join(RECORD_FILE))
-    }
+impl Record for Job {
+    const NAME: &str = "job.json";
+}
 
-    pub fn is_in(session_directory: &Path) -> bool {
-        session_directory.join(RECORD_FILE).exists()
+impl Job {
+    /// A job whose record is damaged comes back as failed, so that its log and its edits stay in
+    /// reach. Its chat has some of what the record said.
+    pub async fn read(
+        storage: &Storage,
+        session: &Key,
+        id: &SessionId,
+    ) -> Result<Option<Self>, Failure> {
+        let stored = storage.read(session).await?;
+        let Stored::Damaged = stored else { return Ok(stored.whole()) };
+        let (chat, settings, created_at) = match stored_chats(storage, session).await?.pop() {
+            Some(chat) => (chat.id, chat.record.unwrap_or_default(), chat.active_at),
+            None => (ChatId::random(), Default::default(), Default::default()),
+        };
+        let failure = Failure::other("the job's record was damaged on the server's disk")
+            .hint("its log and its edits are kept; `remote-llm jobs apply` takes the edits");
+        let info = JobInfo {
+            id: id.clone(),
+            chat,
+            project: None,
+            title: settings.title.unwrap_or_default(),
+            model: settings.model.unwrap_or_else(|| "unknown".parse().expect("a plain name")),
+            mode: Mode::ReadOnly,
+            state: JobState::Failed,
+            created_at,
+            usage: Usage::default(),
+            seconds: 0.0,
+            unapplied: true,
+            failure: Some(failure),
+            answer: None,
+            check: None,
+        };
+        Ok(Some(Self {
+            info,
+            identity: None,
+            effort: None,
+            subfolder: settings.subfolder,
+            allow_hosts: Vec::new(),
+            check: None,
+            step: None,
+            interruptions: 0,
+            cancelled: false,
+        }))
     }
 
     pub fn is_over(&self) -> bool {
@@ -63,6 +100,7 @@ impl Job {
 
     async fn describe(&self, session: &Session) -> JobInfo {
         let mut info = JobInfo { id: session.id.clone(), ..self.info.clone() };
+        info.project = info.project.or_else(|| session.record.lock().project.clone());
         let started = session.queue.running().is_some_and(|turn| turn.has_started());
         if !self.is_over() && (started || matches!(self.step, Some(Step::Check { .. }))) {
             info.state = JobState::Running;
@@ -80,9 +118,7 @@ async fn update(
     let _alone = session.job_change.lock().await;
     session.close_reason.get().cloned().map_or(Ok(()), Err)?;
     let job = change(session.job.borrow().clone())?;
-    let path = session.directory.join(RECORD_FILE);
-    let job = disk::blocking("save the job", move || disk::write_record(&path, &job).map(|()| job))
-        .await?;
+    session.storage.write(&session.key, &job).await?;
     session.job.send_replace(Some(job.clone()));
     Ok(job)
 }

@@ -10,6 +10,7 @@ use axum::{Json, Router};
 use remote_llm_protocol::http::Page;
 use remote_llm_protocol::jobs::{JobInfo, MAX_WAIT_SECONDS, NewJob, ResumeJob};
 use remote_llm_protocol::{Failure, FailureKind, SessionId};
+use remote_llm_storage::Key;
 use remote_llm_store::UserId;
 use remote_llm_web::{ApiError, Authenticated, JsonBody, Paging, PathParameters, QueryParameters};
 use serde::Deserialize;
@@ -56,7 +57,7 @@ async fn list(
 ) -> Answer<Page<JobInfo>> {
     let (sessions, mut jobs) = scope.gather::<JobInfo>(&gateway).await?;
     for id in sessions.iter().map(|session| &session.id) {
-        if Job::is_in(&gateway.session_directory(&scope.user, id)) {
+        if gateway.storage().has::<Job>(&Key::user(&scope.user).session(id)).await? {
             let (session, job) = find(&gateway, &scope.user, id).await?;
             jobs.push(JobInfo { answer: None, ..job.describe(&session).await });
         }
@@ -82,7 +83,8 @@ async fn events(
     paging: Paging,
 ) -> Answer<Page<Box<RawValue>>> {
     let (session, job) = find(&gateway, &caller.user, &id).await?;
-    Ok(Json(sessions::page_of_events(session.chat(&job.info.chat).await?, paging).await?))
+    let log = session.log(&job.info.chat, &gateway.closed_logs).await?;
+    Ok(Json(sessions::page_of_events(&log, paging).await?))
 }
 
 async fn cancel(

@@ -40,17 +40,17 @@ pub async fn create(gateway: Gateway, caller: Identity, new: NewJob) -> Result<J
     // A job's changes are taken only on request, so it cannot live in a session that chats use.
     let is_new = session.record.lock().label.is_none() && !session.queue.has_worker();
     if !is_new
-        || (source.is_some() && session.is_stored())
+        || (source.is_some() && session.is_stored().await?)
         || !gateway.claim(&caller.user, &id).await?
     {
         return Err(Failure::new(FailureKind::Conflict, "a session with that id is in use"));
     }
-    if !source.as_ref().unwrap_or(&session).is_stored() {
+    if !source.as_ref().unwrap_or(&session).is_stored().await? {
         let failure =
             Failure::new(FailureKind::NotFound, "the job has no synced session to start from");
         return Err(failure.hint("give `from`, the id of one of your sessions"));
     }
-    let _filling = crate::storage::fill(&gateway, &session).await?;
+    let _filling = crate::disk_limits::fill(&gateway, &session).await?;
     let title = title_from(new.title.as_ref().unwrap_or(&new.prompt));
     let project = new.project.or_else(|| source.as_ref()?.record.lock().project.clone());
     {
@@ -83,7 +83,7 @@ pub async fn create(gateway: Gateway, caller: Identity, new: NewJob) -> Result<J
             answer: None,
             check: None,
         },
-        identity: caller,
+        identity: Some(caller),
         effort: settings.effort,
         subfolder: new.subfolder,
         allow_hosts: new.allow_hosts,
@@ -122,7 +122,7 @@ pub async fn resume(
             ..job.info
         };
         let step = Some(Step::Prompt { turn: TurnId::random(), text: prompt });
-        Ok(Job { info, identity: caller, step, interruptions: 0, cancelled: false, ..job })
+        Ok(Job { info, identity: Some(caller), step, interruptions: 0, cancelled: false, ..job })
     };
     let job = update(&session, again).await?;
     spawn(&gateway, &session);

@@ -1,10 +1,8 @@
 //! Finds a turn's result in a chat's log.
 
-use std::io;
-
 use jiff::Timestamp;
 use remote_llm_protocol::extension::Event;
-use remote_llm_protocol::{Model, TurnId};
+use remote_llm_protocol::{Failure, Model, TurnId};
 
 use crate::chat::log::{EventLog, Kind};
 use crate::chat::recap::Said;
@@ -20,8 +18,7 @@ pub struct Transcript {
     pub text: String,
 }
 
-/// Blocks.
-pub fn of_turn(log: &EventLog, wanted: &TurnId) -> io::Result<Transcript> {
+pub async fn of_turn(log: &EventLog, wanted: &TurnId) -> Result<Transcript, Failure> {
     let mut transcript = Transcript::default();
     let (mut text, mut inside, mut message_is_over) = (Vec::new(), false, false);
     log.for_each(|line| {
@@ -54,7 +51,8 @@ pub fn of_turn(log: &EventLog, wanted: &TurnId) -> io::Result<Transcript> {
         }
         text.extend(piece);
         text.drain(..text.len().saturating_sub(most));
-    })?;
+    })
+    .await?;
     transcript.text = String::from_utf8_lossy(&text).into_owned();
     Ok(transcript)
 }

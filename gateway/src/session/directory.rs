@@ -51,7 +51,7 @@ impl Directory {
 
 async fn describe(session: &Session, node: &str) -> Option<ListedSession> {
     let waiting = session.waiting().await;
-    let modified = session.directory.metadata().ok()?.modified().ok()?;
+    let modified = session.used_at().await?;
     let running = session.queue.running().map(|turn| turn.chat.clone());
     let record = session.record.lock().clone();
     (!session.closed.is_cancelled()).then(|| ListedSession {

@@ -6,11 +6,12 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 use remote_llm_protocol::{Failure, FailureKind, SessionId};
+use remote_llm_storage::Key;
 use remote_llm_store::UserId;
 
-use super::{Session, sessions_directory};
+use super::Session;
+use crate::Gateway;
 use crate::transfer::SessionCopy;
-use crate::{Gateway, disk};
 
 #[derive(Default)]
 pub struct Registry(Mutex<HashMap<UserId, HashMap<SessionId, Weak<Session>>>>);
@@ -57,7 +58,7 @@ impl Gateway {
     }
 
     pub(crate) fn session_directory(&self, user: &UserId, id: &SessionId) -> PathBuf {
-        sessions_directory(&self.user_directory(user)).join(id.as_str())
+        self.workspaces.directory(&Key::user(user).session(id))
     }
 
     pub(crate) fn copy(&self, user: &UserId, id: &SessionId) -> SessionCopy {
@@ -70,10 +71,9 @@ impl Gateway {
         user: &UserId,
         id: &SessionId,
     ) -> Result<(), Failure> {
-        let (gateway, directory) = (self.clone(), self.session_directory(user, id));
-        let (owner, name) = (user.clone(), id.clone());
+        let (gateway, owner, name) = (self.clone(), user.clone(), id.clone());
         let remove = async move {
-            disk::blocking("delete the session", move || disk::remove_tree(&directory)).await?;
+            gateway.storage().delete(&Key::user(&owner).session(&name)).await?;
             gateway.directory.settled().await;
             gateway.unlist(&owner, &name).await
         };
@@ -87,16 +87,13 @@ impl Gateway {
         id: &SessionId,
         new_id: Option<&SessionId>,
     ) -> Result<(), Failure> {
-        let from = self.session_directory(user, id);
-        let to = new_id.map(|id| self.session_directory(user, id));
-        let rename = move || to.map_or(Ok(()), |to| std::fs::rename(from, to));
-        self.close_session(
-            user,
-            id,
-            crate::interrupted(),
-            disk::blocking("move the session", rename),
-        )
-        .await
+        let (storage, from) = (self.storage().clone(), Key::user(user).session(id));
+        let to = new_id.map(|id| Key::user(user).session(id));
+        let rename = async move {
+            let Some(to) = to else { return Ok(()) };
+            storage.rename(&from, to).await
+        };
+        self.close_session(user, id, crate::interrupted(), rename).await
     }
 
     /// Nobody can open the session until `then` is done, which happens even if the caller goes.
@@ -133,6 +130,8 @@ impl Gateway {
             let session = Arc::new(Session {
                 user: user.clone(),
                 id: id.clone(),
+                storage: self.storage().clone(),
+                key: Key::user(user).session(id),
                 directory: self.session_directory(user, id),
                 copy: self.copy(user, id),
                 record: Default::default(),

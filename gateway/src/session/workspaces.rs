@@ -3,14 +3,14 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use remote_llm_protocol::{Failure, random_hex};
+use remote_llm_storage::{Directory, Key, Record, Storage, Stored};
 use remote_llm_store::UserId;
 use serde::{Deserialize, Serialize};
-
-use crate::disk;
 
 /// The directory of all sessions, which one gateway has to itself.
 pub struct Workspaces {
     path: PathBuf,
+    storage: Storage,
     node: String,
     _lock: File,
 }
@@ -20,10 +20,15 @@ struct Node {
     id: String,
 }
 
+impl Record for Node {
+    const NAME: &str = "node.json";
+}
+
 impl Workspaces {
-    pub fn open(path: &Path) -> Result<Self, Failure> {
+    pub async fn open(path: &Path) -> Result<Self, Failure> {
+        let cannot_use = format!("cannot use {} for sessions", path.display());
         let failed = |error: std::io::Error| {
-            Failure::because(format_args!("cannot use {} for sessions", path.display()), &error)
+            Failure::because(&cannot_use, &error)
                 .hint("set WORKSPACES_DIR to a directory that this user can write")
         };
         DirBuilder::new().recursive(true).mode(0o700).create(path).map_err(failed)?;
@@ -36,16 +41,30 @@ impl Workspaces {
                     .hint("stop it, or give this one its own WORKSPACES_DIR")
             }
         })?;
-        let file = path.join("node.json");
-        let node = match disk::read_record(&file).map_err(failed)? {
-            Some(node) => node,
-            None => {
+        let storage = Storage::new(Directory(path.clone()));
+        let unusable = |failure: Failure| failure.context(&cannot_use);
+        let node = match storage.read(&Key::ROOT).await.map_err(unusable)? {
+            Stored::Whole(node) => node,
+            Stored::Missing => {
                 let node = Node { id: random_hex::<6>() };
-                disk::write_record(&file, &node).map_err(failed)?;
+                storage.write(&Key::ROOT, &node).await.map_err(unusable)?;
                 node
             }
+            Stored::Damaged => {
+                let hint = "restore it, or delete it to give this gateway a new name";
+                return Err(unusable(Failure::other("node.json is damaged").hint(hint)));
+            }
         };
-        Ok(Self { path, node: node.id, _lock: lock })
+        Ok(Self { path, storage, node: node.id, _lock: lock })
+    }
+
+    pub(crate) fn storage(&self) -> &Storage {
+        &self.storage
+    }
+
+    /// Where a user or a session has the files that programs work on.
+    pub(crate) fn directory(&self, key: &Key) -> PathBuf {
+        self.path.join(key.as_str())
     }
 
     pub fn path(&self) -> &Path {

@@ -13,12 +13,12 @@ use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
 use super::outbox::Outgoing;
-use crate::chat::Chat;
+use crate::Gateway;
+use crate::chat::{Chat, StoredChat, stored_chats};
 use crate::models::Menu;
 use crate::passes::Pass;
-use crate::session::{Session, stored_chats};
+use crate::session::Session;
 use crate::turn::Stop;
-use crate::{Gateway, disk};
 
 pub struct Connection {
     pub gateway: Gateway,
@@ -140,7 +140,7 @@ impl Connection {
         });
         if let Some(hello) = extension::from_meta::<Hello>(parameters.meta.as_ref())? {
             self.extended = true;
-            self.session.greet(&hello);
+            self.session.greet(&hello).await?;
             let (gateway, user) = (&self.gateway, &self.session.user);
             let (me, offering) =
                 tokio::try_join!(gateway.store.me(user), gateway.offering(user, &hello.project))?;
@@ -162,9 +162,8 @@ impl Connection {
     }
 
     async fn list(&self) -> Result<Value, Failure> {
-        let directory = self.session.directory.clone();
-        let chats = disk::blocking("list the chats", move || stored_chats(&directory)).await?;
-        let describe = |chat: crate::session::StoredChat| {
+        let chats = stored_chats(&self.session.storage, &self.session.key).await?;
+        let describe = |chat: StoredChat| {
             let title = chat.record?.title;
             Some(
                 json!({"sessionId": chat.id, "cwd": PROJECT_ROOT, "title": title, "updatedAt": chat.active_at}),

@@ -9,8 +9,6 @@ use serde_json::{Value, json};
 use super::connection::{Connection, Parameters, chat_id, no_such_chat};
 use super::outbox::{Follower, Outgoing};
 use crate::chat::Chat;
-use crate::chat::log::Position;
-use crate::disk;
 
 const MAX_OPEN_CHATS: usize = 256;
 
@@ -55,9 +53,6 @@ impl Connection {
         let (chat, menu) = opened?;
 
         let after = wish.after.unwrap_or(if method == "session/resume" { u64::MAX } else { 0 });
-        let source = chat.clone();
-        let position =
-            disk::blocking("read the chat", move || source.log.position_after(after)).await?;
         let mut result = {
             let record = chat.record.lock();
             json!({"modes": record.modes(), "configOptions": record.options(&menu)})
@@ -69,17 +64,17 @@ impl Connection {
         if self.extended {
             result["_meta"] = extension::to_meta(&self.describe(&chat, end, open)).into();
         }
-        let follower = Follower::new(chat, position, self.extended);
+        let follower = Follower::new(chat, after.min(end), self.extended);
         self.send(Outgoing::Follow(follower, end, rpc::response(id, &result))).await;
         Ok(())
     }
 
-    /// The chat as it was at `end`, where the turn `open` had started and not ended.
-    fn describe(&self, chat: &Chat, end: Position, open: Option<TurnId>) -> ChatOpened {
+    /// The chat as it was after event `end`, where the turn `open` had started and not ended.
+    fn describe(&self, chat: &Chat, end: u64, open: Option<TurnId>) -> ChatOpened {
         let first = self.session.queue.first_of(chat);
         // A turn whose end the disk did not take stays open in the log.
         let open = open.filter(|it| first.as_ref() == Some(it) || chat.ending_of(it).is_some());
         let waiting = open.is_none() && first.is_some();
-        ChatOpened { last_event: end.event, running: open.or(first), waiting }
+        ChatOpened { last_event: end, running: open.or(first), waiting }
     }
 }

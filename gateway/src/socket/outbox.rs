@@ -13,7 +13,7 @@ use serde_json::json;
 use tokio::sync::{Notify, mpsc};
 
 use crate::chat::Chat;
-use crate::chat::log::{Kind, Line, Position};
+use crate::chat::log::{Kind, Line};
 
 const PING_INTERVAL: Duration = Duration::from_secs(25);
 
@@ -23,8 +23,8 @@ pub enum Outgoing {
     Frame(String),
     /// Goes out after the events that the chat has now.
     AfterEvents(ChatId, String),
-    /// The frame goes out at exactly that place in the log, since it describes the chat there.
-    Follow(Follower, Position, String),
+    /// The frame goes out exactly after that event, since it describes the chat there.
+    Follow(Follower, u64, String),
     Unfollow(ChatId),
     /// A turn whose prompt a stock client sent, and so is not sent back.
     OwnTurn(ChatId, TurnId),
@@ -33,7 +33,8 @@ pub enum Outgoing {
 
 pub struct Follower {
     chat: Arc<Chat>,
-    position: Position,
+    /// The number of the last event that it has passed.
+    after: u64,
     /// The client knows our extension.
     extended: bool,
     own_turns: HashSet<TurnId>,
@@ -64,8 +65,8 @@ async fn try_write(sink: &mut Sink, outgoing: &mut mpsc::Receiver<Outgoing>) -> 
             }
             () = wake.notified() => {
                 for follower in &mut followers {
-                    follower.feed_batch(sink, follower.chat.log.end()).await?;
-                    if follower.position != follower.chat.log.end() {
+                    follower.feed_batch(sink, follower.chat.log.last()).await?;
+                    if follower.after < follower.chat.log.last() {
                         wake.notify_one();
                     }
                 }
@@ -81,14 +82,14 @@ async fn try_write(sink: &mut Sink, outgoing: &mut mpsc::Receiver<Outgoing>) -> 
             Outgoing::AfterEvents(chat, frame) => {
                 if let Some(index) = of(&followers, &chat) {
                     let follower = &mut followers[index];
-                    follower.feed_until(sink, follower.chat.log.end()).await?;
+                    follower.feed_until(sink, follower.chat.log.last()).await?;
                 }
                 sink.feed(frame.into()).await?;
             }
             Outgoing::Follow(mut follower, end, reply) => {
                 follower.chat.log.subscribe(&wake);
                 wake.notify_one();
-                for frame in follower.chat.questions.open_until(follower.position.event) {
+                for frame in follower.chat.questions.open_until(follower.after) {
                     sink.feed(frame.into()).await?;
                 }
                 follower.feed_until(sink, end).await?;
@@ -115,26 +116,26 @@ async fn try_write(sink: &mut Sink, outgoing: &mut mpsc::Receiver<Outgoing>) -> 
 }
 
 impl Follower {
-    pub fn new(chat: Arc<Chat>, position: Position, extended: bool) -> Self {
+    pub fn new(chat: Arc<Chat>, after: u64, extended: bool) -> Self {
         let _seat = chat.audience.clone();
-        Self { chat, position, extended, own_turns: HashSet::new(), in_own_turn: false, _seat }
+        Self { chat, after, extended, own_turns: HashSet::new(), in_own_turn: false, _seat }
     }
 
-    async fn feed_until(&mut self, sink: &mut Sink, end: Position) -> anyhow::Result<()> {
-        while self.position.event < end.event {
+    async fn feed_until(&mut self, sink: &mut Sink, end: u64) -> anyhow::Result<()> {
+        while self.after < end {
             self.feed_batch(sink, end).await?;
         }
         Ok(())
     }
 
-    async fn feed_batch(&mut self, sink: &mut Sink, end: Position) -> anyhow::Result<()> {
-        let batch = self.chat.log.read_until(self.position, end)?;
-        for line in batch.lines() {
+    async fn feed_batch(&mut self, sink: &mut Sink, end: u64) -> anyhow::Result<()> {
+        let events = self.chat.log.read(self.after, end).await?;
+        for line in events.lines() {
             if let Some(frame) = self.frame_for(&line) {
                 sink.feed(frame.into()).await?;
             }
         }
-        self.position = batch.end();
+        self.after = events.last;
         Ok(())
     }
 

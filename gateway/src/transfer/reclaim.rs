@@ -10,10 +10,10 @@ use std::time::{Duration, SystemTime};
 use parking_lot::Mutex;
 use remote_llm_protocol::files::ContentHash;
 use remote_llm_protocol::{Failure, SessionId};
+use remote_llm_storage::{Backend, Directory, Entry, Key, failure};
 
 use super::Transfer;
 use super::session_copy::Shared;
-use crate::disk;
 
 /// A sync that has asked nothing for this long was given up.
 const SILENCE: Duration = Duration::from_secs(120);
@@ -98,9 +98,11 @@ impl Shared {
         }
         let (cutoff, mut live) = (self.slot.syncs.cutoff(), HashSet::new());
         let user_directory = self.content_directory.with_file_name("");
-        let sessions = disk::entries::<SessionId>(&self.directory.with_file_name(""))
-            .map_err(|error| disk::failure("list the sessions", &error))?;
-        for (_, directory) in sessions {
+        let copies = Directory(self.directory.with_file_name(""));
+        let listed =
+            copies.list(&Key::ROOT).map_err(|error| failure("list the sessions", &error))?;
+        let is_session = |it: &&Entry| it.metadata.is_group && it.name.parse::<SessionId>().is_ok();
+        for directory in listed.iter().filter(is_session).map(|it| copies.0.join(&it.name)) {
             self.transfer.copy(&user_directory, &directory).0.add_live_content(&mut live)?;
         }
         store.collect_all(&live, cutoff)

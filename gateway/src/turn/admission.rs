@@ -59,8 +59,9 @@ pub async fn admit(
         let cap = own_cap.unwrap_or(if waits { usual.min(DEFAULT_JOB_CAP) } else { usual });
         let take = |taken: &mut u32| (*taken < cap).then(|| *taken += 1).is_some();
         if room.taken.send_if_modified(take) {
-            rest_idle_sessions(gateway, session, own_cap.unwrap_or(usual), *room.taken.borrow());
-            return Ok((user, Place(room.clone())));
+            let (place, taken) = (Place(room.clone()), *room.taken.borrow());
+            rest_idle_sessions(gateway, session, own_cap.unwrap_or(usual), taken).await;
+            return Ok((user, place));
         }
         if !waits {
             let message = format!("you have reached your cap of {cap} on running sessions");
@@ -72,13 +73,15 @@ pub async fn admit(
 }
 
 /// A sandbox between turns still runs, so those that have idled longest give way.
-fn rest_idle_sessions(gateway: &Gateway, session: &Session, cap: u32, taken: u32) {
+async fn rest_idle_sessions(gateway: &Gateway, session: &Session, cap: u32, taken: u32) {
     let mut idle = gateway.sessions.of(&session.user);
     idle.retain(|it| it.queue.has_worker() && it.queue.running().is_none());
     let excess = idle.len().saturating_sub(cap.saturating_sub(taken) as usize);
     if excess > 0 {
-        idle.sort_by_cached_key(|it| it.used_at());
-        idle[..excess].iter().for_each(|other| other.queue.rest());
+        let used = futures_util::future::join_all(idle.iter().map(|it| it.used_at())).await;
+        let mut idle: Vec<_> = used.into_iter().zip(idle).collect();
+        idle.sort_by_key(|(used, _)| *used);
+        idle[..excess].iter().for_each(|(_, other)| other.queue.rest());
     }
 }
 

@@ -162,7 +162,7 @@ impl<'a> Relay<'a> {
     /// Flushes the log, then deals with one thing that is not the peer's. It may give a frame for
     /// the peer, and fails when the peer has had its time to stop. Cancel-safe.
     async fn watch(&mut self) -> Result<Option<String>, Failure> {
-        if let Err(failure) = self.turn.chat.flush()
+        if let Err(failure) = self.turn.chat.log.flush()
             && self.stop.is_none()
         {
             self.halt(Stop::Failed(failure));

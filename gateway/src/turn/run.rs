@@ -21,7 +21,7 @@ use crate::chat::log::Kind;
 use crate::chat::title_from;
 use crate::models::Menu;
 use crate::session::Session;
-use crate::{Gateway, storage};
+use crate::{Gateway, disk_limits};
 
 /// How long a turn that is still getting ready waits for its client to come back.
 const ABANDONED_AFTER: std::time::Duration = std::time::Duration::from_secs(5);
@@ -34,7 +34,7 @@ pub async fn run(
 ) -> Outcome {
     let mut submissions = turn.submission.subscribe();
     let _in_turn = session.in_turn.lock().await;
-    let shortage = storage::shortage(gateway, session).await;
+    let shortage = disk_limits::shortage(gateway, session).await;
     if let Some(failure) = &shortage {
         let submission = submissions.borrow().clone();
         // A command of the user's may still run in a copy that exists, to delete files.
@@ -123,8 +123,11 @@ pub async fn run(
     }
     end.failure = end.failure.map(|failure| gateway.workspaces.conceal(failure));
     (end.usage, end.at) = (usage, Timestamp::now());
-    if let Err(failure) = turn.chat.end_turn(end.clone()).and_then(|()| session.mark_running(None))
-    {
+    let log_end = async {
+        turn.chat.end_turn(end.clone())?;
+        session.mark_running(None).await
+    };
+    if let Err(failure) = log_end.await {
         end.failure = end.failure.or(Some(failure));
     }
 
@@ -149,7 +152,7 @@ async fn begin(
     for_agent: bool,
 ) -> Result<(), Failure> {
     let chat = &turn.chat;
-    session.mark_running(Some(chat))?;
+    session.mark_running(Some(chat)).await?;
     let model = for_agent.then(|| terms.model.clone());
     if submission.request.exec.is_none() {
         let mut record = chat.record.lock();
@@ -158,6 +161,8 @@ async fn begin(
         submission.request.notes.iter().for_each(|note| record.add_note(note.clone()));
     }
     chat.save().await?;
+    let notices = std::mem::take(&mut session.record.lock().notices);
+    chat.record.lock().notices.extend(notices);
     chat.start_turn(&turn.id, model, terms.mode, &submission.prompt)
 }
 

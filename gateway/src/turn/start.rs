@@ -6,16 +6,16 @@ use std::sync::Arc;
 use remote_llm_agents::Agent;
 use remote_llm_broker::{Meter, TurnAccess};
 use remote_llm_protocol::{Failure, Mode, acp};
-
+use remote_llm_storage::blocking;
 use tokio_util::sync::CancellationToken;
 
 use super::admission::{self, Place};
 use super::workshop::{Seat, Terms, Workshop};
 use super::{Outcome, Submission, Turn, prompt};
+use crate::Gateway;
 use crate::chat::{AgentChat, Chat, options, recap};
 use crate::models::Menu;
 use crate::session::Session;
-use crate::{Gateway, disk};
 
 /// A turn that can start. The workshop is open, and has the agent seated unless this is a command.
 pub struct Ready {
@@ -155,8 +155,7 @@ async fn seat(
     let same = earlier.clone().filter(|agent| agent.name == name);
     let launch = workshop.launch(chat, terms.clone(), same.as_ref().map(|it| it.chat.clone()));
     let state_directory = launch.state_directory.clone();
-    disk::blocking("make the chat's directory", || std::fs::create_dir_all(state_directory))
-        .await?;
+    blocking("make the chat's directory", || std::fs::create_dir_all(state_directory)).await?;
     let agent = gateway.agents.start(launch, synced.cancelled()).await?;
     agent.notices.iter().for_each(|notice| chat.notice(notice));
     if earlier.is_some() && (same.is_none() || agent.context_lost) {
@@ -174,8 +173,7 @@ async fn seat(
 
 /// Gives an agent that lacks the chat's context what the log has of it, and tells the user.
 async fn hand_over(chat: &Arc<Chat>, agent: &str, lost: bool) -> Result<(), Failure> {
-    let source = chat.clone();
-    let recap = disk::blocking("read the chat", move || recap::recap(&source.log)).await?;
+    let recap = recap::recap(&chat.log).await?;
     if recap.is_empty() {
         return Ok(());
     }

@@ -9,7 +9,7 @@ use remote_llm_protocol::Failure;
 use super::workshop::Workshop;
 use super::{Outcome, Turn, run};
 use crate::session::Session;
-use crate::{Gateway, disk, storage};
+use crate::{Gateway, disk_limits};
 
 pub async fn work(gateway: Gateway, session: Arc<Session>) {
     let mut workshop: Option<Workshop> = None;
@@ -42,7 +42,7 @@ pub async fn work(gateway: Gateway, session: Arc<Session>) {
         let chat = turn.chat.clone();
         let saved = chat.save().await.and(session.save().await);
         tokio::spawn(async move {
-            let rested = disk::blocking("flush the chat's log", move || chat.log.rest()).await;
+            let rested = chat.log.rest().await;
             if let Err(failure) = saved.and(rested) {
                 tracing::warn!(%failure, "a turn is not safe on disk");
             }
@@ -65,8 +65,11 @@ async fn end_after_panic(
         workshop.close().await;
     }
     if turn.has_started() {
-        let ended = session.end_cut_turn(&gateway.store, &turn.chat, failure.clone()).await;
-        if let Err(failure) = ended.and_then(|()| session.mark_running(None)) {
+        let end = async {
+            session.end_cut_turn(&gateway.store, &turn.chat, failure.clone()).await?;
+            session.mark_running(None).await
+        };
+        if let Err(failure) = end.await {
             tracing::warn!(%failure, "could not log the end of a turn that panicked");
         }
     }
@@ -93,7 +96,7 @@ async fn rest(gateway: &Gateway, session: &Arc<Session>, workshop: Option<Worksh
         session.copy.capture(None).await?;
         session.copy.release().await;
         if !gateway.draining.is_cancelled() {
-            storage::measure(gateway, session, true).await;
+            disk_limits::measure(gateway, session, true).await;
         }
         session.save().await
     };

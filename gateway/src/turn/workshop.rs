@@ -13,7 +13,7 @@ use super::updates;
 use crate::chat::Chat;
 use crate::passes::Pass;
 use crate::session::Session;
-use crate::{Gateway, storage};
+use crate::{Gateway, disk_limits};
 
 const MAX_BYTES_BETWEEN_TURNS: usize = 4 << 20;
 
@@ -71,7 +71,7 @@ impl Workshop {
         let serving = gate.serve(sandbox.listen().await?)?;
         let _counted = Counted::new(&gateway.metrics.sandboxes);
         let _measuring = gateway.sessions.get(&session.user, &session.id).map(|session| {
-            let watch = storage::watch(gateway.clone(), session, sandbox.clone());
+            let watch = disk_limits::watch(gateway.clone(), session, sandbox.clone());
             AbortOnDropHandle::new(tokio::spawn(watch))
         });
         Ok(Self {
@@ -130,7 +130,7 @@ impl Workshop {
                     match Frame::parse(&text) {
                         Ok(Frame::Notification { method, params }) => {
                             updates::record(chat, &method, params);
-                            let _ = chat.flush();
+                            let _ = chat.log.flush();
                         }
                         Ok(Frame::Request { id, method, .. }) => {
                             let refusal =

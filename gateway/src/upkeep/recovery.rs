@@ -1,16 +1,16 @@
 //! Takes up what a gateway left undone when it stopped.
 
 use std::collections::HashSet;
-use std::path::Path;
 
 use jiff::Timestamp;
 use remote_llm_protocol::http::Waiting;
 use remote_llm_protocol::{Failure, SessionId};
+use remote_llm_storage::{Key, Record, Stored};
 use remote_llm_store::UserId;
 
+use crate::Gateway;
 use crate::jobs::{self, Job};
-use crate::session::{Session, SessionRecord, sessions_directory};
-use crate::{Gateway, disk};
+use crate::session::SessionRecord;
 
 /// Loading a session ends the turn that was cut in it. Unfinished jobs go on.
 pub async fn recover(gateway: &Gateway) -> Result<(), Failure> {
@@ -19,24 +19,25 @@ pub async fn recover(gateway: &Gateway) -> Result<(), Failure> {
         if !here && gateway.cluster.is_some() {
             continue;
         }
+        let key = Key::user(&record.user).session(&record.info.id);
         let owner = gateway.store.owner(&record.user, &record.info.id).await?;
         if let Some(owner) = owner.filter(|it| gateway.cluster.is_some() && it.node != record.node)
         {
             // It was taken over, and this gateway had the last word on it before it knew.
             (record.node, record.info.running) = (owner.node, None);
             gateway.store.put_session(&record).await?;
-        } else if !gateway.session_directory(&record.user, &record.info.id).exists() {
+        } else if gateway.storage().changed_at(&key).await?.is_none() {
             gateway.store.remove_session(&record.user, &record.info.id).await?;
         } else if record.info.running.take().is_some() || !here {
             record.node = gateway.workspaces.node().to_owned();
             gateway.store.put_session(&record).await?;
         }
     }
-    let has_work = |directory: &Path| {
-        let job = Job::read(directory).unwrap_or_default();
-        Session::was_running(directory) || job.is_some_and(|job| !job.is_over())
-    };
-    for (user, id) in stored_sessions(gateway, has_work).await? {
+    for (user, id, job) in stored_sessions::<Job>(gateway).await? {
+        let mark = gateway.storage().mark(&Key::user(&user).session(&id)).await;
+        if mark == Ok(None) && job.whole().is_none_or(|job| job.is_over()) {
+            continue;
+        }
         match gateway.session(&user, &id).await {
             Ok(session) => {
                 gateway.directory.publish(&session);
@@ -55,8 +56,9 @@ pub async fn recover(gateway: &Gateway) -> Result<(), Failure> {
 async fn relist(gateway: &Gateway) -> Result<(), Failure> {
     let listed = gateway.store.sessions(None).await?.into_iter();
     let listed: HashSet<_> = listed.map(|record| (record.user, record.info.id)).collect();
-    let is_whole = |directory: &Path| matches!(SessionRecord::read(directory), Ok(Some(_)));
-    let stored = stored_sessions(gateway, is_whole).await?.into_iter();
+    let stored = stored_sessions::<SessionRecord>(gateway).await?.into_iter();
+    let stored = stored.filter(|(.., record)| *record != Stored::Missing);
+    let stored = stored.map(|(user, id, _)| (user, id));
     let (known, missing) = stored.partition(|session| listed.contains(session));
     correct_all(gateway.clone(), missing).await;
     tokio::spawn(correct_all(gateway.clone(), known));
@@ -73,8 +75,8 @@ async fn correct_all(gateway: Gateway, sessions: Vec<(UserId, SessionId)>) {
 
 async fn correct(gateway: &Gateway, user: &UserId, id: &SessionId) -> Result<(), Failure> {
     let copy = gateway.copy(user, id);
-    let changed = gateway.session_directory(user, id).metadata().and_then(|it| it.modified());
-    let Ok(Ok(changed)) = changed.map(Timestamp::try_from) else { return Ok(()) };
+    let changed = gateway.storage().changed_at(&Key::user(user).session(id)).await?;
+    let Some(Ok(changed)) = changed.map(Timestamp::try_from) else { return Ok(()) };
     let (waiting, listed) = (copy.waiting().await, gateway.store.session(user, id).await?);
     let last = |waiting: Option<Waiting>| waiting.map(|waiting| waiting.last);
     if !listed
@@ -98,21 +100,14 @@ pub async fn settle_for_others(gateway: &Gateway, live: &[String]) -> Result<(),
     Ok(())
 }
 
-/// The sessions on this gateway's disk whose directories are `chosen`.
-pub async fn stored_sessions(
+/// The sessions in this gateway's storage, each with one of its records.
+pub async fn stored_sessions<R: Record>(
     gateway: &Gateway,
-    chosen: impl Fn(&Path) -> bool + Send + 'static,
-) -> Result<Vec<(UserId, SessionId)>, Failure> {
-    let root = gateway.workspaces.path().to_owned();
-    let find = move || {
-        let mut found = Vec::new();
-        for (user, directory) in disk::entries::<UserId>(&root)? {
-            let sessions = disk::entries(&sessions_directory(&directory))?.into_iter();
-            found.extend(
-                sessions.filter(|(_, path)| chosen(path)).map(|(id, _)| (user.clone(), id)),
-            );
-        }
-        Ok(found)
-    };
-    disk::blocking("list the sessions", find).await
+) -> Result<Vec<(UserId, SessionId, Stored<R>)>, Failure> {
+    let mut found = Vec::new();
+    for user in gateway.storage().ids::<UserId>(&Key::ROOT).await? {
+        let sessions = gateway.storage().list(&Key::user(&user).sessions()).await?;
+        found.extend(sessions.into_iter().map(|it| (user.clone(), it.id, it.record)));
+    }
+    Ok(found)
 }

@@ -4,10 +4,12 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use remote_llm_protocol::{Failure, SessionId};
+use remote_llm_storage::{Key, Listed};
 use remote_llm_store::UserId;
 
-use crate::session::{SessionRecord, sessions_directory, stored_chats};
-use crate::{Gateway, Limits, disk};
+use crate::chat::stored_chats;
+use crate::session::SessionRecord;
+use crate::{Gateway, Limits};
 
 /// A session with edits that no client has confirmed is kept this many times as long.
 const UNCONFIRMED_FACTOR: u32 = 6;
@@ -35,9 +37,8 @@ pub async fn collect(gateway: Gateway) -> Result<(), Failure> {
     if gateway.cluster.as_ref().is_some_and(|cluster| !cluster.has_lease()) {
         return Ok(());
     }
-    let root = gateway.workspaces.path().to_owned();
     let mut result = Ok(());
-    for (user, _) in disk::blocking("list the users", move || disk::entries(&root)).await? {
+    for user in gateway.storage().ids(&Key::ROOT).await? {
         result = result.and(collect_user(&gateway, &user).await);
     }
     result
@@ -45,13 +46,11 @@ pub async fn collect(gateway: Gateway) -> Result<(), Failure> {
 
 pub async fn delete_user(gateway: &Gateway, user: &UserId) -> Result<(), Failure> {
     let live = gateway.sessions.of(user).into_iter().map(|session| session.id.clone());
-    let directory = sessions_directory(&gateway.user_directory(user));
-    let stored = disk::blocking("list the sessions", move || disk::entries(&directory)).await?;
-    for id in live.chain(stored.into_iter().map(|(id, _)| id)).collect::<Vec<_>>() {
+    let stored = gateway.storage().ids(&Key::user(user).sessions()).await?;
+    for id in live.chain(stored).collect::<Vec<_>>() {
         gateway.delete_session(user, &id).await?;
     }
-    let directory = gateway.user_directory(user);
-    disk::blocking("delete the user's data", move || disk::remove_tree(&directory)).await
+    gateway.storage().delete(&Key::user(user)).await
 }
 
 pub async fn collect_user(gateway: &Gateway, user: &UserId) -> Result<(), Failure> {
@@ -71,8 +70,7 @@ pub async fn collect_user(gateway: &Gateway, user: &UserId) -> Result<(), Failur
 }
 
 async fn collect_chats(gateway: &Gateway, user: &UserId, id: &SessionId) -> Result<(), Failure> {
-    let directory = gateway.session_directory(user, id);
-    for chat in disk::blocking("list the chats", move || stored_chats(&directory)).await? {
+    for chat in stored_chats(gateway.storage(), &Key::user(user).session(id)).await? {
         let retention = match chat.record {
             Some(_) => gateway.limits.retention * UNCONFIRMED_FACTOR,
             None => EXEC_RETENTION,
@@ -86,25 +84,16 @@ async fn collect_chats(gateway: &Gateway, user: &UserId, id: &SessionId) -> Resu
 
 /// Oldest first.
 async fn survey(gateway: &Gateway, user: &UserId) -> Result<Vec<Stored>, Failure> {
-    let directory = sessions_directory(&gateway.user_directory(user));
-    let read = move || {
-        let mut sessions = Vec::new();
-        for (id, directory) in disk::entries(&directory)? {
-            let idle = directory.metadata()?.modified()?.elapsed().unwrap_or_default();
-            let record = SessionRecord::read(&directory)?.unwrap_or_default();
-            sessions.push(Stored { id, idle, record, in_use: false, unconfirmed: false });
-        }
-        Ok(sessions)
-    };
-    let mut sessions = disk::blocking("list the sessions", read).await?;
-    for session in &mut sessions {
-        if let Some(loaded) = gateway.sessions.get(user, &session.id) {
-            session.in_use = true;
-            session.record.disk_bytes = loaded.record.lock().disk_bytes;
-        }
-        session.unconfirmed = gateway.copy(user, &session.id).has_unconfirmed().await;
+    let listed = gateway.storage().list(&Key::user(user).sessions()).await?;
+    let mut sessions = Vec::new();
+    for Listed { id, record, used_at, .. } in listed.into_iter().rev() {
+        let mut record: SessionRecord = record.whole().unwrap_or_default();
+        let loaded = gateway.sessions.get(user, &id).map(|it| it.record.lock().disk_bytes);
+        record.disk_bytes = loaded.unwrap_or(record.disk_bytes);
+        let unconfirmed = gateway.copy(user, &id).has_unconfirmed().await;
+        let idle = used_at.elapsed().unwrap_or_default();
+        sessions.push(Stored { id, idle, record, in_use: loaded.is_some(), unconfirmed });
     }
-    sessions.sort_by_key(|session| std::cmp::Reverse(session.idle));
     Ok(sessions)
 }
 

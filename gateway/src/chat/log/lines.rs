@@ -1,9 +1,28 @@
-//! How a log reads. After the header, line N is event N: one byte for its [`Kind`], then the frame
-//! as clients get it.
+//! How a log is stored. After the header, each event is a line: a checksum, one byte for its
+//! [`Kind`], and the frame as clients get it. Format 1 has no checksums.
+//!
+//! Every frame ends with its event's number, so a damaged line moves no other.
 
+use std::sync::LazyLock;
+
+use memchr::memmem::Finder;
+use remote_llm_protocol::Failure;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 
-pub(super) const HEADER: &str = "remote-llm events 1\n";
+pub(super) const HEADER: &str = "remote-llm events 2\n";
+pub(super) const FRAME_START: &str = r#"{"jsonrpc":"2.0","#;
+/// The CRC-32 of the kind and the frame, in hexadecimal.
+pub(super) const CHECKSUM_BYTES: usize = 8;
+
+static FRAME_STARTS: LazyLock<Finder> = LazyLock::new(|| Finder::new(FRAME_START));
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Format {
+    /// A log that the first release began stays in its format.
+    Plain,
+    Checksummed,
+}
 
 /// Lets a reader choose lines without parsing them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,27 +41,35 @@ pub enum Kind {
     Extension = b'x',
 }
 
-/// A place between two events.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Position {
-    /// The number of the event before this place.
-    pub event: u64,
-    pub(super) offset: u64,
-}
-
-impl Position {
-    pub const START: Self = Self { event: 0, offset: HEADER.len() as u64 };
-
-    /// The place after `line`, which starts at this one.
-    pub(super) fn after(self, line: &Line) -> Self {
-        Self { event: line.number, offset: self.offset + line.frame.len() as u64 + 2 }
-    }
-}
-
 pub struct Line<'a> {
     pub number: u64,
     pub kind: Kind,
     pub frame: &'a str,
+}
+
+/// A place between two lines.
+#[derive(Clone, Copy)]
+pub(super) struct Position {
+    /// The number of the event before this place.
+    pub event: u64,
+    pub offset: u64,
+}
+
+impl Position {
+    pub const START: Self = Self { event: 0, offset: HEADER.len() as u64 };
+}
+
+impl Format {
+    /// A damaged header costs nothing, since each line shows whether it has a checksum.
+    pub fn of(header: &[u8]) -> Result<Self, Failure> {
+        match header.strip_prefix(b"remote-llm events ") {
+            Some(b"1\n") => Ok(Self::Plain),
+            Some([b'3'..=b'9', b'\n']) => {
+                Err(Failure::other("the chat's log is from a newer version of the server"))
+            }
+            _ => Ok(Self::Checksummed),
+        }
+    }
 }
 
 impl<'a> Line<'a> {
@@ -61,31 +88,52 @@ impl<'a> Line<'a> {
     }
 }
 
-/// Consecutive events.
-pub struct Batch {
-    pub(super) from: Position,
-    pub(super) text: String,
+/// The whole events in `bytes`, which start at `from`, each with the place after it.
+pub(super) fn whole_lines(
+    bytes: &[u8],
+    from: Position,
+) -> impl Iterator<Item = (Line<'_>, Position)> {
+    let (mut last, mut start) = (from, 0);
+    memchr::memchr_iter(b'\n', bytes).filter_map(move |end| {
+        let text = &bytes[std::mem::replace(&mut start, end + 1)..end];
+        // After a damaged line break, this holds the rest of one event and then a whole one.
+        let (line, length) = FRAME_STARTS.find_iter(text).find_map(|at| parse(text, at))?;
+        let offset = from.offset + end as u64 + 1;
+        // Events can be missing only where bytes were skipped. Else the number itself is damaged.
+        let skipped = offset - last.offset - length as u64 - 1;
+        (last.event + 1..=last.event + 1 + skipped).contains(&line.number).then(|| {
+            last = Position { event: line.number, offset };
+            (line, last)
+        })
+    })
 }
 
-impl Batch {
-    pub fn lines(&self) -> impl Iterator<Item = Line<'_>> {
-        let numbered = (self.from.event + 1..).zip(self.text.split_terminator('\n'));
-        numbered.filter_map(|(number, text)| parse(number, text))
+/// The end of a log in which `rest` follows the last whole event. Damaged events keep their
+/// numbers. A line that a crash cut short is left out, since nobody was shown it.
+pub(super) fn end_after(rest: &[u8], last: Position) -> Position {
+    let mut length = memchr::memrchr(b'\n', rest).map_or(0, |at| at + 1);
+    if let [text @ .., _damaged_line_break] = &rest[length..]
+        && FRAME_STARTS.find_iter(text).any(|at| parse(text, at).is_some())
+    {
+        length = rest.len();
     }
-
-    pub fn end(&self) -> Position {
-        let events = memchr::memchr_iter(b'\n', self.text.as_bytes()).count();
-        Position {
-            event: self.from.event + events as u64,
-            offset: self.from.offset + self.text.len() as u64,
-        }
-    }
+    let events = FRAME_STARTS.find_iter(&rest[..length]).count().max(usize::from(length > 0));
+    Position { event: last.event + events as u64, offset: last.offset + length as u64 }
 }
 
-pub(super) fn parse(number: u64, text: &str) -> Option<Line<'_>> {
+/// The event whose frame runs from `at` to the end of `text`, and how many bytes it takes.
+fn parse(text: &[u8], at: usize) -> Option<(Line<'_>, usize)> {
     use Kind::*;
-    let tag = *text.as_bytes().first()?;
+    let tag = at.checked_sub(1)?;
     let kinds = [Update, Prompt, Question, TurnStarted, TurnEnded, Notice, Extension];
-    let kind = kinds.into_iter().find(|kind| *kind as u8 == tag)?;
-    Some(Line { number, kind, frame: &text[1..] })
+    let kind = kinds.into_iter().find(|kind| *kind as u8 == text[tag])?;
+    let frame = str::from_utf8(&text[at..]).ok()?;
+    let number = frame.strip_suffix("}}}}")?.rsplit_once(':')?.1.parse().ok()?;
+    let start = tag.saturating_sub(CHECKSUM_BYTES);
+    let checksum = str::from_utf8(&text[start..tag]).map(|it| u32::from_str_radix(it, 16));
+    let start = match checksum {
+        Ok(Ok(checksum)) => (checksum == crc32fast::hash(&text[tag..])).then_some(start)?,
+        _ => serde_json::from_str::<IgnoredAny>(frame).is_ok().then_some(tag)?,
+    };
+    Some((Line { number, kind, frame }, text.len() - start))
 }

@@ -1,104 +1,110 @@
-//! A chat's numbered events, in an append-only file.
+//! A chat's events, numbered from 1, in a log that only grows.
 //!
-//! Readers keep their own place and read from the file, so a slow one holds up nobody and costs no
-//! memory.
+//! A reader keeps the number of the last event that it has. One that keeps up is served from
+//! memory. A slow one reads from storage, so it holds up nobody and costs no memory.
 
-mod frames;
+mod batch;
+mod closed;
+mod entry;
+mod index;
 mod lines;
 
-use std::fs::File;
-use std::io::{self, BufRead, BufReader};
-use std::os::unix::fs::FileExt;
-use std::path::PathBuf;
+use std::collections::VecDeque;
+use std::io;
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
-use remote_llm_protocol::ChatId;
 use remote_llm_protocol::extension::Event;
+use remote_llm_protocol::{ChatId, Failure};
+use remote_llm_storage::{Appender, Key, Storage, blocking, failure};
 use serde_json::value::RawValue;
 use tokio::sync::Notify;
 
-use self::frames::Entry;
-pub use self::lines::{Batch, Kind, Line, Position};
-use self::lines::{HEADER, parse};
+use self::batch::Batch;
+pub use self::batch::Events;
+pub use self::closed::ClosedLogs;
+use self::entry::Entry;
+use self::index::Index;
+use self::lines::{Format, HEADER, Position};
+pub use self::lines::{Kind, Line};
 
-const READ_BYTES: u64 = 64 << 10;
+const MAX_TAIL_BYTES: usize = 256 << 10;
 
 pub struct EventLog {
-    path: PathBuf,
+    storage: Storage,
+    key: Key,
     chat: ChatId,
+    format: Format,
     state: Mutex<State>,
 }
 
 struct State {
-    /// Open only while the log is in use, since thousands of idle chats may be followed.
-    file: Option<Arc<File>>,
-    end: Position,
-    unwritten: String,
-    unwritten_events: u64,
+    index: Index,
+    unwritten: Batch,
     readers: Vec<Weak<Notify>>,
+    /// This and the tail last only until [`EventLog::rest`], since thousands of idle chats may be
+    /// followed.
+    appender: Option<Box<dyn Appender>>,
+    /// The latest flushes.
+    tail: VecDeque<Arc<Batch>>,
+    tail_bytes: usize,
 }
 
 impl EventLog {
-    /// Shows each stored event to `visit`. A line that a crash cut short is dropped. The file is
-    /// made by the first write. Blocks.
-    pub fn open(path: PathBuf, chat: ChatId, mut visit: impl FnMut(Line)) -> io::Result<Self> {
-        let mut end = Position::START;
-        if path.try_exists()? {
-            let file = File::options().read(true).write(true).open(&path)?;
-            let mut reader = BufReader::with_capacity(READ_BYTES as usize, &file);
-            let mut bytes = Vec::new();
-            reader.read_until(b'\n', &mut bytes)?;
-            if bytes.ends_with(b"\n") && bytes != HEADER.as_bytes() {
-                return Err(io::Error::other(
-                    "the event log is from a newer version of the server",
-                ));
-            }
-            loop {
-                bytes.clear();
-                reader.read_until(b'\n', &mut bytes)?;
-                let text = bytes.strip_suffix(b"\n").and_then(|line| str::from_utf8(line).ok());
-                let Some(line) = text.and_then(|text| parse(end.event + 1, text)) else { break };
-                end = end.after(&line);
-                visit(line);
-            }
-            if !bytes.is_empty() {
-                file.set_len(end.offset)?;
-            }
-        }
+    /// Shows each stored event that is whole to `visit`. It writes nothing.
+    pub async fn open(
+        storage: Storage,
+        key: Key,
+        chat: ChatId,
+        visit: impl FnMut(Line),
+    ) -> Result<Self, Failure> {
+        let (index, format) = Index::scan(&storage, &key, visit).await?;
         let state = State {
-            file: None,
-            end,
-            unwritten: String::new(),
-            unwritten_events: 0,
-            readers: vec![],
+            index,
+            unwritten: Batch::default(),
+            readers: Vec::new(),
+            appender: None,
+            tail: VecDeque::new(),
+            tail_bytes: 0,
         };
-        Ok(Self { path, chat, state: Mutex::new(state) })
+        Ok(Self { storage, key, chat, format, state: Mutex::new(state) })
     }
 
-    /// The end of what readers can see.
-    pub fn end(&self) -> Position {
-        self.state.lock().end
+    /// Replaces a log that nobody has open by the events that `keep` makes of its lines.
+    pub async fn rewrite(
+        storage: &Storage,
+        key: &Key,
+        chat: &ChatId,
+        keep: impl Fn(Line) -> Option<Event>,
+    ) -> Result<(), Failure> {
+        let mut kept = Batch { text: HEADER.to_owned(), spans: Vec::new() };
+        let visit = |line: Line| {
+            if let Some(event) = keep(line) {
+                kept.push_event(Format::Checksummed, chat, kept.last() + 1, &event);
+            }
+        };
+        Index::scan(storage, key, visit).await?;
+        storage.replace_log(key, kept.text).await
+    }
+
+    /// The number of the last event that readers can see.
+    pub fn last(&self) -> u64 {
+        self.state.lock().index.end.event
     }
 
     /// Adds a `session/update`. Like every push, it takes effect at the next [`Self::flush`].
     pub fn push_update(&self, kind: Kind, update: &RawValue) {
-        self.state.lock().push(&self.chat, &Entry::Update(kind, update));
+        self.push(&mut self.state.lock(), &Entry::Update(kind, update));
     }
 
     pub fn push_event(&self, event: &Event) {
-        let kind = match event {
-            Event::TurnStarted { .. } => Kind::TurnStarted,
-            Event::TurnEnded(_) => Kind::TurnEnded,
-            Event::Notice { .. } => Kind::Notice,
-            Event::Output { .. } | Event::PermissionSettled { .. } => Kind::Extension,
-        };
-        let event = serde_json::value::to_raw_value(event).expect("events have string keys");
-        self.push_raw_event(kind, &event);
+        let mut state = self.state.lock();
+        let number = state.next_number();
+        state.unwritten.push_event(self.format, &self.chat, number, event);
     }
 
     pub fn push_raw_event(&self, kind: Kind, event: &RawValue) {
-        self.state.lock().push(&self.chat, &Entry::Event(kind, event));
+        self.push(&mut self.state.lock(), &Entry::Event(kind, event));
     }
 
     /// Adds a permission request, and gives its number and its frame.
@@ -109,41 +115,34 @@ impl EventLog {
         options: &RawValue,
     ) -> (u64, String) {
         let mut state = self.state.lock();
-        let start = state.unwritten.len() + 1;
-        let number = state.push(&self.chat, &Entry::Question { id, tool_call, options });
-        (number, state.unwritten[start..].trim_end().to_owned())
+        let question = Entry::Question { id, tool_call, options };
+        (state.next_number(), self.push(&mut state, &question).to_owned())
     }
 
     pub fn unwritten_bytes(&self) -> usize {
-        self.state.lock().unwritten.len()
+        self.state.lock().unwritten.text.len()
     }
 
     /// Writes what was pushed and wakes the readers. On an error those events are dropped whole.
-    pub fn flush(&self) -> io::Result<()> {
+    pub fn flush(&self) -> Result<(), Failure> {
         let mut state = self.state.lock();
-        if state.unwritten.is_empty() {
-            return Ok(());
+        let batch = std::mem::take(&mut state.unwritten);
+        if !batch.spans.is_empty() {
+            let appended = self.append(&mut state, &batch.text);
+            appended.map_err(|error| failure("write the chat's log", &error))?;
+            state.publish(batch);
         }
-        let text = std::mem::take(&mut state.unwritten);
-        let events = std::mem::take(&mut state.unwritten_events);
-        let file = self.file(&mut state)?;
-        if state.end == Position::START {
-            file.write_all_at(HEADER.as_bytes(), 0)?;
-        }
-        if let Err(error) = file.write_all_at(text.as_bytes(), state.end.offset) {
-            file.set_len(state.end.offset)?;
-            return Err(error);
-        }
-        state.end.event += events;
-        state.end.offset += text.len() as u64;
-        state.readers.retain(|reader| reader.upgrade().inspect(|wake| wake.notify_one()).is_some());
         Ok(())
     }
 
-    /// Makes the log durable and closes the file until it is next needed. Blocks.
-    pub fn rest(&self) -> io::Result<()> {
-        let file = self.state.lock().file.take();
-        file.map_or(Ok(()), |file| file.sync_data())
+    /// Makes the log durable, and frees what it holds until it is next written.
+    pub async fn rest(&self) -> Result<(), Failure> {
+        let appender = {
+            let mut state = self.state.lock();
+            (state.tail, state.tail_bytes) = (VecDeque::new(), 0);
+            state.appender.take()
+        };
+        blocking("flush the chat's log", || appender.map_or(Ok(()), |it| it.commit())).await
     }
 
     /// Has `wake` notified at each flush, for as long as it lives.
@@ -154,77 +153,78 @@ impl EventLog {
         readers.push(wake);
     }
 
-    /// Reads some whole events after `from`: at least one, unless that is the end.
-    pub fn read(&self, from: Position) -> io::Result<Batch> {
-        self.read_until(from, self.end())
-    }
-
-    /// The same, with no event after `end`, which is a place that [`Self::end`] gave.
-    pub fn read_until(&self, from: Position, end: Position) -> io::Result<Batch> {
-        let file = self.state.lock().file.clone();
-        let mut bytes = Vec::new();
-        if from.offset < end.offset {
-            let file = file.map_or_else(|| File::open(&self.path).map(Arc::new), Ok)?;
-            loop {
-                let have = bytes.len();
-                let offset = from.offset + have as u64;
-                bytes.resize(
-                    have + READ_BYTES.max(have as u64).min(end.offset - offset) as usize,
-                    0,
-                );
-                file.read_exact_at(&mut bytes[have..], offset)?;
-                if let Some(last) = memchr::memrchr(b'\n', &bytes[have..]) {
-                    bytes.truncate(have + last + 1);
-                    break;
-                }
-                if bytes.len() == have {
-                    return Err(io::Error::other("the event log was changed from outside"));
-                }
+    /// The next events after number `after`, and none beyond number `until`. It gets past at
+    /// least one, if there is one.
+    pub async fn read(&self, after: u64, until: u64) -> Result<Events, Failure> {
+        let (from, to) = {
+            let state = self.state.lock();
+            let last = until.min(state.index.end.event);
+            if after >= last {
+                return Ok(Events { batches: Vec::new(), after, last: after });
             }
-        }
-        Ok(Batch { from, text: String::from_utf8(bytes).map_err(io::Error::other)? })
+            if state.tail.front().is_some_and(|first| first.spans[0].number <= after + 1) {
+                let unread = state.tail.partition_point(|batch| batch.last() <= after);
+                let batches = state.tail.range(unread..).cloned().collect();
+                return Ok(Events { batches, after, last });
+            }
+            state.index.segment_after(after)
+        };
+        let bytes = self.storage.read_log(&self.key, from.offset..to.offset).await?;
+        let batch = Batch::decode(&bytes, &self.chat, from, to);
+        Ok(Events { batches: vec![Arc::new(batch)], after, last: until.min(to.event) })
     }
 
-    /// Shows every event to `visit`. Blocks.
-    pub fn for_each(&self, mut visit: impl FnMut(Line)) -> io::Result<()> {
-        let mut position = Position::START;
-        while position != self.end() {
-            let batch = self.read(position)?;
-            batch.lines().for_each(&mut visit);
-            position = batch.end();
+    pub async fn for_each(&self, mut visit: impl FnMut(Line)) -> Result<(), Failure> {
+        let (mut after, until) = (0, self.last());
+        while after < until {
+            let events = self.read(after, until).await?;
+            events.lines().for_each(&mut visit);
+            after = events.last;
         }
         Ok(())
     }
 
-    /// The place after event `number`, or the end if there is no such event. May block.
-    pub fn position_after(&self, number: u64) -> io::Result<Position> {
-        let end = self.end();
-        let mut position = if number >= end.event { end } else { Position::START };
-        while position.event < number.min(end.event) {
-            let batch = self.read(position)?;
-            for line in batch.lines().take_while(|line| line.number <= number) {
-                position = position.after(&line);
-            }
-        }
-        Ok(position)
+    fn push<'a>(&self, state: &'a mut State, entry: &Entry) -> &'a str {
+        let number = state.next_number();
+        state.unwritten.push(self.format, &self.chat, number, entry)
     }
 
-    fn file(&self, state: &mut State) -> io::Result<Arc<File>> {
-        if let Some(file) = &state.file {
-            return Ok(file.clone());
-        }
-        let file =
-            File::options().read(true).write(true).create(true).truncate(false).open(&self.path)?;
-        Ok(state.file.insert(Arc::new(file)).clone())
+    fn append(&self, state: &mut State, text: &str) -> io::Result<()> {
+        let end = state.index.end;
+        let appender = match &mut state.appender {
+            Some(appender) => appender,
+            None if end.event > 0 => {
+                state.appender.insert(self.storage.append_log(&self.key, end.offset)?)
+            }
+            None => {
+                let mut appender = self.storage.append_log(&self.key, 0)?;
+                appender.append(HEADER.as_bytes())?;
+                state.appender.insert(appender)
+            }
+        };
+        appender.append(text.as_bytes())
     }
 }
 
 impl State {
-    fn push(&mut self, chat: &ChatId, entry: &Entry) -> u64 {
-        self.unwritten_events += 1;
-        let number = self.end.event + self.unwritten_events;
-        entry.write_line(&mut self.unwritten, chat, number);
-        number
+    fn next_number(&self) -> u64 {
+        self.index.end.event + self.unwritten.spans.len() as u64 + 1
+    }
+
+    /// Shows readers a batch that has been stored.
+    fn publish(&mut self, batch: Batch) {
+        let start = self.index.end.offset;
+        for span in &batch.spans {
+            let offset = start + span.frame.end as u64 + 1;
+            self.index.advance(Position { event: span.number, offset });
+        }
+        self.readers.retain(|reader| reader.upgrade().inspect(|wake| wake.notify_one()).is_some());
+        self.tail_bytes += batch.text.capacity();
+        self.tail.push_back(Arc::new(batch));
+        let most = if self.readers.is_empty() { 0 } else { MAX_TAIL_BYTES };
+        while let Some(oldest) = self.tail.pop_front_if(|_| self.tail_bytes > most) {
+            self.tail_bytes -= oldest.text.capacity();
+        }
     }
 }
 

@@ -11,11 +11,12 @@ use parking_lot::Mutex;
 use remote_llm_protocol::Failure;
 use remote_llm_protocol::figures::binary_bytes;
 use remote_llm_sandbox::disk_use;
+use remote_llm_storage::{Key, Listed, blocking};
 use remote_llm_store::UserId;
 
 pub use self::watch::watch;
-use crate::session::{Session, SessionRecord, sessions_directory};
-use crate::{Gateway, disk, upkeep};
+use crate::session::{Session, SessionRecord};
+use crate::{Gateway, upkeep};
 
 /// Each user's bytes, as they were last counted.
 #[derive(Default)]
@@ -55,8 +56,7 @@ pub async fn measure(gateway: &Gateway, session: &Arc<Session>, is_resting: bool
         tracing::warn!(%failure, "could not trim a session's logs");
     }
     let directory = session.directory.clone();
-    let Ok(bytes) = disk::blocking("measure the session", move || disk_use(&directory)).await
-    else {
+    let Ok(bytes) = blocking("measure the session", move || disk_use(&directory)).await else {
         return 0;
     };
     let before = std::mem::replace(&mut session.record.lock().disk_bytes, bytes);
@@ -78,7 +78,7 @@ impl Drop for Filling {
             measure(&gateway, &session, false).await;
             // Whoever closes a session takes this lock before its files go.
             let _open = session.job_change.lock().await;
-            if session.is_stored() && !session.closed.is_cancelled() {
+            if session.is_stored().await == Ok(true) && !session.closed.is_cancelled() {
                 let _ = session.save().await;
             }
         });
@@ -100,18 +100,14 @@ async fn count_user(gateway: &Gateway, user: &UserId) {
 }
 
 async fn add_up(gateway: &Gateway, user: &UserId) -> Result<u64, Failure> {
-    let (shared, owner) = (gateway.clone(), user.clone());
-    let add_up = move || {
-        let directory = shared.user_directory(&owner);
-        let mut total = shared.transfer.excess_bytes(&directory);
-        for (id, directory) in disk::entries(&sessions_directory(&directory))? {
-            let loaded = shared.sessions.get(&owner, &id).map(|it| it.record.lock().disk_bytes);
-            let stored = || Some(SessionRecord::read(&directory).ok()??.disk_bytes);
-            total += loaded.filter(|bytes| *bytes > 0).or_else(stored).unwrap_or_default();
-        }
-        Ok(total)
-    };
-    let total = disk::blocking("list the sessions", add_up).await?;
+    let (transfer, directory) = (gateway.transfer.clone(), gateway.user_directory(user));
+    let excess = move || Ok(transfer.excess_bytes(&directory));
+    let mut total = blocking("measure the uploads", excess).await?;
+    for Listed { id, record, .. } in gateway.storage().list(&Key::user(user).sessions()).await? {
+        let loaded = gateway.sessions.get(user, &id).map(|it| it.record.lock().disk_bytes);
+        let stored = record.whole().map(|record: SessionRecord| record.disk_bytes);
+        total += loaded.filter(|bytes| *bytes > 0).or(stored).unwrap_or_default();
+    }
     gateway.disk_totals.0.lock().insert(user.clone(), total);
     Ok(total)
 }

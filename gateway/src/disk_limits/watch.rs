@@ -31,7 +31,7 @@ pub async fn watch(gateway: Gateway, session: Arc<Session>, sandbox: Sandbox) {
     let (mut free, mut allowed) = (Space::of(&gateway).free, session.record.lock().disk_bytes);
     loop {
         tokio::time::sleep(TICK).await;
-        let (space, used) = (Space::of(&gateway), session.used_at());
+        let (space, used) = (Space::of(&gateway), session.used_at().await);
         since.time += TICK;
         since.moved_bytes += std::mem::replace(&mut free, space.free).abs_diff(space.free);
         since.had_turn |= std::mem::replace(&mut last_used, used) != used;

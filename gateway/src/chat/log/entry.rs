@@ -1,4 +1,4 @@
-//! Writes an event as its line. What an agent sent is copied into the frame, not parsed again.
+//! Writes an event as its frame. What an agent sent is copied into the frame, not parsed again.
 
 use std::fmt::Write;
 
@@ -7,6 +7,7 @@ use remote_llm_protocol::extension::{EVENT, META_KEY};
 use serde_json::value::RawValue;
 
 use super::Kind;
+use super::lines::FRAME_START;
 
 pub(super) enum Entry<'a> {
     /// A `session/update`.
@@ -21,16 +22,22 @@ pub(super) enum Entry<'a> {
 }
 
 impl Entry<'_> {
-    pub fn write_line(&self, text: &mut String, chat: &ChatId, number: u64) {
-        let (kind, method, field, json) = match *self {
-            Self::Update(kind, update) => (kind, "session/update", "update", update),
-            Self::Event(kind, event) => (kind, EVENT, "update", event),
+    pub fn kind(&self) -> Kind {
+        match *self {
+            Self::Update(kind, _) | Self::Event(kind, _) => kind,
+            Self::Question { .. } => Kind::Question,
+        }
+    }
+
+    pub fn write_frame(&self, text: &mut String, chat: &ChatId, number: u64) {
+        let (method, field, json) = match *self {
+            Self::Update(_, update) => ("session/update", "update", update),
+            Self::Event(_, event) => (EVENT, "update", event),
             Self::Question { tool_call, .. } => {
-                (Kind::Question, "session/request_permission", "toolCall", tool_call)
+                ("session/request_permission", "toolCall", tool_call)
             }
         };
-        text.push(char::from(kind as u8));
-        text.push_str(r#"{"jsonrpc":"2.0","#);
+        text.push_str(FRAME_START);
         if let Self::Question { id, .. } = self {
             text.extend([r#""id":""#, id, r#"","#]);
         }
@@ -39,7 +46,7 @@ impl Entry<'_> {
             write_field(text, "options", options);
         }
         write_field(text, field, json);
-        let _ = writeln!(text, r#","_meta":{{"{META_KEY}":{{"event":{number}}}}}}}}}"#);
+        let _ = write!(text, r#","_meta":{{"{META_KEY}":{{"event":{number}}}}}}}}}"#);
     }
 }
 
