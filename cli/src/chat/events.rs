@@ -142,7 +142,7 @@ impl App {
         }
         let Some(end) = end else { return };
         let took = self.status.started_at.map_or(0, |at| end.at.duration_since(at).as_secs());
-        let changed = end.changes.as_ref().filter(|_| !reported);
+        let changed = end.changes.as_ref().filter(|changes| !reported && changes.files > 0);
         let parts = [
             (took > 1).then(|| format!("took {}", figures::duration(took.unsigned_abs()))),
             (end.usage.total() > 0).then(|| notices::usage(&end.usage)),

@@ -60,7 +60,13 @@ pub enum JobsAction {
         prompt: Option<String>,
     },
     /// Bring its changes into the project, merged with yours; `undo` reverts them
-    Apply(Job),
+    Apply {
+        #[command(flatten)]
+        job: Job,
+        /// Make a new branch of its work, and leave your files alone
+        #[arg(long, value_name = "NAME")]
+        branch: Option<String>,
+    },
     /// Remove it from the server, with any change that was not applied
     Delete(Job),
 }

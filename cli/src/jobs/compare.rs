@@ -44,7 +44,7 @@ pub async fn compare(setup: &Setup, arguments: CompareArguments) -> Result<Exit,
         if let Some(job) =
             picked.and_then(|row| with_changes[row.checked_sub(1)?].outcome.job.as_ref())
         {
-            exit = super::apply(&jobs, &job.id, false).await?;
+            exit = super::apply(&jobs, &job.id, None, false).await?;
         }
     } else if !with_changes.is_empty() && !setup.options.ephemeral {
         output::tell(

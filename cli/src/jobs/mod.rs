@@ -52,7 +52,9 @@ pub async fn run(setup: &Setup, action: Option<JobsAction>) -> Result<Exit, Fail
         JobsAction::Resume { job, prompt } => {
             report(&jobs.resume(&find(jobs, job).await?.id, read_prompt(prompt).await?).await?)
         }
-        JobsAction::Apply(job) => apply(jobs, &find(jobs, job).await?.id, json).await,
+        JobsAction::Apply { job, branch } => {
+            apply(jobs, &find(jobs, job).await?.id, branch.as_deref(), json).await
+        }
         JobsAction::Delete(job) => {
             let id = find(jobs, job).await?.id;
             jobs.delete(&id).await?;
@@ -179,8 +181,13 @@ async fn result(jobs: &Delegator, job: &JobInfo, diff: bool, json: bool) -> Resu
     verdict(job)
 }
 
-async fn apply(jobs: &Delegator, id: &SessionId, json: bool) -> Result<Exit, Failure> {
-    let applied = jobs.apply(id).await?;
+async fn apply(
+    jobs: &Delegator,
+    id: &SessionId,
+    branch: Option<&str>,
+    json: bool,
+) -> Result<Exit, Failure> {
+    let applied = jobs.apply(id, branch).await?;
     if json {
         output::json(&applied)?;
     } else if applied.report.as_array().is_some_and(Vec::is_empty) {

@@ -44,7 +44,8 @@ pub trait Workspace: Send + Sync {
     /// What the job still offers, as a unified diff. Nothing is written or confirmed.
     async fn patch(&self, job: &SessionId) -> Result<String, Failure>;
 
-    async fn apply(&self, job: &SessionId) -> Result<Applied, Failure>;
+    /// With a `branch`, the work becomes a new branch of that name, and no file changes.
+    async fn apply(&self, job: &SessionId, branch: Option<&str>) -> Result<Applied, Failure>;
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -134,7 +135,7 @@ impl Delegator {
         self.gateway.send(Method::DELETE, &format!("/v1/sessions/{id}"), None).await.map(drop)
     }
 
-    pub async fn apply(&self, id: &SessionId) -> Result<Applied, Failure> {
+    pub async fn apply(&self, id: &SessionId, branch: Option<&str>) -> Result<Applied, Failure> {
         let job = self.job(id).await?;
         let Some(workspace) = &self.workspace else {
             return Err(Failure::invalid("there is no local project here to apply the job to")
@@ -144,7 +145,7 @@ impl Delegator {
             return Err(Failure::new(FailureKind::Busy, format!("job {id} has not ended"))
                 .hint("wait for it, or cancel it"));
         }
-        workspace.apply(id).await
+        workspace.apply(id, branch).await
     }
 
     /// Makes a new session that holds the workspace, and tells `job` whose files they are.

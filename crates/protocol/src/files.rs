@@ -5,6 +5,7 @@
 //! needs a new version of the formats in `remote_llm_sync`.
 
 mod changes;
+mod commits;
 mod content;
 mod path;
 mod selection;
@@ -12,6 +13,7 @@ mod selection;
 use serde::{Deserialize, Serialize};
 
 pub use changes::{Change, ChangeSet, ChangeSummary, MovedAway};
+pub use commits::{Checkout, GitChanges, GitWork, IndexEntry, Operation, RefChange};
 pub use content::{ContentHash, Entry};
 pub use path::{InvalidPath, RelativePath, plain_name};
 pub use selection::{Cap, Caps, IgnoreRules, RepositoryRules, SkipReason, Skipped};

@@ -49,6 +49,11 @@ impl Sandbox {
         self.inside(view::OWN_PROGRAM, &self.launcher.program)
     }
 
+    /// Whether the project is mounted read-only.
+    pub fn is_read_only(&self) -> bool {
+        self.layout.read_only
+    }
+
     /// Against whose share it counts.
     pub fn user(&self) -> &str {
         &self.user

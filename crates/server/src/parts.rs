@@ -71,7 +71,7 @@ pub async fn gateway(
     let agents = Agents::new(config, &variables::get, broker.clone(), launcher.clone())?;
     let (caps, content_bytes) = (settings.caps, settings.content_bytes);
     let transfer = TransferSettings { caps, content_bytes, owner: launcher.owner() };
-    let transfer = Transfer::new(transfer, registry);
+    let transfer = Transfer::new(transfer, launcher.clone(), registry);
     let (store, limits) = (store.clone(), settings.limits);
     let cluster = node_url.map(Cluster::new).transpose()?;
     let parts =

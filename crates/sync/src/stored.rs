@@ -10,7 +10,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tempfile::NamedTempFile;
 
-const VERSION: u32 = 2;
+const VERSION: u32 = 3;
 /// A checksum of all that follows it, the version, and the length of the body.
 const HEADER_BYTES: usize = 8 + 4 + 4;
 
@@ -35,6 +35,15 @@ pub(crate) fn decode_upgrading<Old: DeserializeOwned, T: DeserializeOwned>(
     reader: &mut impl Read,
     upgrade: fn(Old) -> Option<T>,
 ) -> io::Result<Option<T>> {
+    decode_by_format(reader, upgrade, |body| postcard::from_bytes(body).ok())
+}
+
+/// The same, for a type whose shape was another in format 2 as well.
+pub(crate) fn decode_by_format<Old: DeserializeOwned, T: DeserializeOwned>(
+    reader: &mut impl Read,
+    upgrade: fn(Old) -> Option<T>,
+    read_format_2: fn(&[u8]) -> Option<T>,
+) -> io::Result<Option<T>> {
     let mut record = Vec::new();
     if reader.take(HEADER_BYTES as u64).read_to_end(&mut record)? < HEADER_BYTES {
         return Ok(None);
@@ -54,6 +63,7 @@ pub(crate) fn decode_upgrading<Old: DeserializeOwned, T: DeserializeOwned>(
     let body = &record[HEADER_BYTES..];
     Ok(match version {
         1 => postcard::from_bytes(body).ok().and_then(upgrade),
+        2 => read_format_2(body),
         _ => postcard::from_bytes(body).ok(),
     })
 }

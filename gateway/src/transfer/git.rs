@@ -43,6 +43,7 @@ impl SessionCopy {
     /// Starts to bring the made-up commit up to the user's HEAD, if it is not there. A login shell
     /// has its own PATH, without the wrapper, so a `prompt` that speaks of git waits for the end.
     pub async fn refresh_git(&self, sandbox: &Sandbox, prompt: &str) {
+        self.note_sandbox(sandbox);
         let (copy, sandbox) = (self.clone(), sandbox.clone());
         // A cancelled turn must not leave the script half started.
         let starting = tokio::spawn(async move {

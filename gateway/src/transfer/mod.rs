@@ -1,6 +1,7 @@
 //! The server's end of sync. Only the turn runner changes a copy; the routes fill and read the
 //! user's content store. The work itself blocks, and is in `remote_llm_sync`.
 
+mod commits;
 mod git;
 mod reclaim;
 mod routes;
@@ -15,6 +16,7 @@ use parking_lot::Mutex;
 use prometheus::{HistogramOpts, HistogramVec, IntCounterVec, Opts, Registry};
 use remote_llm_protocol::Failure;
 use remote_llm_protocol::files::Caps;
+use remote_llm_sandbox::Launcher;
 use remote_llm_sync::content::ContentStore;
 use tokio::sync::Semaphore;
 
@@ -40,6 +42,7 @@ pub struct Transfer(Arc<Shared>);
 
 struct Shared {
     settings: TransferSettings,
+    launcher: Launcher,
     stores: Mutex<HashMap<PathBuf, Weak<StoreSlot>>>,
     copies: Mutex<HashMap<PathBuf, Weak<session_copy::Shared>>>,
     bytes: IntCounterVec,
@@ -56,7 +59,7 @@ struct StoreSlot {
 }
 
 impl Transfer {
-    pub fn new(settings: TransferSettings, registry: &Registry) -> Self {
+    pub fn new(settings: TransferSettings, launcher: Launcher, registry: &Registry) -> Self {
         let bytes = Opts::new("remote_llm_sync_bytes_total", "Packed content sent and received");
         let bytes = IntCounterVec::new(bytes, &["direction"]).expect("the name is valid");
         let seconds = HistogramOpts::new("remote_llm_sync_seconds", "Work on a copy around a turn");
@@ -64,7 +67,7 @@ impl Transfer {
         registry.register(Box::new(bytes.clone())).expect("it is registered once");
         registry.register(Box::new(seconds.clone())).expect("it is registered once");
         let (stores, copies) = Default::default();
-        Self(Arc::new(Shared { settings, stores, copies, bytes, seconds }))
+        Self(Arc::new(Shared { settings, launcher, stores, copies, bytes, seconds }))
     }
 
     /// Touches no disk. Handles to one directory share their state.

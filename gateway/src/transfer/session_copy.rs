@@ -15,6 +15,7 @@ use remote_llm_sync::content::{ContentStore, Patience};
 use remote_llm_sync::copy::{CopySettings, ProjectCopy, flush_filesystem};
 use tokio_util::task::AbortOnDropHandle;
 
+use super::commits::Occasion;
 use super::{StoreSlot, Transfer, blocking};
 
 /// A copy is flushed once it has been left alone for this long.
@@ -27,6 +28,7 @@ pub(super) struct Shared {
     pub transfer: Transfer,
     pub directory: PathBuf,
     pub git: tokio::sync::Mutex<Option<Arc<super::git::Attempt>>>,
+    pub capturing: tokio::sync::Mutex<()>,
     pub slot: Arc<StoreSlot>,
     pub content_directory: PathBuf,
     store: Mutex<Option<Arc<ContentStore>>>,
@@ -42,6 +44,7 @@ impl SessionCopy {
     pub async fn prepare(&self, request: &SyncRequest) -> Result<Result<(), SyncRefusal>, Failure> {
         let _timer = self.0.transfer.0.seconds.with_label_values(&["prepare"]).start_timer();
         self.note_sync();
+        self.capture_for(Occasion::Sync(request.head.as_ref())).await?;
         let patience = match &request.manifest {
             Manifest::Paged { upload, .. } => Patience::new(Some(*upload)),
             Manifest::Inline { chunk, .. } => {
@@ -56,6 +59,9 @@ impl SessionCopy {
         let shared = self.0.clone();
         let prepared = self.with(move |copy| shared.prepare(copy, &request, &patience)).await;
         self.flush_later();
+        if matches!(prepared, Ok(Ok(()))) {
+            self.follow_the_user_again().await?;
+        }
         prepared
     }
 
@@ -71,9 +77,7 @@ impl SessionCopy {
     ) -> Result<Option<ChangeSummary>, Failure> {
         let _timer = self.0.transfer.0.seconds.with_label_values(&["capture"]).start_timer();
         let turn = turn.map(|(chat, turn)| (chat.clone(), turn.clone()));
-        let summary = self
-            .with(move |copy| copy.capture(turn.as_ref().map(|(chat, turn)| (chat, turn))))
-            .await;
+        let summary = self.capture_for(Occasion::Offer(turn)).await;
         if matches!(summary, Ok(Some(_))) {
             // An edit is stored even past the limit.
             self.make_room(0).await;
@@ -206,9 +210,20 @@ impl Shared {
         content: PathBuf,
         directory: &Path,
     ) -> Self {
-        let (git, store, copy, flush, waiting) = Default::default();
+        let (capturing, git, store, copy, flush, waiting) = Default::default();
         let (content_directory, directory) = (content, directory.to_owned());
-        Self { transfer, directory, git, slot, content_directory, store, copy, flush, waiting }
+        Self {
+            transfer,
+            directory,
+            capturing,
+            git,
+            slot,
+            content_directory,
+            store,
+            copy,
+            flush,
+            waiting,
+        }
     }
 
     /// This blocks.

@@ -11,7 +11,7 @@ use reqwest::Method;
 use serde_json::Value;
 
 use crate::persistence::{MAX_SYNC_ROUNDS, Persistence, never_in_step};
-use crate::transfer::{Prepared, ProjectSync, Purpose};
+use crate::transfer::{NewBranch, Prepared, ProjectSync, Purpose};
 use crate::{ChatEvent, Http, Project};
 
 #[async_trait]
@@ -123,7 +123,7 @@ impl Workspace for LocalWorkspace {
         ))
     }
 
-    async fn apply(&self, job: &SessionId) -> Result<Applied, Failure> {
+    async fn apply(&self, job: &SessionId, branch: Option<&str>) -> Result<Applied, Failure> {
         let project = self.syncable()?;
         let info: JobInfo =
             self.http.json(self.http.request(Method::GET, &format!("/v1/jobs/{job}"))).await?;
@@ -134,7 +134,13 @@ impl Workspace for LocalWorkspace {
             .hint(format!("apply it there, or bring it here with `remote-llm fetch {job}`")));
         }
         let offer = self.http.offer(job).await?.offer;
-        let settled = project.settle(&self.http, job, offer, self.hold).await?;
+        let settled = match branch {
+            None => project.settle(&self.http, job, offer, self.hold).await?,
+            Some(name) => {
+                let branch = NewBranch { name: name.to_owned(), message: info.title };
+                project.sync(&self.http).settle_as_branch(job, offer, branch, self.hold).await?
+            }
+        };
         let confirmed = self.http.confirm(job, &settled).await;
         let waiting = settled.reports.iter().any(|report| report.waits());
         let report = serde_json::json!(settled.reports);

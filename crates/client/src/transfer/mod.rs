@@ -76,6 +76,13 @@ pub struct Settled {
     pub confirmed: Confirmed,
 }
 
+/// A branch to make of what a session offers.
+pub struct NewBranch {
+    pub name: String,
+    /// For the commit of what the agent left uncommitted.
+    pub message: String,
+}
+
 pub struct Selection {
     pub paths: Vec<RelativePath>,
     pub skipped: Vec<Skipped>,
@@ -167,6 +174,18 @@ impl ProjectSync {
         hold: bool,
     ) -> Result<Settled, Failure> {
         self.blocking(session, move |sync, link| sync.settle(link, &offer, hold, None)).await
+    }
+
+    /// Makes a branch of an offer, and leaves the files, HEAD and the index alone.
+    pub async fn settle_as_branch(
+        &self,
+        session: &SessionId,
+        offer: Offer,
+        branch: NewBranch,
+        hold: bool,
+    ) -> Result<Settled, Failure> {
+        self.blocking(session, move |sync, link| sync.settle_as_branch(link, &offer, &branch, hold))
+            .await
     }
 
     /// Does what it takes for the next [`request`](Self::request) to be accepted.

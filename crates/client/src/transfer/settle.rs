@@ -3,15 +3,17 @@
 use std::collections::HashMap;
 
 use remote_llm_protocol::Failure;
-use remote_llm_protocol::files::{Change, ChangeSet, Confirmed, Entry, Offer};
+use remote_llm_protocol::files::{
+    Change, ChangeSet, Confirmed, ContentHash, Entry, GitWork, Offer,
+};
 use remote_llm_sync::tree::Tree;
-use remote_llm_sync::writeback::{Incoming, Received, Report, WriteBack};
+use remote_llm_sync::writeback::{Incoming, IncomingBranch, Received, Report, WriteBack};
 
 use super::download::unpack;
 use super::link::Link;
 use super::request::Sent;
 use super::state::{Base, Memory};
-use super::{Settled, Shared, beside};
+use super::{NewBranch, Settled, Shared, beside};
 
 impl Shared {
     /// `sent` is the request whose turn this offer ended, if it ended one of ours.
@@ -65,7 +67,7 @@ impl Shared {
         sent: Option<&Sent>,
         hold: bool,
     ) -> Result<Vec<Report>, Failure> {
-        let sets: Vec<_> = sets.iter().copied().filter(|set| !set.changes.is_empty()).collect();
+        let sets: Vec<_> = sets.iter().copied().filter(|set| set.has_work()).collect();
         let scan;
         let uploaded = match sent {
             _ if sets.is_empty() => return Ok(Vec::new()),
@@ -89,28 +91,69 @@ impl Shared {
                 unavailable: &[],
                 hold: hold || set.review,
             };
-            self.receive(link, write_back, &incoming)
+            self.receive(link, write_back, &[set], |write_back, unavailable| {
+                write_back.receive(&Incoming { unavailable, ..incoming })
+            })
         };
         sets.into_iter().map(receive).collect()
     }
 
+    /// Gives all that is offered as one branch. Nothing of the session is remembered.
+    pub(super) fn settle_as_branch(
+        &self,
+        link: &Link,
+        offer: &Offer,
+        branch: &NewBranch,
+        hold: bool,
+    ) -> Result<Settled, Failure> {
+        let mut write_back = self.lock()?;
+        let sets: Vec<_> = offer.change_sets.iter().filter(|set| set.has_work()).collect();
+        let mut reports = Vec::new();
+        if let Some(last) = sets.last() {
+            let scan = self.scan(&self.files.policy()?, &|_, _| {})?;
+            let incoming = IncomingBranch {
+                id: &format!("{}-{}", offer.last.copy, last.number),
+                session: &link.session,
+                sets: &sets,
+                name: &branch.name,
+                message: &branch.message,
+                uploaded: &scan.tree,
+                unavailable: &[],
+                hold,
+            };
+            reports.push(self.receive(
+                link,
+                &mut write_back,
+                &sets,
+                |write_back, unavailable| {
+                    write_back.receive_as_branch(&IncomingBranch { unavailable, ..incoming })
+                },
+            )?);
+        }
+        let withheld = offer.change_sets.iter().flat_map(|set| set.withheld.clone()).collect();
+        Ok(Settled { reports, withheld, confirmed: offer.last.clone() })
+    }
+
+    /// Fetches what `attempt` needs of the sets, and tells it what the gateway does not have.
     fn receive(
         &self,
         link: &Link,
         write_back: &mut WriteBack,
-        incoming: &Incoming,
+        sets: &[&ChangeSet],
+        attempt: impl Fn(&mut WriteBack, &[ContentHash]) -> Result<Received, Failure>,
     ) -> Result<Report, Failure> {
         let mut unavailable = Vec::new();
         loop {
-            let needed =
-                match write_back.receive(&Incoming { unavailable: &unavailable, ..*incoming })? {
-                    Received::Done(report) => return Ok(report),
-                    Received::Needs(needed) => needed,
-                };
-            let entries =
-                incoming.set.changes.iter().flat_map(|change| [&change.before, &change.after]);
-            let sizes: HashMap<_, _> =
-                entries.flatten().filter_map(|entry| Some((entry.hash()?, entry.size()))).collect();
+            let needed = match attempt(write_back, &unavailable)? {
+                Received::Done(report) => return Ok(report),
+                Received::Needs(needed) => needed,
+            };
+            let changes = sets.iter().flat_map(|set| &set.changes);
+            let entries = changes.flat_map(|change| [&change.before, &change.after]).flatten();
+            let pieces = sets.iter().flat_map(|set| &set.git).flat_map(GitWork::pack);
+            let sizes: HashMap<_, _> = (entries.filter_map(|it| Some((it.hash()?, it.size()))))
+                .chain(pieces.map(|piece| (*piece, GitWork::PIECE_BYTES as u64)))
+                .collect();
             let needed =
                 needed.into_iter().map(|hash| (hash, sizes.get(&hash).copied().unwrap_or(0)));
             unavailable.extend(self.download(link, needed.collect(), |contents| {

@@ -116,7 +116,7 @@ impl McpServer {
     /// is true, some are held or in conflict until the user decides with `remote-llm apply`.
     #[tool(annotations(read_only_hint = false, destructive_hint = true))]
     async fn agents_apply(&self, Parameters(Job { job }): Parameters<Job>) -> Answer {
-        answer(self.delegator.apply(&parse(&job)?).await?)
+        answer(self.delegator.apply(&parse(&job)?, None).await?)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Edit, Entry, RelativePath, Skipped};
+use super::{Edit, Entry, GitWork, RelativePath, Skipped};
 use crate::{ChatId, TurnId};
 
 /// What a turn did to the copy.
@@ -26,6 +26,9 @@ pub struct ChangeSet {
     pub moved_away: Vec<MovedAway>,
     /// The files that were written or touched, oldest first. Those in one group are of one age.
     pub ages: Vec<Vec<RelativePath>>,
+    /// The user's commit when the copy was last brought up to date.
+    pub commit: Option<String>,
+    pub git: Option<GitWork>,
 }
 
 /// A file that was moved to a place from which nothing comes back.
@@ -49,6 +52,9 @@ pub struct ChangeSummary {
     pub files: usize,
     /// The first [`Self::MOST_PATHS`] of them.
     pub paths: Vec<RelativePath>,
+    /// Commits, refs or the index have changed too.
+    #[serde(default)]
+    pub git: bool,
 }
 
 impl ChangeSet {
@@ -56,10 +62,16 @@ impl ChangeSet {
         self.changes.iter().map(|it| Edit { path: it.path.clone(), entry: it.after.clone() })
     }
 
+    /// Whether it has anything for write-back.
+    pub fn has_work(&self) -> bool {
+        !self.changes.is_empty() || self.git.is_some()
+    }
+
     pub fn summary(&self) -> ChangeSummary {
         let changes = Change::to_show(&self.changes);
         let paths = changes.iter().take(ChangeSummary::MOST_PATHS);
-        ChangeSummary { files: changes.len(), paths: paths.map(|it| it.path.clone()).collect() }
+        let (paths, git) = (paths.map(|it| it.path.clone()).collect(), self.git.as_ref());
+        ChangeSummary { files: changes.len(), paths, git: git.and_then(GitWork::changes).is_some() }
     }
 }
 

@@ -1,14 +1,16 @@
 //! Turns what has happened in a copy into a change set.
 
 use std::collections::HashSet;
+use std::fs::File;
+use std::io::Read;
 
 use remote_llm_protocol::files::{Change, ChangeSet, ChangeSummary, Edit, Entry, RelativePath};
-use remote_llm_protocol::files::{SkipReason, Skipped};
+use remote_llm_protocol::files::{ContentHash, GitChanges, GitWork, SkipReason, Skipped};
 use remote_llm_protocol::{ChatId, Failure, TurnId};
 
 use super::differences::Differences;
 use super::journal::Record;
-use super::{ProjectCopy, moves};
+use super::{ProjectCopy, copy_failure, moves};
 use crate::ages;
 use crate::content::Packing;
 use crate::folder::{Folder, Reader, is_executable};
@@ -21,12 +23,29 @@ const MOST_INLINE_BYTES: usize = 256 << 10;
 const MOST_WITHHELD: usize = 100;
 /// More files than this are not touched to tell a build tool something.
 const MOST_TOUCHED: usize = 1000;
+/// The header of a git pack: its signature, its version and a count of 0.
+const PACK_WITHOUT_OBJECTS: &[u8] = b"PACK\0\0\0\x02\0\0\0\0";
+
+/// What git, in a sandbox, has said of the copy's repository.
+pub enum CapturedGit {
+    Changed { changes: Box<GitChanges>, pack: File },
+    Stays(String),
+}
 
 impl ProjectCopy {
     /// Offers what has changed, durably. A copy that was never synced, or is lost, offers nothing.
     pub fn capture(
         &mut self,
         turn: Option<(&ChatId, &TurnId)>,
+    ) -> Result<Option<ChangeSummary>, Failure> {
+        self.capture_with(turn, None)
+    }
+
+    /// The same, in one change set with the work in the repository.
+    pub fn capture_with(
+        &mut self,
+        turn: Option<(&ChatId, &TurnId)>,
+        git: Option<CapturedGit>,
     ) -> Result<Option<ChangeSummary>, Failure> {
         let Some(root) = self.open_if_synced()? else { return Ok(None) };
         self.note_uncovered(&root)?;
@@ -35,9 +54,13 @@ impl ProjectCopy {
         if diverged != self.journal()?.state().diverged {
             self.record(Record::Diverged(diverged), Flush::No)?;
         }
-        let (changes, chunk) = self.store_changes(&root, edits)?;
-
         let (store, cap) = (self.store.clone(), self.settings.caps.together());
+        let mut packing = Packing::new(&store, crate::chunk::USUAL_LEVEL);
+        let changes = self.store_changes(&root, edits, &mut packing)?;
+        let git = git.map(|git| store_git(git, &mut packing)).transpose()?;
+        let chunk = packing.finish()?;
+
+        let commit = None;
         let state = self.journal()?.state();
         let is_news = |skipped: &&Skipped| {
             !matches!(skipped.reason, SkipReason::Ignored | SkipReason::Excluded)
@@ -45,7 +68,7 @@ impl ProjectCopy {
         };
         let withheld: Vec<_> =
             scan.skipped.iter().filter(is_news).take(MOST_WITHHELD).cloned().collect();
-        if changes.is_empty() && withheld.is_empty() {
+        if changes.is_empty() && withheld.is_empty() && git.is_none() {
             return Ok(None);
         }
         let allowance = Allowance::beside(cap, []);
@@ -61,8 +84,10 @@ impl ProjectCopy {
             ages: ages_of(&changes, &scan, since.unwrap_or(i64::MAX)),
             changes,
             withheld,
+            commit,
+            git,
         };
-        let summary = Some(set.summary()).filter(|summary| summary.files > 0);
+        let summary = Some(set.summary()).filter(|summary| summary.files > 0 || summary.git);
         self.record(Record::Captured(set), Flush::Yes)?;
         self.newest_chunk = chunk.filter(|chunk| chunk.len() <= MOST_INLINE_BYTES);
         Ok(summary)
@@ -81,16 +106,15 @@ impl ProjectCopy {
         self.record(Record::Uncovered(uncovered), Flush::Yes)
     }
 
-    /// Gives the changes, and their content if it is one chunk.
     fn store_changes(
         &mut self,
         root: &Folder,
         edits: Vec<Edit>,
-    ) -> Result<(Vec<Change>, Option<Vec<u8>>), Failure> {
-        let (store, most_bytes) = (self.store.clone(), self.settings.caps.together().file_bytes);
+        packing: &mut Packing,
+    ) -> Result<Vec<Change>, Failure> {
+        let most_bytes = self.settings.caps.together().file_bytes;
         let tree = &self.journal()?.state().tree;
-        let (mut packing, mut packed) =
-            (Packing::new(&store, crate::chunk::USUAL_LEVEL), HashSet::new());
+        let mut packed = HashSet::new();
         let (mut reader, mut changes) = (Reader::new(root), Vec::new());
         for Edit { path, mut entry } in edits {
             if let Some(Entry::File { .. }) = entry {
@@ -105,7 +129,26 @@ impl ProjectCopy {
             let before = tree.get(path.as_str()).cloned();
             changes.extend((before != entry).then_some(Change { path, before, after: entry }));
         }
-        Ok((changes, packing.finish()?))
+        Ok(changes)
+    }
+}
+
+fn store_git(git: CapturedGit, packing: &mut Packing) -> Result<GitWork, Failure> {
+    let (changes, mut file) = match git {
+        CapturedGit::Changed { changes, pack } => (changes, pack),
+        CapturedGit::Stays(why) => return Ok(GitWork::Stays(why)),
+    };
+    let mut pack = Vec::new();
+    loop {
+        let mut piece = Vec::new();
+        let read = (&mut file).take(GitWork::PIECE_BYTES as u64).read_to_end(&mut piece);
+        read.map_err(|error| copy_failure("read the commits", &error))?;
+        if piece.is_empty() || pack.is_empty() && piece.starts_with(PACK_WITHOUT_OBJECTS) {
+            return Ok(GitWork::Changed { changes, pack });
+        }
+        let hash = ContentHash::of(&piece);
+        packing.add(hash, &piece)?;
+        pack.push(hash);
     }
 }
 

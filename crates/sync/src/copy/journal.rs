@@ -7,11 +7,11 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use remote_llm_protocol::files::{
-    ChangeSet, ContentHash, Edit, Entry, IgnoreRules, RelativePath, Skipped,
+    ChangeSet, ContentHash, Edit, Entry, GitWork, IgnoreRules, RelativePath, Skipped,
 };
 use serde::{Deserialize, Serialize};
 
-use super::format_1;
+use super::{format_1, format_2};
 use crate::stored::{self, Flush};
 use crate::tree::Tree;
 
@@ -19,7 +19,7 @@ use crate::tree::Tree;
 const MOST_TAIL_BYTES: usize = 1 << 20;
 
 #[derive(Default, Serialize, Deserialize)]
-pub struct State {
+pub struct State<Set = ChangeSet> {
     pub copy: String,
     /// The inode and birth time of the directory that `tree` describes.
     pub directory: Option<(u64, u128)>,
@@ -31,7 +31,7 @@ pub struct State {
     pub pages: Vec<ContentHash>,
     pub branch: Option<String>,
     pub last_number: u64,
-    pub offered: Vec<ChangeSet>,
+    pub offered: Vec<Set>,
     /// What the user has been told stays in the copy.
     pub withheld: BTreeSet<Skipped>,
     /// Paths that the server began to write and may not have finished.
@@ -50,11 +50,11 @@ pub struct State {
 }
 
 #[derive(Serialize, Deserialize)]
-pub enum Record {
+pub enum Record<Set = ChangeSet> {
     Writing(Vec<RelativePath>),
     Written(Vec<Edit>),
     Synced { branch: Option<String>, pages: Option<Vec<ContentHash>> },
-    Captured(ChangeSet),
+    Captured(Set),
     Confirmed(u64),
     Flushed,
     Rules(IgnoreRules),
@@ -86,6 +86,12 @@ impl State {
                 self.withheld.extend(set.withheld.iter().cloned());
                 set.changes.iter().for_each(|change| drop(self.uncovered.remove(&change.path)));
                 self.last_number = set.number;
+                // The client follows the agent to another branch, and later sets belong there.
+                if let Some(changes) = set.git.as_ref().and_then(GitWork::changes)
+                    && changes.before.branch != changes.after.branch
+                {
+                    self.branch = changes.after.branch_name().map(str::to_owned);
+                }
                 self.offered.push(set);
             }
             Record::Confirmed(number) => {
@@ -123,14 +129,18 @@ impl Journal {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
             file => file?,
         };
-        let Some(mut state) = stored::decode_upgrading(&mut file, format_1::State::upgrade)? else {
+        let state_2 = format_2::upgrade::<State<format_2::ChangeSet>, State>;
+        let record_2 = format_2::upgrade::<Record<format_2::ChangeSet>, Record>;
+        let Some(mut state) =
+            stored::decode_by_format(&mut file, format_1::State::upgrade, state_2)?
+        else {
             return Ok(None);
         };
         let mut tail = Vec::new();
         let mut tail_bytes = Some(file.read_to_end(&mut tail)?);
         let mut tail = &tail[..];
         while !tail.is_empty() && tail_bytes.is_some() {
-            match stored::decode_upgrading(&mut tail, format_1::Record::upgrade)? {
+            match stored::decode_by_format(&mut tail, format_1::Record::upgrade, record_2)? {
                 Some(record) => state.apply(record),
                 None => tail_bytes = None,
             }

@@ -8,6 +8,7 @@ mod commit;
 mod differences;
 mod fork;
 mod format_1;
+mod format_2;
 mod journal;
 mod manifest;
 mod moves;
@@ -25,6 +26,7 @@ use remote_llm_protocol::files::{Caps, Confirmed, ContentHash, Offer, RelativePa
 use remote_llm_protocol::{Failure, random_hex};
 
 pub use self::aside::ASIDE_DIRECTORY;
+pub use self::capture::CapturedGit;
 use self::commit::Committed;
 pub use self::commit::{Commit, CommitGoal};
 use self::differences::Differences;
@@ -136,6 +138,7 @@ impl ProjectCopy {
         let changes = state.offered.iter().flat_map(|set| &set.changes);
         let entries = changes.flat_map(|change| [&change.before, &change.after]).flatten();
         live.extend(entries.filter_map(|entry| entry.hash()));
+        live.extend(state.offered.iter().flat_map(|set| &set.git).flat_map(|git| git.pack()));
         live.extend(state.tree.hashes().chain(state.pages.iter().copied()));
         let head = Committed::load(&self.state_file(Committed::WANTED))?;
         live.extend(head.iter().flat_map(|head| head.tree.hashes()));

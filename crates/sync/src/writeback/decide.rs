@@ -26,6 +26,11 @@ impl Selection {
         Self { turn, paths: BTreeSet::new(), hunks: Vec::new() }
     }
 
+    /// Only a whole turn includes its commits.
+    pub fn is_whole(&self) -> bool {
+        self.paths.is_empty() && self.hunks.is_empty()
+    }
+
     pub fn includes(&self, path: &RelativePath) -> bool {
         self.paths.is_empty() || self.paths.contains(path)
     }
@@ -68,14 +73,17 @@ impl Decision {
 impl WriteBack {
     /// Reports the files that the decision bears on. One with a reason did not follow it.
     pub fn decide(&mut self, selection: &Selection, decision: Decision) -> Result<Report, Failure> {
-        let Draft { mut turn, concerned, intents } = self.draft(selection, decision)?;
+        let Draft { mut turn, concerned, with_commits, intents } =
+            self.draft(selection, decision)?;
         self.apply_settling(&mut turn, intents, decision.resolution())?;
-        Ok(report(&turn, &concerned))
+        self.carry_out_commits(&mut turn)?;
+        Ok(report(&turn, &concerned, with_commits))
     }
 
     /// Changes nothing. The files that would not follow the decision have their reasons.
     pub fn preview(&self, selection: &Selection, decision: Decision) -> Result<Report, Failure> {
-        let Draft { mut turn, concerned, intents } = self.draft(selection, decision)?;
+        let Draft { mut turn, concerned, with_commits, intents } =
+            self.draft(selection, decision)?;
         let mut listings = Listings::new();
         for Intent { file, statuses, .. } in intents {
             let file = &mut turn.files[file];
@@ -84,7 +92,7 @@ impl WriteBack {
                 file.reason = Some(reason);
             }
         }
-        Ok(report(&turn, &concerned))
+        Ok(report(&turn, &concerned, with_commits))
     }
 
     fn draft(&self, selection: &Selection, decision: Decision) -> Result<Draft, Failure> {
@@ -133,20 +141,21 @@ impl WriteBack {
         }
         let consent = !matches!(decision, Decision::Undo { consent: false, .. });
         let circumstances = Circumstances { consent, project_files: turn.project_files };
-        let intents = self.screen(&mut turn, intents, &circumstances)?;
+        let mut intents = self.screen(&mut turn, intents, &circumstances)?;
         match decision {
             Decision::Undo { .. } => {
                 // What lacks only consent stays the target of the next undo, which may give it.
                 let mut reasons =
                     concerned.iter().filter_map(|file| turn.files[*file].reason.as_ref());
-                turn.undone |= selection.paths.is_empty()
-                    && selection.hunks.is_empty()
+                turn.undone |= selection.is_whole()
                     && (consent || !reasons.any(|reason| reason.needs_consent()));
             }
             _ if intents.is_empty() => {}
             _ => (turn.undone, turn.branch) = (false, self.branch()),
         }
-        Ok(Draft { turn, concerned, intents })
+        let with_commits =
+            selection.is_whole() && self.draft_commits(&mut turn, decision, &mut intents);
+        Ok(Draft { turn, concerned, with_commits, intents })
     }
 }
 
@@ -155,9 +164,10 @@ struct Draft {
     turn: Turn,
     /// Places in the turn's files.
     concerned: Vec<usize>,
+    with_commits: bool,
     intents: Vec<Intent>,
 }
 
-fn report(turn: &Turn, files: &[usize]) -> Report {
-    Report::of_files(turn, files.iter().map(|file| &turn.files[*file]))
+fn report(turn: &Turn, files: &[usize], with_commits: bool) -> Report {
+    Report::of_files(turn, files.iter().map(|file| &turn.files[*file]), with_commits)
 }

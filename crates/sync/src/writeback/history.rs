@@ -14,7 +14,7 @@ use super::content::{Content, Version};
 use super::record::{Status, Turn};
 use super::retention::Footprint;
 
-const FORMAT: u32 = 2;
+const FORMAT: u32 = 3;
 
 /// The record is the last column, so that a query of the others does not read it.
 const SCHEMA: &str = "
@@ -55,8 +55,10 @@ impl History {
         history.batch("PRAGMA locking_mode = EXCLUSIVE; PRAGMA synchronous = NORMAL")?;
         match history.value::<u32>("PRAGMA user_version", [])? {
             Some(FORMAT) => Ok(history),
-            // Format 2 only adds to what a record may say.
-            Some(1) => history.batch(&format!("PRAGMA user_version = {FORMAT}")).map(|()| history),
+            // Later formats only add to what a record may say.
+            Some(1 | 2) => {
+                history.batch(&format!("PRAGMA user_version = {FORMAT}")).map(|()| history)
+            }
             Some(0) | None => {
                 history.batch(&format!(
                     "PRAGMA auto_vacuum = FULL; PRAGMA journal_mode = WAL;
@@ -112,6 +114,9 @@ impl History {
     pub fn save(&self, turn: &Turn) -> Result<(), Failure> {
         let live = |status: &Status| matches!(status, Status::Applied | Status::Waiting);
         let mut changed = turn.files.iter().filter(|file| file.before != file.after);
+        let git = turn.git.as_ref();
+        let stands = changed.any(|file| file.statuses.iter().any(live))
+            || git.is_some_and(|git| git.stands());
         self.write(
             "INSERT OR REPLACE INTO turns VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             params![
@@ -121,9 +126,10 @@ impl History {
                 turn.at.as_second(),
                 turn.bytes as i64,
                 turn.waiting_files() as i64,
-                !turn.undone && changed.any(|file| file.statuses.iter().any(live)),
-                turn.files.iter().any(|file| file.told != file.status()),
-                turn.journal.is_some(),
+                !turn.undone && stands,
+                turn.files.iter().any(|file| file.told != file.status())
+                    || git.is_some_and(|git| git.told != git.status),
+                turn.journal.is_some() || git.is_some_and(|git| git.pending.is_some()),
                 serde_json::to_string(turn).expect("a record has string keys"),
             ],
         )

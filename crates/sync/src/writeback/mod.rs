@@ -4,6 +4,7 @@
 //! can be decided later with no server. `docs/write-back.md` has the rules.
 
 mod apply;
+mod commits;
 mod content;
 mod decide;
 mod directories;
@@ -33,6 +34,7 @@ use std::path::{Path, PathBuf};
 
 use remote_llm_protocol::Failure;
 
+pub use commits::{CommitReport, GitReport, HeadReport, IncomingBranch, RefReport};
 pub use content::{Content, Kind};
 pub use decide::{Decision, Selection};
 pub use lines::{DiffLine, HunkText, Side, text_hunks};

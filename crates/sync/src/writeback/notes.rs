@@ -17,8 +17,8 @@ pub struct Notes {
     session: SessionId,
     /// Set if the agent has not heard of this branch.
     branch: Option<String>,
-    /// By turn, the status of each of its files.
-    statuses: HashMap<u32, Vec<Status>>,
+    /// By turn, the status of each of its files and that of its commits.
+    statuses: HashMap<u32, (Vec<Status>, Option<Status>)>,
 }
 
 impl WriteBack {
@@ -35,7 +35,10 @@ impl WriteBack {
         let mut paths_by_news: BTreeMap<String, Vec<String>> = BTreeMap::new();
         for number in self.history.numbers(Which::Untold(session))? {
             let turn = self.history.turn(number)?;
-            statuses.insert(number, turn.files.iter().map(FileRecord::status).collect());
+            let files = turn.files.iter().map(FileRecord::status).collect();
+            statuses.insert(number, (files, turn.git.as_ref().map(|git| git.status)));
+            texts
+                .extend(turn.git.iter().filter(|git| git.told != git.status).map(|git| git.news()));
             for file in turn.files.iter().filter(|file| file.told != file.status()) {
                 paths_by_news.entry(news(file)).or_default().push(file.path.to_string());
             }
@@ -51,10 +54,13 @@ impl WriteBack {
             self.history.set_branch(&notes.session, branch)?;
         }
         for number in self.history.numbers(Which::Session(&notes.session))? {
-            let Some(statuses) = notes.statuses.get(&number) else { continue };
+            let Some((statuses, of_commits)) = notes.statuses.get(&number) else { continue };
             let mut turn = self.history.turn(number)?;
             for (file, status) in turn.files.iter_mut().zip(statuses) {
                 file.told = *status;
+            }
+            if let Some((git, status)) = turn.git.as_mut().zip(*of_commits) {
+                git.told = status;
             }
             self.history.save(&turn)?;
         }

@@ -1,9 +1,10 @@
 use std::fmt;
 
+use remote_llm_git::Loss;
 use remote_llm_protocol::files::Skipped;
 use serde::{Deserialize, Serialize};
 
-/// Why a file was left as it is.
+/// Why a file, or a turn's commits, were left as they are.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", tag = "kind", content = "detail")]
 pub enum Reason {
@@ -32,6 +33,27 @@ pub enum Reason {
         from: String,
         to: String,
     },
+    /// It cannot go ahead without commits that wait or stay.
+    WithCommits,
+
+    /// This branch would lose commits that a remote has.
+    RewritesPushed(String),
+    /// So many commits would be on no branch or tag.
+    DropsCommits(usize),
+    /// A commit, a stash or the index changes a path that would be held as a file.
+    CommitsHeldPath {
+        path: String,
+        why: String,
+    },
+    /// One stores this path without its clean filter.
+    Unfiltered {
+        path: String,
+        filter: String,
+    },
+    /// One stores at this path content that the server did not send.
+    UnsentContent(String),
+    /// Git's own words.
+    GitFailed(String),
 
     NotUploaded,
     /// The filesystem takes this name and another for the same.
@@ -75,6 +97,12 @@ impl Reason {
                 | Self::DiscardsWork
                 | Self::MovedAway(_)
                 | Self::BranchSwitched { .. }
+                | Self::WithCommits
+                | Self::RewritesPushed(_)
+                | Self::DropsCommits(_)
+                | Self::CommitsHeldPath { .. }
+                | Self::Unfiltered { .. }
+                | Self::UnsentContent(_)
         )
     }
 }
@@ -99,6 +127,22 @@ impl fmt::Display for Reason {
                 &format!("it was moved to {path}, which stays on the server ({reason})")
             }
             Self::BranchSwitched { from, to } => &format!("the branch changed from {from} to {to}"),
+            Self::WithCommits => "it depends on commits that are held",
+            Self::RewritesPushed(branch) => {
+                &format!("{branch} would lose commits that a remote has")
+            }
+            Self::DropsCommits(1) => "a commit that is nowhere else would be dropped",
+            Self::DropsCommits(count) => {
+                &format!("{count} commits that are nowhere else would be dropped")
+            }
+            Self::CommitsHeldPath { path, why } => &format!("they change {path}, and {why}"),
+            Self::Unfiltered { path, filter } => {
+                &format!("they store {path} without its {filter} filter")
+            }
+            Self::UnsentContent(path) => {
+                &format!("they fill {path} with content that the server did not send")
+            }
+            Self::GitFailed(cause) => &format!("git failed: {cause}"),
             Self::NotUploaded => "a local file of this name was never uploaded",
             Self::Collision => "a local file has the same name apart from case or accents",
             Self::Obstructed => "a local directory, file or link is in the way",
@@ -118,5 +162,14 @@ impl fmt::Display for Reason {
 impl From<std::io::Error> for Reason {
     fn from(error: std::io::Error) -> Self {
         Self::Failed(error.to_string())
+    }
+}
+
+impl From<Loss> for Reason {
+    fn from(loss: Loss) -> Self {
+        match loss {
+            Loss::RewritesPushed(branch) => Self::RewritesPushed(branch),
+            Loss::Drops(count) => Self::DropsCommits(count),
+        }
     }
 }

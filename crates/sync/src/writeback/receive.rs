@@ -15,7 +15,7 @@ use crate::ages::Ages;
 use crate::tree::Tree;
 
 /// How many of a session's turns may have come since its last upload.
-const TURNS_BETWEEN_UPLOADS: usize = 16;
+pub(super) const TURNS_BETWEEN_UPLOADS: usize = 16;
 
 pub struct Incoming<'a> {
     /// Names this change set for ever. One that was received before is only reported again.
@@ -47,6 +47,7 @@ impl WriteBack {
         }
         let changes = Change::to_show(&incoming.set.changes);
         let mut needed = self.gather_contents(&changes)?;
+        needed.extend(self.lacking_pieces(incoming.set.git.as_ref())?);
         let unavailable: HashSet<_> = incoming.unavailable.iter().collect();
         needed.retain(|hash| !unavailable.contains(hash));
         if !needed.is_empty() {
@@ -65,9 +66,10 @@ impl WriteBack {
         let circumstances =
             Circumstances { consent: false, project_files: incoming.uploaded.entries().len() };
         let mut intents = self.screen(&mut turn, intents, &circumstances)?;
+        let commits = self.admit_commits(&mut turn, incoming)?;
         let discarded = match incoming.typed {
             true => HashSet::new(),
-            false => self.discarded_work(&turn, incoming.uploaded)?,
+            false => self.discarded_work(&turn, incoming.uploaded, &commits)?,
         };
         let moved_away: HashMap<_, _> =
             incoming.set.moved_away.iter().map(|it| (&it.from, &it.to)).collect();
@@ -75,11 +77,13 @@ impl WriteBack {
             let file = &mut turn.files[intent.file];
             file.reason = (moved_away.get(&file.path).map(|to| Reason::MovedAway((*to).clone())))
                 .or(discarded.contains(&intent.file).then_some(Reason::DiscardsWork))
+                .or(commits.holds_files.then_some(Reason::WithCommits))
                 .or(incoming.hold.then_some(Reason::Review));
             file.reason.is_none()
         });
         self.apply(&mut turn, intents, Resolution::Report)?;
         self.repeat_touches(&turn, incoming);
+        self.carry_out_commits(&mut turn)?;
         self.collect_garbage(turn.at)?;
         Ok(Received::Done(Report::of(&turn)))
     }
@@ -136,7 +140,11 @@ impl WriteBack {
         Ok(needed)
     }
 
-    fn record(&mut self, incoming: &Incoming<'_>, changes: &[Change]) -> Result<Turn, Failure> {
+    pub(super) fn record(
+        &mut self,
+        incoming: &Incoming<'_>,
+        changes: &[Change],
+    ) -> Result<Turn, Failure> {
         let set = incoming.set;
         let is_uploaded = |path: &RelativePath| incoming.uploaded.has_file_or_link(path.as_str());
         let is_directory =
@@ -163,6 +171,7 @@ impl WriteBack {
                 .filter(is_directory)
                 .map(|it| it.path.clone())
                 .collect(),
+            git: None,
             journal: None,
         };
         let unknown = |change: &Change| change.before.is_some() && !is_uploaded(&change.path);
@@ -217,7 +226,7 @@ impl WriteBack {
     }
 
     /// What the session's last turns wrote here. The server has these without an upload.
-    fn written_for(
+    pub(super) fn written_for(
         &self,
         session: &SessionId,
     ) -> Result<HashSet<(RelativePath, ContentHash)>, Failure> {

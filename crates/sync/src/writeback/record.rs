@@ -7,6 +7,7 @@ use remote_llm_protocol::files::RelativePath;
 use remote_llm_protocol::{ChatId, SessionId, TurnId};
 use serde::{Deserialize, Serialize};
 
+use super::commits::GitRecord;
 use super::content::{Content, Version, bytes_of};
 use super::lines::{self, Comparison, Span};
 use super::reason::Reason;
@@ -51,6 +52,8 @@ pub(super) struct Turn {
     /// The directories that were empty in the copy before or after it.
     #[serde(default)]
     pub empty_directories: BTreeSet<RelativePath>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub git: Option<GitRecord>,
     /// Present while files are being changed.
     pub journal: Option<Journal>,
 }
@@ -108,8 +111,13 @@ pub(super) struct Step {
 }
 
 impl Turn {
+    /// The commits count as one.
     pub fn waiting_files(&self) -> usize {
-        self.files.iter().filter(|file| file.status() == Status::Waiting).count()
+        let statuses = self.files.iter().map(FileRecord::status);
+        statuses
+            .chain(self.git.iter().map(|git| git.status))
+            .filter(|it| *it == Status::Waiting)
+            .count()
     }
 }
 

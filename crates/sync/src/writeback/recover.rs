@@ -15,6 +15,7 @@ impl WriteBack {
             if let Some(journal) = turn.journal.take() {
                 self.complete(&mut turn, journal)?;
             }
+            self.carry_out_commits(&mut turn)?;
         }
         Ok(())
     }

@@ -9,9 +9,9 @@ use super::content::{Content, bytes_of};
 use super::history::Which;
 use super::lines::{self, HunkText};
 use super::record::{FileRecord, Status, Turn, by_line};
-use super::{Reason, Resolution, Selection, WriteBack};
+use super::{CommitReport, GitReport, Reason, Resolution, Selection, WriteBack};
 
-/// Where a turn's files stand.
+/// Where a turn's files and commits stand.
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Report {
@@ -23,6 +23,10 @@ pub struct Report {
     pub chat: Option<ChatId>,
     pub at: Timestamp,
     pub files: Vec<FileReport>,
+    /// The new ones, oldest first.
+    pub commits: Vec<CommitReport>,
+    /// `None` if the repository did not change.
+    pub git: Option<GitReport>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -78,13 +82,23 @@ pub struct HunkDiff {
 impl Report {
     pub fn waits(&self) -> bool {
         self.files.iter().any(|file| file.status == Status::Waiting)
+            || self.git.as_ref().is_some_and(|git| git.status == Status::Waiting)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.files.is_empty() && self.git.is_none()
     }
 
     pub(super) fn of(turn: &Turn) -> Self {
-        Self::of_files(turn, turn.files.iter())
+        Self::of_files(turn, turn.files.iter(), true)
     }
 
-    pub(super) fn of_files<'a>(turn: &Turn, files: impl Iterator<Item = &'a FileRecord>) -> Self {
+    pub(super) fn of_files<'a>(
+        turn: &Turn,
+        files: impl Iterator<Item = &'a FileRecord>,
+        with_commits: bool,
+    ) -> Self {
+        let git = turn.git.as_ref().filter(|_| with_commits);
         Self {
             number: turn.number,
             session: turn.session.clone(),
@@ -92,6 +106,8 @@ impl Report {
             chat: turn.chat.clone(),
             at: turn.at,
             files: files.map(FileReport::of).collect(),
+            commits: git.map(|git| git.commit_reports()).unwrap_or_default(),
+            git: git.map(|git| git.report()),
         }
     }
 }

@@ -19,6 +19,7 @@ impl WriteBack {
     pub(super) fn collect_garbage(&self, now: Timestamp) -> Result<(), Failure> {
         let expired = expired(&self.history.footprints()?, now);
         if !expired.is_empty() {
+            self.clear_shelves(&expired)?;
             self.history.remove(&expired)?;
         }
         self.history.commit()

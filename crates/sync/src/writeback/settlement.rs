@@ -110,6 +110,6 @@ impl WriteBack {
         }
         self.history.save(&turn)?;
         self.history.flush()?;
-        Ok(Report::of_files(&turn, settled.iter().map(|(index, _)| &turn.files[*index])))
+        Ok(Report::of_files(&turn, settled.iter().map(|(index, _)| &turn.files[*index]), false))
     }
 }

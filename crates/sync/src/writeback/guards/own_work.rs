@@ -1,6 +1,6 @@
 //! Finds the changes that would throw away the user's own uncommitted work, as `git checkout .`,
-//! `git clean` or `git stash` in the copy do. What those put into the copy's repository never
-//! comes back.
+//! `git clean` or `git checkout -f` in the copy do. Work that the turn has put into a commit or a
+//! stash is kept, if that comes back too.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io;
@@ -16,6 +16,7 @@ use crate::git;
 use crate::scan::repository::Repository;
 use crate::tree::Tree;
 use crate::writeback::WriteBack;
+use crate::writeback::commits::Admitted;
 use crate::writeback::content::{Kind, Version};
 use crate::writeback::history::Which;
 use crate::writeback::record::{FileRecord, Status, Turn};
@@ -32,6 +33,8 @@ struct Replaced<'a> {
     file: &'a FileRecord,
     /// From the directory of its repository.
     path: &'a str,
+    /// The commit that has its committed state.
+    head: &'a str,
 }
 
 impl WriteBack {
@@ -40,6 +43,7 @@ impl WriteBack {
         &self,
         turn: &Turn,
         uploaded: &Tree,
+        commits: &Admitted,
     ) -> Result<HashSet<usize>, Failure> {
         if repository::top(&self.root).is_none() {
             return Ok(HashSet::new());
@@ -50,12 +54,16 @@ impl WriteBack {
             let parent = file.path.split().0;
             let directory = *nested.entry(parent).or_insert_with(|| self.repository_above(parent));
             let path = file.path.as_str()[directory.len()..].trim_start_matches('/');
-            repositories.entry(directory).or_default().push(Replaced { index, file, path });
+            // What the agent has committed itself is an edit, and no return to a committed state.
+            let is_checked_out = directory.is_empty() && !commits.touched.contains(path);
+            let head = commits.new_head.as_deref().filter(|_| is_checked_out).unwrap_or("HEAD");
+            repositories.entry(directory).or_default().push(Replaced { index, file, path, head });
         }
         let mut discarded = HashSet::new();
         for (directory, files) in repositories {
+            let coming = if directory.is_empty() { &commits.tips[..] } else { &[] };
             for batch in files.chunks(FILES_AT_ONCE) {
-                match self.unsaved(directory, batch) {
+                match self.unsaved(directory, batch, coming) {
                     Ok(unsaved) => discarded.extend(unsaved),
                     // Without git, nothing counts as committed or uncommitted.
                     Err(error) if error.kind() == io::ErrorKind::NotFound => {}
@@ -75,11 +83,17 @@ impl WriteBack {
     }
 
     /// Those that go back to a committed or staged state, or are deleted without ever having been
-    /// committed, and whose local content is in no commit or stash.
-    fn unsaved(&self, repository: &str, files: &[Replaced]) -> io::Result<Vec<usize>> {
+    /// committed, and whose local content is in no commit or stash, counting those `coming`.
+    fn unsaved(
+        &self,
+        repository: &str,
+        files: &[Replaced],
+        coming: &[String],
+    ) -> io::Result<Vec<usize>> {
         let directory = &self.root.join(repository);
-        let names =
-            |file: &Replaced| [format!("HEAD:./{}", file.path), format!(":./{}", file.path)];
+        let names = |file: &Replaced| {
+            [format!("{}:./{}", file.head, file.path), format!(":./{}", file.path)]
+        };
         let names: Vec<_> = files.iter().flat_map(names).collect();
         let mut blobs = committed::find(directory, &names)?;
         let mut reset = Vec::new();
@@ -99,7 +113,7 @@ impl WriteBack {
             return Ok(Vec::new());
         }
         reset.retain(|file| directory.join(file.path).is_file());
-        let saved = are_saved(directory, &reset)?;
+        let saved = are_saved(directory, &reset, coming)?;
         Ok(reset
             .iter()
             .zip(saved)
@@ -199,7 +213,7 @@ fn vanishing<'a>(turn: &'a Turn, uploaded: &Tree) -> Vec<(usize, &'a FileRecord)
 }
 
 /// For each file, whether a recent commit or a stash has what it holds now.
-fn are_saved(directory: &Path, files: &[&Replaced]) -> io::Result<Vec<bool>> {
+fn are_saved(directory: &Path, files: &[&Replaced], coming: &[String]) -> io::Result<Vec<bool>> {
     let mut ids = Vec::new();
     // A command line has room for only so many.
     for batch in files.chunks(100) {
@@ -225,8 +239,11 @@ fn are_saved(directory: &Path, files: &[&Replaced]) -> io::Result<Vec<bool>> {
             "--no-show-signature",
             "--format=",
         ];
-        let arguments = [&["log", "--all", "--stdin", MOST_COMMITS][..], &options].concat();
-        let log = git::run(directory, &arguments, stashes.as_bytes())?;
+        // Our own refs keep what is held or rejected only for a while.
+        let start = ["log", "--exclude=refs/remote-llm/*", "--all", "--stdin", MOST_COMMITS];
+        let tips = stashes.lines().chain(coming.iter().map(String::as_str));
+        let tips = Vec::from_iter(tips).join("\n");
+        let log = git::run(directory, &[&start[..], &options].concat(), tips.as_bytes())?;
         let log = String::from_utf8_lossy(&log);
         saved.extend(log.lines().filter_map(|line| line.split(' ').nth(3)).map(str::to_owned));
     }

@@ -1,0 +1,152 @@
+//! Adds to a change set what the agent did to the copy's repository. Git reads that only in a
+//! sandbox, which is started for the purpose, and only if the repository's files have changed.
+
+mod baseline;
+mod reading;
+mod state;
+
+use std::fs;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use remote_llm_protocol::files::{ChangeSummary, Head};
+use remote_llm_protocol::{ChatId, Failure, TurnId};
+use remote_llm_sandbox::{Layout, Sandbox};
+use remote_llm_sync::ages::file_clock;
+use remote_llm_sync::copy::CapturedGit;
+
+use self::baseline::Baseline;
+use self::reading::Reading;
+use super::{SessionCopy, blocking};
+
+const BASELINE_FUNCTIONS: &str = include_str!("baseline.sh");
+
+const PATIENCE: Duration = Duration::from_secs(120);
+
+/// A file in the session's `sync`, while the repository has work that the user may not have taken.
+const CAPTURED: &str = "git-captured";
+/// Another, while the sandbox may not write the copy. It can still write the repository, which is
+/// in its HOME.
+const READ_ONLY: &str = "git-read-only";
+
+/// Why the copy is captured.
+pub(super) enum Occasion<'a> {
+    /// With its turn, unless that is over.
+    Offer(Option<(ChatId, TurnId)>),
+    /// The repository is about to follow this HEAD of the user's. The files are captured only
+    /// along with work in it.
+    Sync(Option<&'a Head>),
+}
+
+impl SessionCopy {
+    pub(super) async fn capture_for(
+        &self,
+        occasion: Occasion<'_>,
+    ) -> Result<Option<ChangeSummary>, Failure> {
+        let _alone = self.0.capturing.lock().await;
+        let read_at = file_clock();
+        let (turn, head, is_sync) = match occasion {
+            Occasion::Offer(turn) => (turn, None, false),
+            Occasion::Sync(head) => (None, head.cloned(), true),
+        };
+        let (baseline, Reading { captured, state }) = match self.read_repository(head).await {
+            Ok(Some((baseline, reading))) => (Some(baseline), reading),
+            Ok(None) => Default::default(),
+            Err(failure) => {
+                tracing::warn!(error = %failure.message, "cannot read a copy's repository");
+                let why = format!("they stay in the copy until its next turn: {}", failure.message);
+                (
+                    None,
+                    Reading {
+                        captured: turn.as_ref().map(|_| CapturedGit::Stays(why)),
+                        state: None,
+                    },
+                )
+            }
+        };
+        if is_sync && baseline.is_none() {
+            return Ok(None);
+        }
+        let (captured_mark, read_only_mark) = (self.mark(CAPTURED), self.mark(READ_ONLY));
+        self.with(move |copy| {
+            let failed = |error| Failure::because("cannot note what the repository holds", &error);
+            if state.is_some() {
+                fs::write(captured_mark, "").map_err(failed)?;
+            }
+            let captured = captured.filter(|_| !read_only_mark.exists());
+            let summary = match captured {
+                None if is_sync => None,
+                git => copy.capture_with(turn.as_ref().map(|(chat, turn)| (chat, turn)), git)?,
+            };
+            // A crash before this offers the same work again, and the client finds it done.
+            if let Some(Err(error)) = baseline.map(|it| it.advance(read_at, state.as_deref())) {
+                tracing::warn!(%error, "cannot advance the baseline of a copy's repository");
+            }
+            Ok(summary)
+        })
+        .await
+    }
+
+    /// After a sync, in which the client has dealt with every change set. The user may have
+    /// rejected or undone the agent's work, and so be in the very state that the repository was
+    /// last set to.
+    pub(super) async fn follow_the_user_again(&self) -> Result<(), Failure> {
+        let (directory, mark) = (self.0.directory.clone(), self.mark(CAPTURED));
+        blocking(move || {
+            if !mark.exists() {
+                return Ok(());
+            }
+            let reset = Baseline::find(&directory).map_or(Ok(()), |it| it.have_set_up_again());
+            let reset = reset.and_then(|()| fs::remove_file(mark));
+            reset.map_err(|error| Failure::because("cannot reset the copy's repository", &error))
+        })
+        .await
+    }
+
+    /// Must come before anything of a turn runs in the sandbox.
+    pub(super) fn note_sandbox(&self, sandbox: &Sandbox) {
+        let mark = self.mark(READ_ONLY);
+        // Without a `sync` directory there is no repository either.
+        let _ = if sandbox.is_read_only() { fs::write(mark, "") } else { fs::remove_file(mark) };
+    }
+
+    /// `None` if git need not be asked. An operation that the agent left unfinished is ended if
+    /// the user has moved away from where it began, to `head`.
+    async fn read_repository(
+        &self,
+        head: Option<Head>,
+    ) -> Result<Option<(Baseline, Reading)>, Failure> {
+        let directory = self.0.directory.clone();
+        let look = move || {
+            let baseline = Baseline::find(&directory)?;
+            let quit = head.zip(baseline.during_operation()).is_some_and(|(head, began)| {
+                head.branch.as_deref() != began.checkout.branch_name()
+            });
+            (quit || baseline.may_be_outdated()).then_some((baseline, quit))
+        };
+        let Some((baseline, quit)) = blocking(move || Ok(look())).await? else { return Ok(None) };
+        let sandbox = self.start_sandbox().await?;
+        let state_directory = self.0.directory.join("sync");
+        let reading =
+            tokio::time::timeout(PATIENCE, reading::read(&sandbox, quit, &state_directory));
+        let reading = reading.await.unwrap_or_else(|_| Err(Failure::other("git takes too long")));
+        sandbox.stop().await;
+        Ok(Some((baseline, reading?)))
+    }
+
+    async fn start_sandbox(&self) -> Result<Sandbox, Failure> {
+        let (directory, launcher) = (&self.0.directory, &self.0.transfer.0.launcher);
+        let layout = Layout {
+            project: directory.join("project"),
+            home: directory.join("home"),
+            read_only: launcher.is_enabled(),
+            mounts: Vec::new(),
+        };
+        let user = self.0.content_directory.parent().and_then(|directory| directory.file_name());
+        launcher.for_user(&user.unwrap_or_default().to_string_lossy()).start(layout).await
+    }
+
+    fn mark(&self, name: &str) -> PathBuf {
+        self.0.directory.join("sync").join(name)
+    }
+}
