@@ -16,7 +16,7 @@ use crate::{Agent, AgentsConfig, Launch, outside};
 #[derive(Clone)]
 pub struct Agents(Arc<Catalogue>);
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct AgentInfo {
     pub name: String,
     pub title: String,
@@ -45,35 +45,35 @@ enum Kind {
 }
 
 impl Agents {
+    /// `variable` gives a setting trimmed, and nothing for a blank one.
     pub fn new(
         config: AgentsConfig,
         variable: &dyn Fn(&str) -> Option<String>,
         broker: Broker,
         launcher: Launcher,
     ) -> Result<Self, Failure> {
-        let variable = |name: &str| variable(name).filter(|value| !value.trim().is_empty());
-        let echo_only =
-            match variable("GATEWAY_ECHO").map(|value| value.trim().to_lowercase()).as_deref() {
-                None | Some("0" | "false" | "no" | "off") => false,
-                Some("1" | "true" | "yes" | "on") => true,
-                Some(other) => {
-                    return Err(Failure::invalid(format!("GATEWAY_ECHO cannot be {other:?}"))
-                        .hint("use 1 or 0"));
-                }
-            };
-        let gpt = GptSettings::from_variables(&variable)?;
-        let (models, default_model) = (gpt.models(), Some(gpt.default_model.clone()));
-        let mut gpt =
-            Entry::new("gpt", "GPT", Some("openai"), models, Kind::Builtin(Builtin::Gpt(gpt)));
-        gpt.info.default_model = default_model;
-        let mut entries = vec![gpt];
+        let echo_only = config.echo_only;
+        let gpt = GptSettings::from_variables(variable)?;
+        let info = AgentInfo {
+            provider: Some("openai".into()),
+            default_model: Some(gpt.default_model.clone()),
+            models: gpt.models(),
+            ..AgentInfo::named("gpt", "GPT")
+        };
+        let mut entries = vec![Entry { info, kind: Kind::Builtin(Builtin::Gpt(gpt)) }];
         for profile in config.profiles {
-            let Profile { name, about, .. } = profile.clone();
-            let kind = Kind::Outside(Box::new(profile.clone()), find(&profile, &variable));
-            let title = about.title.as_ref().unwrap_or(&name);
-            entries.push(Entry::new(&name, title, about.provider.as_deref(), about.models, kind));
+            let Profile { name, about, .. } = &profile;
+            let info = AgentInfo {
+                provider: about.provider.clone(),
+                default_model: about.models.first().cloned(),
+                models: about.models.clone(),
+                ..AgentInfo::named(name, about.title.as_ref().unwrap_or(name))
+            };
+            let program = find(&profile, variable);
+            entries.push(Entry { info, kind: Kind::Outside(Box::new(profile), program) });
         }
-        entries.push(Entry::new("echo", "Echo", None, Vec::new(), Kind::Builtin(Builtin::Echo)));
+        let info = AgentInfo::named("echo", "Echo");
+        entries.push(Entry { info, kind: Kind::Builtin(Builtin::Echo) });
 
         for Entry { info, kind } in entries.iter_mut().filter(|_| !echo_only) {
             info.problem = match kind {
@@ -81,7 +81,7 @@ impl Agents {
                 _ => info.provider.as_ref().and_then(|provider| broker.problem(provider)),
             };
         }
-        let mcp = McpServers::load(&variable, broker, launcher)?;
+        let mcp = McpServers::load(variable, broker, launcher)?;
         Ok(Self(Arc::new(Catalogue { entries, echo_only, mcp })))
     }
 
@@ -173,23 +173,9 @@ impl Agents {
     }
 }
 
-impl Entry {
-    fn new(
-        name: &str,
-        title: &str,
-        provider: Option<&str>,
-        models: Vec<String>,
-        kind: Kind,
-    ) -> Self {
-        let info = AgentInfo {
-            name: name.to_owned(),
-            title: title.to_owned(),
-            provider: provider.map(str::to_owned),
-            default_model: models.first().cloned(),
-            models,
-            problem: None,
-        };
-        Self { info, kind }
+impl AgentInfo {
+    fn named(name: &str, title: &str) -> Self {
+        Self { name: name.to_owned(), title: title.to_owned(), ..Self::default() }
     }
 }
 
@@ -197,7 +183,7 @@ fn find(profile: &Profile, variable: &dyn Fn(&str) -> Option<String>) -> Result<
     let setting = format!("{}_COMMAND", profile.name.to_uppercase().replace('-', "_"));
     let command = variable(&setting).unwrap_or_else(|| profile.about.command.clone());
     let search_path = variable("PATH").unwrap_or_default();
-    let mut program = Program::find(command.trim(), search_path.as_ref()).map_err(|failure| {
+    let mut program = Program::find(&command, search_path.as_ref()).map_err(|failure| {
         let how = profile.about.install.as_ref().map(|how| format!(" with `{how}`"));
         failure.hint(format!(
             "install it on the server{} or set {setting} to its path, then restart the server",

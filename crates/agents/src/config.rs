@@ -14,6 +14,8 @@ const VERSION: u32 = 1;
 #[derive(Clone, Debug)]
 pub struct AgentsConfig {
     pub providers: Vec<ProviderSpec>,
+    /// Every prompt goes to `echo`, whichever model it names.
+    pub echo_only: bool,
     pub(crate) profiles: Vec<Profile>,
 }
 
@@ -55,7 +57,8 @@ impl AgentsConfig {
         });
         let providers =
             added.providers.into_iter().map(|(name, spec)| ProviderSpec { name, ..spec });
-        Ok(Self { providers: providers.collect(), profiles: profiles.collect::<Result<_, _>>()? })
+        let profiles = profiles.collect::<Result<_, _>>()?;
+        Ok(Self { providers: providers.collect(), echo_only: false, profiles })
     }
 }
 

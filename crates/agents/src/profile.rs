@@ -12,6 +12,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use toml::Table;
 
+use crate::json_strings::replace_strings;
+
 /// Names in capitals are left alone, since they are a shell's.
 static PLACEHOLDER: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\$\{([a-z_]+)\}").expect("the pattern is valid"));
@@ -180,16 +182,8 @@ impl Setup {
     }
 
     fn map_text(&self, change: &mut dyn FnMut(&str) -> String) -> Self {
-        fn visit(value: &mut Value, change: &mut dyn FnMut(&str) -> String) {
-            match value {
-                Value::String(text) => *text = change(text),
-                Value::Array(items) => items.iter_mut().for_each(|item| visit(item, change)),
-                Value::Object(fields) => fields.values_mut().for_each(|item| visit(item, change)),
-                _ => {}
-            }
-        }
         let mut value = serde_json::to_value(self).expect("a setup has string keys");
-        visit(&mut value, change);
+        replace_strings(&mut value, change);
         serde_json::from_value(value).expect("only strings were changed")
     }
 }

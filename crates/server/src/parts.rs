@@ -13,16 +13,13 @@ use crate::settings::Settings;
 use crate::variables;
 
 pub fn providers(settings: &Settings) -> Result<(AgentsConfig, Providers), Failure> {
-    let config = AgentsConfig::load(settings.agents_config.as_deref())?;
+    let mut config = AgentsConfig::load(settings.agents_config.as_deref())?;
+    config.echo_only = settings.echo_only;
     let providers = Providers::from_variables(&variables::get, config.providers.clone())?;
     Ok((config, providers))
 }
 
-pub fn launcher(settings: &Settings, providers: &Providers) -> Result<Launcher, Failure> {
-    Launcher::new(sandbox_settings(settings, providers))
-}
-
-fn sandbox_settings(settings: &Settings, providers: &Providers) -> SandboxSettings {
+pub fn sandbox_settings(settings: &Settings, providers: &Providers) -> SandboxSettings {
     let mut sandbox = settings.sandbox.clone();
     sandbox.hidden.extend(providers.key_files());
     sandbox

@@ -26,6 +26,7 @@ pub struct Settings {
     pub store: StoreLocation,
     pub workspaces: PathBuf,
     pub agents_config: Option<PathBuf>,
+    pub echo_only: bool,
     pub outbound_proxy: Option<String>,
     pub outbound_dns: Option<String>,
     pub sandbox: SandboxSettings,
@@ -77,6 +78,7 @@ impl Settings {
             behind_proxy: parsed(lookup, "BEHIND_PROXY", false, switch)?,
             admin_token: lookup("ADMIN_TOKEN").map(Secret::new),
             agents_config: path("AGENTS_CONFIG"),
+            echo_only: parsed(lookup, "GATEWAY_ECHO", false, switch)?,
             outbound_proxy: lookup("OUTBOUND_PROXY"),
             outbound_dns: lookup("OUTBOUND_DNS"),
             sandbox: SandboxSettings {

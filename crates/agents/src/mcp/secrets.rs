@@ -3,6 +3,8 @@
 
 use serde_json::Value;
 
+use crate::json_strings::replace_strings;
+
 const SECRET_WORDS: [&str; 6] = ["KEY", "TOKEN", "SECRET", "PASSW", "AUTH", "CREDENTIAL"];
 /// A shorter value would also turn up by chance.
 const SHORTEST_SECRET: usize = 8;
@@ -31,12 +33,7 @@ impl Secrets {
     }
 
     pub fn mask_json(&self, value: &mut Value) {
-        match value {
-            Value::String(text) => *text = self.mask(text),
-            Value::Array(values) => values.iter_mut().for_each(|value| self.mask_json(value)),
-            Value::Object(fields) => fields.values_mut().for_each(|value| self.mask_json(value)),
-            _ => {}
-        }
+        replace_strings(value, &mut |text| self.mask(text));
     }
 
     fn add(&mut self, secret: &str) {

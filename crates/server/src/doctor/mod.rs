@@ -61,8 +61,8 @@ async fn examine(
     report.ok("store", format!("{place} opens"));
     let (config, providers) =
         report.require("settings", SEE_SETTINGS, parts::providers(settings))?;
-    let launcher =
-        report.require("sandbox", SEE_SETTINGS, parts::launcher(settings, &providers))?;
+    let launcher = Launcher::new(parts::sandbox_settings(settings, &providers));
+    let launcher = report.require("sandbox", SEE_SETTINGS, launcher)?;
     // Under a name of its own, so that it settles no running server's calls.
     let broker =
         parts::broker(settings, &store, providers.clone(), "doctor", &Registry::new()).await;

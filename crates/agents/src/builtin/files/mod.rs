@@ -17,11 +17,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::process::{Piece, Running};
-pub use edit::Edit;
-pub use find::{List, Search};
 pub use patch::{Action, Patch};
-pub use read::ReadFile;
-pub use write::{Change, WriteFile};
+pub use write::Change;
 
 /// The first argument that makes the server's program a file tool.
 pub const ARGUMENT: &str = "--internal-file-tool";
@@ -37,21 +34,9 @@ pub enum Operation {
         path: PathBuf,
         budget: usize,
     },
-    Read {
-        request: ReadFile,
+    Call {
+        call: FileCall,
         budget: usize,
-    },
-    List(List),
-    Search {
-        request: Search,
-        budget: usize,
-    },
-    Write {
-        request: WriteFile,
-        preview: bool,
-    },
-    Edit {
-        request: Edit,
         preview: bool,
     },
     /// Gives a [`Change`] for each of its files, in place of an [`Outcome`].
@@ -59,6 +44,15 @@ pub enum Operation {
         request: Patch,
         preview: bool,
     },
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub enum FileCall {
+    Read(read::ReadFile),
+    List(find::List),
+    Search(find::Search),
+    Write(write::WriteFile),
+    Edit(edit::Edit),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -95,11 +89,13 @@ pub fn answer() -> io::Result<()> {
     let operation = serde_json::from_str(&io::read_to_string(io::stdin())?)?;
     let result = match operation {
         Operation::Text { path, budget } => read::whole_text(&path, budget),
-        Operation::Read { request, budget } => request.run(budget),
-        Operation::List(request) => request.run(),
-        Operation::Search { request, budget } => request.run(budget),
-        Operation::Write { request, preview } => request.run(preview),
-        Operation::Edit { request, preview } => request.run(preview),
+        Operation::Call { call, budget, preview } => match call {
+            FileCall::Read(request) => request.run(budget),
+            FileCall::List(request) => request.run(),
+            FileCall::Search(request) => request.run(budget),
+            FileCall::Write(request) => request.run(preview),
+            FileCall::Edit(request) => request.run(preview),
+        },
         Operation::Patch { request, preview } => return print(&request.run(preview)),
     };
     print(&result)

@@ -15,7 +15,7 @@ pub struct GptSettings {
 
 impl GptSettings {
     pub fn from_variables(variable: &dyn Fn(&str) -> Option<String>) -> Result<Self, Failure> {
-        let default_model = variable("GPT_MODEL").map_or(MODELS[0].into(), |id| id.trim().into());
+        let default_model = variable("GPT_MODEL").unwrap_or(MODELS[0].into());
         if format!("gpt/{default_model}").parse::<Model>().is_err() {
             return Err(Failure::invalid(format!(
                 "GPT_MODEL is not a model id: {default_model:?}"
@@ -23,7 +23,7 @@ impl GptSettings {
             .hint(format!("give the provider's id, such as {}", MODELS[0])));
         }
         let window = |text: String| {
-            let size = text.trim().parse().ok().filter(|size| *size >= SMALLEST_CONTEXT_WINDOW);
+            let size = text.parse().ok().filter(|size| *size >= SMALLEST_CONTEXT_WINDOW);
             size.ok_or_else(|| {
                 Failure::invalid(format!("GPT_CONTEXT_WINDOW cannot be {text:?}"))
                     .hint(format!("give tokens as plain digits, {SMALLEST_CONTEXT_WINDOW} or more"))

@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::patch::{self, PatchForm};
-use crate::builtin::files::{Edit, List, Patch, ReadFile, Search, WriteFile};
+use crate::builtin::files::{FileCall, Patch};
 use crate::mcp::McpTools;
 
 const DEFINITIONS: &str = include_str!("definitions.json");
@@ -18,15 +18,6 @@ pub enum Call {
     Command(CommandCall),
     Plan(PlanCall),
     Mcp { name: String, arguments: JsonObject, read_only: bool },
-}
-
-#[derive(Clone)]
-pub enum FileCall {
-    Read(ReadFile),
-    List(List),
-    Search(Search),
-    Write(WriteFile),
-    Edit(Edit),
 }
 
 #[derive(Deserialize)]

@@ -8,9 +8,8 @@ use remote_llm_protocol::{Failure, Mode};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::call::FileCall;
 use super::{Done, Toolbox, cancelled, conclude};
-use crate::builtin::files::{self, Change, Operation, Outcome};
+use crate::builtin::files::{self, Change, FileCall, Operation, Outcome};
 use crate::builtin::gpt::items;
 use crate::clip::clip;
 
@@ -25,33 +24,24 @@ impl Toolbox<'_> {
         let location = acp::ToolCallLocation::new(&full_path);
         let shown =
             self.turn.show_call(&title, |call| call.kind(kind).locations(vec![location])).await;
+        let operate = async |preview| {
+            let operation = Operation::Call { call: call.clone(), budget: self.budget, preview };
+            self.in_sandbox(&operation).await
+        };
         let run = async {
             if kind != ToolKind::Edit {
-                let reading = self.turn.unless_cancelled(self.operate(call, false));
-                return reading.await.ok_or_else(cancelled)?;
+                return self.turn.unless_cancelled(operate(false)).await.ok_or_else(cancelled)?;
             }
             if self.launch.mode == Mode::Ask
-                && let Outcome::Changed(change) = self.operate(call, true).await?
+                && let Outcome::Changed(change) = operate(true).await?
             {
                 self.consent(&shown, vec![diff(&full_path, change)]).await?;
             }
             // A cancel waits for this, so that the turn's changes are final when it ends.
-            self.operate(call, false).await
+            operate(false).await
         };
         let result = run.await.map(|outcome| self.report(outcome, &full_path));
         conclude(shown, result).await
-    }
-
-    async fn operate(&self, call: &FileCall, preview: bool) -> Result<Outcome, Failure> {
-        let budget = self.budget;
-        let operation = match call.clone() {
-            FileCall::Read(request) => Operation::Read { request, budget },
-            FileCall::List(request) => Operation::List(request),
-            FileCall::Search(request) => Operation::Search { request, budget },
-            FileCall::Write(request) => Operation::Write { request, preview },
-            FileCall::Edit(request) => Operation::Edit { request, preview },
-        };
-        self.in_sandbox(&operation).await
     }
 
     pub(super) async fn in_sandbox<T: DeserializeOwned>(
