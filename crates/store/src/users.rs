@@ -118,12 +118,6 @@ impl Store {
         self.change_user(id, remember).await.map(drop)
     }
 
-    /// Raises the user's limit by `tokens` until the present period ends.
-    pub async fn top_up(&self, id: &UserId, tokens: u64) -> Result<User, Failure> {
-        let (settings, now) = (self.settings().await?, self.now());
-        self.change_user(id, |user| user.add_top_up(tokens, now, &settings.time_zone)).await
-    }
-
     /// Removes the user with their tokens, project settings and sessions, and orders the gateways
     /// to remove their files. Their usage stays, since the account's limit counts it.
     pub async fn delete_user(&self, id: &UserId) -> Result<(), Failure> {

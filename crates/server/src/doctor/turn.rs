@@ -5,10 +5,10 @@ use std::time::{Duration, Instant};
 
 use remote_llm_agents::{Agent, Agents, Launch};
 use remote_llm_broker::{BrokerEvent, Meter, ProviderError, Removal, TurnAccess};
-use remote_llm_protocol::rpc::{self, Frame, RpcError};
-use remote_llm_protocol::{Failure, Usage, random_hex};
+use remote_llm_protocol::methods::{self, AgentMessage, Request};
+use remote_llm_protocol::{Failure, Usage, acp, random_hex, rpc};
 use remote_llm_sandbox::Command;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 /// A model on a team's own machine may have to be loaded first.
 pub const TIMEOUT: Duration = Duration::from_secs(180);
@@ -86,25 +86,20 @@ struct AgentAnswer {
 
 async fn prompt(agent: &mut Agent) -> Result<AgentAnswer, Failure> {
     const ID: &str = "doctor";
-    let params = json!({ "sessionId": agent.chat, "prompt": [{ "type": "text", "text": PROMPT }] });
-    agent.link.send(rpc::request(&ID, "session/prompt", &params)).await?;
+    let prompt = acp::PromptRequest::new(agent.chat.clone(), vec![PROMPT.into()]);
+    agent.link.send(Request::Prompt(prompt).frame(&ID)).await?;
     let mut received = AgentAnswer::default();
     loop {
-        let text = agent.link.next().await?;
-        match Frame::parse(&text) {
-            Ok(Frame::Response { id, result }) if id == ID => {
+        match AgentMessage::parse(&agent.link.next().await?) {
+            Ok(AgentMessage::Response { id, result }) if id == ID => {
                 return result.map(|_| received).map_err(Failure::from);
             }
-            Ok(Frame::Notification { params, .. }) => {
-                received.take(&rpc::decode::<Value>(params).unwrap_or_default()["update"]);
+            Ok(AgentMessage::Update(it)) => received.take(&rpc::decode(it.update)?),
+            Ok(AgentMessage::Permission { id, params }) => {
+                let option = allow_once(&rpc::decode(params).unwrap_or_default());
+                agent.link.send(methods::answer(&id, option.as_ref())).await?;
             }
-            Ok(Frame::Request { id, method, params }) => {
-                let response = match allowing(&rpc::decode(params).unwrap_or_default()) {
-                    Some(result) => rpc::response(&id, &result),
-                    None => rpc::error_response(&id, &RpcError::unknown_method(&method)),
-                };
-                agent.link.send(response).await?;
-            }
+            Ok(AgentMessage::Unsupported { refusal }) => agent.link.send(refusal).await?,
             _ => {}
         }
     }
@@ -122,8 +117,8 @@ impl AgentAnswer {
     }
 }
 
-/// The answer that the mode `auto` gives to a permission request.
-fn allowing(request: &Value) -> Option<Value> {
+/// The option that the mode `auto` chooses.
+fn allow_once(request: &Value) -> Option<acp::PermissionOptionId> {
     let once = request["options"].as_array()?.iter().find(|it| it["kind"] == "allow_once")?;
-    Some(json!({ "outcome": { "outcome": "selected", "optionId": once["optionId"] } }))
+    Some(once["optionId"].as_str()?.to_owned().into())
 }

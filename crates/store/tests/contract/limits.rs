@@ -139,7 +139,9 @@ async fn a_top_up_ends_with_its_period(fixture: Fixture) {
     let user = fixture.user("ci", Some(100)).await;
     fixture.spend(&user, output(100)).await;
     for _ in 0..2 {
-        fixture.store.top_up(&user, 50).await.unwrap();
+        let (settings, now) = (fixture.store.settings().await.unwrap(), fixture.store.now());
+        let top_up = |user: &mut User| user.add_top_up(50, now, &settings.time_zone);
+        fixture.store.change_user(&user, top_up).await.unwrap();
     }
     assert_eq!(fixture.other.me(&user).await.unwrap().token_limit, Some(200));
     assert_eq!(fixture.probe(&user).await, "granted");
