@@ -12,14 +12,14 @@ use serde_json::Value;
 use crate::mcp::McpEndpoint;
 use crate::outside::Supervisor;
 use crate::profile::Setup;
-use crate::{Launch, Link};
+use crate::{AgentLink, Launch};
 
 /// Generous, since a busy server may start many agents at once.
-const PATIENCE: Duration = Duration::from_secs(120);
+const SETUP_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// Dropping it stops the agent.
 pub struct Agent {
-    pub link: Link,
+    pub link: AgentLink,
     /// The agent's own id of the chat.
     pub chat: String,
     /// The chat was to be resumed, but the agent no longer had it.
@@ -74,7 +74,7 @@ impl Agent {
     }
 
     pub(crate) async fn initialize(
-        link: Link,
+        link: AgentLink,
         supervisor: Option<Supervisor>,
         mcp: Option<McpEndpoint>,
     ) -> Result<Self, Failure> {
@@ -186,8 +186,8 @@ impl Agent {
                 }
             }
         };
-        let answer = tokio::time::timeout(PATIENCE, exchange).await.map_err(|_| {
-            let seconds = PATIENCE.as_secs();
+        let answer = tokio::time::timeout(SETUP_TIMEOUT, exchange).await.map_err(|_| {
+            let seconds = SETUP_TIMEOUT.as_secs();
             Failure::other(format!("the agent did not answer {method} within {seconds} s"))
                 .hint("the operator can check it with `remote-llm-server doctor`")
         })?;

@@ -1,5 +1,5 @@
 //! Launch profiles, the built-in agents and MCP servers. Each agent is an ACP peer behind a
-//! [`Link`]. Nothing that contains an agent depends on how it behaves.
+//! [`AgentLink`]. Nothing that contains an agent depends on how it behaves.
 
 mod agent;
 mod agents;
@@ -19,5 +19,5 @@ pub use agents::{AgentInfo, Agents};
 pub use builtin::{GptSettings, ShellReply, ShellRequest, run_tool_if_asked};
 pub use config::AgentsConfig;
 pub use launch::Launch;
-pub use link::{Link, LinkSender};
+pub use link::{AgentLink, FrameSender};
 pub use locate::Program;

@@ -9,17 +9,17 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 const QUEUED_BYTES: usize = 1 << 20;
 
 /// One end of a connection to an ACP peer. Each string is one JSON-RPC frame.
-pub struct Link {
-    sender: LinkSender,
+pub struct AgentLink {
+    sender: FrameSender,
     incoming: mpsc::UnboundedReceiver<Queued>,
     /// A frame that was taken and put back.
     returned: Option<String>,
     gone: Option<Failure>,
 }
 
-/// Sends on a [`Link`] while another task reads it.
+/// Sends on a [`AgentLink`] while another task reads it.
 #[derive(Clone)]
-pub struct LinkSender {
+pub struct FrameSender {
     outgoing: mpsc::UnboundedSender<Queued>,
     room: Arc<Semaphore>,
 }
@@ -29,12 +29,12 @@ enum Queued {
     End(Failure),
 }
 
-impl Link {
+impl AgentLink {
     pub fn pair() -> (Self, Self) {
         let (to_first, first) = mpsc::unbounded_channel();
         let (to_second, second) = mpsc::unbounded_channel();
         let end = |outgoing, incoming| Self {
-            sender: LinkSender { outgoing, room: Arc::new(Semaphore::new(QUEUED_BYTES)) },
+            sender: FrameSender { outgoing, room: Arc::new(Semaphore::new(QUEUED_BYTES)) },
             incoming,
             returned: None,
             gone: None,
@@ -42,7 +42,7 @@ impl Link {
         (end(to_second, first), end(to_first, second))
     }
 
-    pub fn sender(&self) -> LinkSender {
+    pub fn sender(&self) -> FrameSender {
         self.sender.clone()
     }
 
@@ -94,7 +94,7 @@ impl Link {
     }
 }
 
-impl LinkSender {
+impl FrameSender {
     /// Waits while the peer is behind. A call that is given up has sent nothing.
     pub async fn send(&self, text: String) -> Result<(), Failure> {
         if text.len() > MAX_FRAME_BYTES {
@@ -124,7 +124,7 @@ mod tests {
 
     #[tokio::test]
     async fn a_sender_waits_while_the_reader_is_behind() {
-        let (mut reader, writer) = Link::pair();
+        let (mut reader, writer) = AgentLink::pair();
         writer.send("x".repeat(2 * QUEUED_BYTES)).await.unwrap();
         assert!(writer.send("y".into()).now_or_never().is_none());
         assert_eq!(reader.next().await.unwrap().len(), 2 * QUEUED_BYTES);
@@ -133,7 +133,7 @@ mod tests {
 
     #[tokio::test]
     async fn the_reason_for_the_end_follows_the_last_frame_and_stays() {
-        let (mut reader, writer) = Link::pair();
+        let (mut reader, writer) = AgentLink::pair();
         writer.send("last".into()).await.unwrap();
         writer.end(Failure::other("crashed"));
         assert_eq!(reader.try_next().unwrap(), "last");

@@ -32,14 +32,14 @@ const PLACEHOLDERS: [&str; 9] = [
 #[derive(Clone, Debug)]
 pub struct Profile {
     pub name: String,
-    pub about: About,
+    pub about: ProfileFields,
     /// The paths in HOME that it writes in any mode and under any condition.
     pub home_paths: BTreeSet<String>,
 }
 
 /// What is the same in every mode.
 #[derive(Clone, Debug, Deserialize)]
-pub struct About {
+pub struct ProfileFields {
     pub command: String,
     pub title: Option<String>,
     pub install: Option<String>,
@@ -88,7 +88,7 @@ impl Profile {
         if !name.parse::<Model>().is_ok_and(|model| model.agent() == name) {
             return Err(Failure::invalid("an agent's name has only letters, digits, `_` and `-`"));
         }
-        let about: About = decode(table)?;
+        let about: ProfileFields = decode(table)?;
         for id in &about.models {
             format!("{name}/{id}").parse::<Model>()?;
         }
@@ -118,7 +118,7 @@ impl Profile {
     }
 }
 
-impl About {
+impl ProfileFields {
     fn table<'a>(&self, mode: Mode, conditions: impl IntoIterator<Item = &'a str>) -> Table {
         let of_mode = self.modes.iter().filter(|(name, _)| name.parse().ok() == Some(mode));
         let holding = conditions.into_iter().filter_map(|name| self.when.get(name));
@@ -156,7 +156,7 @@ impl Setup {
         names
     }
 
-    fn checked(self, about: &About) -> Result<Self, Failure> {
+    fn checked(self, about: &ProfileFields) -> Result<Self, Failure> {
         let used = self.placeholders();
         for name in &used {
             let fault = match name.as_str() {

@@ -2,8 +2,8 @@
 
 use remote_llm_protocol::{ChatId, Failure, acp};
 
-use super::frame::{Opening, Responder};
-use super::turn::{Turn, prompt_text};
+use super::frame::{BuiltinAgent, Opening};
+use super::turn::{BuiltinTurn, prompt_text};
 
 const INTRODUCTION: &str = "\n\nThis is the echo agent: it repeats what you say and calls no \
     model. To see the round trip, start a line with `!`, as in `!date > now.txt`. The command runs \
@@ -14,7 +14,7 @@ pub struct Echo {
     introduced: bool,
 }
 
-impl Responder for Echo {
+impl BuiltinAgent for Echo {
     async fn open(&mut self, _chat: &ChatId, opening: Opening) -> Result<(), Failure> {
         self.introduced = matches!(opening, Opening::Existing);
         Ok(())
@@ -23,7 +23,7 @@ impl Responder for Echo {
     async fn answer(
         &mut self,
         prompt: acp::PromptRequest,
-        turn: &Turn,
+        turn: &BuiltinTurn,
     ) -> Result<acp::PromptResponse, Failure> {
         turn.say(&format!("echo: {}", prompt_text(&prompt))).await;
         if !std::mem::replace(&mut self.introduced, true) {

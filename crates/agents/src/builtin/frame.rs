@@ -7,11 +7,11 @@ use remote_llm_protocol::rpc::{self, Frame, RpcError};
 use remote_llm_protocol::{ChatId, Failure, FailureKind, acp};
 use serde_json::{Value, json};
 
-use super::turn::Turn;
-use crate::Link;
+use super::turn::BuiltinTurn;
+use crate::AgentLink;
 
 /// What makes one built-in agent differ from another. It has one chat, and one turn at a time.
-pub trait Responder: Send {
+pub trait BuiltinAgent: Send {
     const TAKES_IMAGES: bool = false;
 
     /// Makes the chat, or finds it again.
@@ -28,7 +28,7 @@ pub trait Responder: Send {
     fn answer(
         &mut self,
         prompt: acp::PromptRequest,
-        turn: &Turn,
+        turn: &BuiltinTurn,
     ) -> impl Future<Output = Result<acp::PromptResponse, Failure>> + Send;
 }
 
@@ -39,12 +39,12 @@ pub enum Opening {
 }
 
 /// Answers requests until the other end of `link` is gone.
-pub async fn serve(mut responder: impl Responder, mut link: Link) {
+pub async fn serve(mut agent: impl BuiltinAgent, mut link: AgentLink) {
     while let Ok(text) = link.next().await {
         let Ok(ClientMessage::Request { id, request }) = Frame::parse(&text).map(Into::into) else {
             continue;
         };
-        let response = match async { handle(&mut responder, &mut link, request?).await }.await {
+        let response = match async { handle(&mut agent, &mut link, request?).await }.await {
             Ok(result) => rpc::response(&id, &result),
             Err(error) => rpc::error_response(&id, &error),
         };
@@ -54,9 +54,9 @@ pub async fn serve(mut responder: impl Responder, mut link: Link) {
     }
 }
 
-async fn handle<R: Responder>(
-    responder: &mut R,
-    link: &mut Link,
+async fn handle<R: BuiltinAgent>(
+    agent: &mut R,
+    link: &mut AgentLink,
     request: Request,
 ) -> Result<Value, RpcError> {
     match request {
@@ -70,28 +70,26 @@ async fn handle<R: Responder>(
         })),
         Request::New(_) => {
             let chat = ChatId::random();
-            responder.open(&chat, Opening::New).await?;
+            agent.open(&chat, Opening::New).await?;
             Ok(json!({ "sessionId": chat }))
         }
         // The gateway has its own log of the chat, so nothing is replayed.
         Request::Load(open) | Request::Resume(open) => {
-            responder
-                .open(&open.chat()?.parse().map_err(Failure::from)?, Opening::Existing)
-                .await?;
+            agent.open(&open.chat()?.parse().map_err(Failure::from)?, Opening::Existing).await?;
             Ok(json!({}))
         }
-        Request::Prompt(prompt) => Ok(json!(run_turn(responder, link, prompt).await?)),
+        Request::Prompt(prompt) => Ok(json!(run_turn(agent, link, prompt).await?)),
         other => Err(other.unsupported()),
     }
 }
 
 async fn run_turn(
-    responder: &mut impl Responder,
-    link: &mut Link,
+    agent: &mut impl BuiltinAgent,
+    link: &mut AgentLink,
     prompt: acp::PromptRequest,
 ) -> Result<acp::PromptResponse, Failure> {
-    let turn = Turn::new(prompt.session_id.0.parse()?, link.sender());
-    let mut answer = pin!(responder.answer(prompt, &turn));
+    let turn = BuiltinTurn::new(prompt.session_id.0.parse()?, link.sender());
+    let mut answer = pin!(agent.answer(prompt, &turn));
     loop {
         let frame = tokio::select! {
             result = &mut answer => return result,

@@ -13,7 +13,7 @@ pub use gpt::GptSettings;
 pub use shell::{ShellReply, ShellRequest};
 
 use crate::mcp::{self, McpTools};
-use crate::{Launch, Link};
+use crate::{AgentLink, Launch};
 
 #[derive(Clone, Debug)]
 pub enum Builtin {
@@ -23,8 +23,8 @@ pub enum Builtin {
 }
 
 /// Starts the agent on a task. It ends, with its running command, when the link is dropped.
-pub fn spawn(builtin: Builtin, launch: Launch, tools: McpTools) -> Link {
-    let (ours, theirs) = Link::pair();
+pub fn spawn(builtin: Builtin, launch: Launch, tools: McpTools) -> AgentLink {
+    let (ours, theirs) = AgentLink::pair();
     match builtin {
         Builtin::Gpt(settings) => {
             tokio::spawn(frame::serve(gpt::Gpt::new(settings, launch, tools), ours))

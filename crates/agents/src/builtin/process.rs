@@ -16,7 +16,7 @@ pub struct Running {
     exit_code: Option<i32>,
 }
 
-pub enum Piece {
+pub enum ProcessEvent {
     Output(Stream, Vec<u8>),
     Exited(i32),
 }
@@ -38,12 +38,12 @@ impl Running {
 
     /// Does not wait for the pipes to close, as a child in the background may hold them for good.
     /// Cancel-safe.
-    pub async fn next(&mut self) -> Result<Piece, Failure> {
+    pub async fn next(&mut self) -> Result<ProcessEvent, Failure> {
         let code = match self.exit_code {
             Some(code) => code,
             None => tokio::select! {
-                bytes = read(&mut self.stdout) => return Ok(Piece::Output(Stream::Stdout, bytes)),
-                bytes = read(&mut self.stderr) => return Ok(Piece::Output(Stream::Stderr, bytes)),
+                bytes = read(&mut self.stdout) => return Ok(ProcessEvent::Output(Stream::Stdout, bytes)),
+                bytes = read(&mut self.stderr) => return Ok(ProcessEvent::Output(Stream::Stderr, bytes)),
                 code = self.process.wait() => *self.exit_code.insert(code?),
             },
         };
@@ -51,10 +51,10 @@ impl Running {
             [(Stream::Stdout, &mut self.stdout), (Stream::Stderr, &mut self.stderr)]
         {
             if let Some(bytes) = pipe.take().map(leave).filter(|bytes| !bytes.is_empty()) {
-                return Ok(Piece::Output(stream, bytes));
+                return Ok(ProcessEvent::Output(stream, bytes));
             }
         }
-        Ok(Piece::Exited(code))
+        Ok(ProcessEvent::Exited(code))
     }
 
     /// Kills the program's process group. The exit still comes from [`Self::next`].

@@ -8,8 +8,8 @@ use remote_llm_protocol::{Failure, acp};
 use remote_llm_sandbox::Command;
 use serde_json::json;
 
-use super::process::{Piece, Running};
-use super::turn::{ShownCall, Turn};
+use super::process::{ProcessEvent, Running};
+use super::turn::{BuiltinTurn, ShownCall};
 use crate::Launch;
 use crate::clip::{Clipped, whole_characters};
 
@@ -28,7 +28,7 @@ pub struct Script<'a> {
     pub budget: usize,
 }
 
-pub struct Finished {
+pub struct ScriptResult {
     /// Both streams, in the order of writing.
     pub output: String,
     pub exit_code: i32,
@@ -37,12 +37,12 @@ pub struct Finished {
 }
 
 impl Script<'_> {
-    pub async fn show<'t>(&self, title: &str, turn: &'t Turn) -> ShownCall<'t> {
+    pub async fn show<'t>(&self, title: &str, turn: &'t BuiltinTurn) -> ShownCall<'t> {
         let input = json!({ "command": self.text });
         turn.show_call(title, |call| call.kind(acp::ToolKind::Execute).raw_input(input)).await
     }
 
-    pub async fn run(self, launch: &Launch, call: &ShownCall<'_>) -> Result<Finished, Failure> {
+    pub async fn run(self, launch: &Launch, call: &ShownCall<'_>) -> Result<ScriptResult, Failure> {
         let command = Command {
             directory: self.directory,
             variables: launch.variables.clone(),
@@ -52,7 +52,7 @@ impl Script<'_> {
         let mut running = Running::start(&launch.sandbox, command, Vec::new()).await?;
         let cancelled = call.turn().cancelled();
         let mut stop = pin!(tokio::time::timeout(self.timeout, cancelled));
-        let (mut output, mut live) = (Clipped::new(self.budget), Live::default());
+        let (mut output, mut live) = (Clipped::new(self.budget), LiveText::default());
         let (mut killed, mut updates) = (false, 0);
         loop {
             let piece = tokio::select! {
@@ -64,7 +64,7 @@ impl Script<'_> {
                 }
             };
             match piece {
-                Piece::Output(_, bytes) => {
+                ProcessEvent::Output(_, bytes) => {
                     output.push(&bytes);
                     if let Some(text) = live.admit(&bytes) {
                         call.show_output(text).await;
@@ -74,15 +74,15 @@ impl Script<'_> {
                         }
                     }
                 }
-                Piece::Exited(exit_code) => {
-                    return Ok(Finished { output: output.into_text(), exit_code, killed });
+                ProcessEvent::Exited(exit_code) => {
+                    return Ok(ScriptResult { output: output.into_text(), exit_code, killed });
                 }
             }
         }
     }
 }
 
-impl Finished {
+impl ScriptResult {
     pub fn fields(&self) -> acp::ToolCallUpdateFields {
         acp::ToolCallUpdateFields::new()
             .content(vec![self.output.clone().into()])
@@ -92,12 +92,12 @@ impl Finished {
 
 /// Turns output into text for the live view, however its characters were split.
 #[derive(Default)]
-struct Live {
+struct LiveText {
     unfinished: Vec<u8>,
     shown: usize,
 }
 
-impl Live {
+impl LiveText {
     fn admit(&mut self, bytes: &[u8]) -> Option<String> {
         if self.shown > MAX_LIVE_BYTES {
             return None;
@@ -119,14 +119,14 @@ mod tests {
 
     #[test]
     fn a_character_that_comes_byte_by_byte_is_shown_whole() {
-        let mut live = Live::default();
+        let mut live = LiveText::default();
         let shown: Vec<_> = "a🦀é".bytes().filter_map(|byte| live.admit(&[byte])).collect();
         assert_eq!(shown, ["a", "🦀", "é"]);
     }
 
     #[test]
     fn the_live_view_ends_with_a_marker() {
-        let mut live = Live::default();
+        let mut live = LiveText::default();
         assert!(live.admit(&vec![b'x'; MAX_LIVE_BYTES + 1]).unwrap().contains("only the first"));
         assert_eq!(live.admit(b"more"), None);
     }

@@ -7,10 +7,10 @@ use remote_llm_protocol::{Failure, FailureKind, acp};
 use remote_llm_sandbox::Command;
 use serde::{Deserialize, Serialize};
 
-use super::frame::Responder;
-use super::process::{Piece, Running};
+use super::frame::BuiltinAgent;
+use super::process::{ProcessEvent, Running};
 use super::script::Script;
-use super::turn::{Turn, prompt_text};
+use super::turn::{BuiltinTurn, prompt_text};
 use crate::Launch;
 
 const KEPT_OUTPUT_BYTES: usize = 64 << 10;
@@ -39,11 +39,11 @@ pub struct ShellReply {
 
 pub struct Shell(pub Launch);
 
-impl Responder for Shell {
+impl BuiltinAgent for Shell {
     async fn answer(
         &mut self,
         prompt: acp::PromptRequest,
-        turn: &Turn,
+        turn: &BuiltinTurn,
     ) -> Result<acp::PromptResponse, Failure> {
         let ShellRequest { exec, input, subfolder, title } =
             extension::from_meta(prompt.meta.as_ref())?.unwrap_or_default();
@@ -69,7 +69,7 @@ impl Shell {
         words: &[String],
         input: Vec<u8>,
         subfolder: String,
-        turn: &Turn,
+        turn: &BuiltinTurn,
     ) -> Result<i32, Failure> {
         let (program, arguments) =
             words.split_first().ok_or_else(|| Failure::invalid("there is no command to run"))?;
@@ -90,8 +90,8 @@ impl Shell {
         loop {
             tokio::select! {
                 piece = running.next() => match piece? {
-                    Piece::Output(stream, bytes) => output(stream, bytes).await,
-                    Piece::Exited(code) => return Ok(code),
+                    ProcessEvent::Output(stream, bytes) => output(stream, bytes).await,
+                    ProcessEvent::Exited(code) => return Ok(code),
                 },
                 () = turn.cancelled(), if !killed => {
                     running.kill();
@@ -106,7 +106,7 @@ impl Shell {
         text: &str,
         title: &str,
         subfolder: String,
-        turn: &Turn,
+        turn: &BuiltinTurn,
     ) -> Result<i32, Failure> {
         // The gateway limits the length of a turn.
         let (directory, timeout) = (Some(subfolder.into()), Duration::MAX);

@@ -9,26 +9,26 @@ use serde_json::json;
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
-use crate::LinkSender;
+use crate::FrameSender;
 
 const ALLOW: &str = "allow";
 
 /// One running turn. Sending cannot fail: when the link is gone, the turn is cancelled.
-pub struct Turn {
+pub struct BuiltinTurn {
     chat: ChatId,
-    sender: LinkSender,
+    sender: FrameSender,
     cancellation: CancellationToken,
     questions: Mutex<HashMap<String, oneshot::Sender<bool>>>,
 }
 
 /// A tool call that the client has been shown, until it has its result.
 pub struct ShownCall<'a> {
-    turn: &'a Turn,
+    turn: &'a BuiltinTurn,
     call: acp::ToolCall,
 }
 
-impl Turn {
-    pub fn new(chat: ChatId, sender: LinkSender) -> Self {
+impl BuiltinTurn {
+    pub fn new(chat: ChatId, sender: FrameSender) -> Self {
         Self { chat, sender, cancellation: CancellationToken::new(), questions: Mutex::default() }
     }
 
@@ -105,7 +105,7 @@ impl Turn {
 }
 
 impl ShownCall<'_> {
-    pub fn turn(&self) -> &Turn {
+    pub fn turn(&self) -> &BuiltinTurn {
         self.turn
     }
 

@@ -14,7 +14,7 @@ use tokio_util::io::StreamReader;
 /// What an update keeps, so that its tool call is still shown and still ends.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Outline {
+struct UpdateSummary {
     session_update: String,
     tool_call_id: String,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -30,7 +30,7 @@ struct Outline {
 pub fn thin(text: String) -> Option<String> {
     #[derive(Deserialize)]
     struct Notification {
-        update: Outline,
+        update: UpdateSummary,
     }
     let Err(failure) = density::check(&text) else { return Some(text) };
     Some(match Frame::parse(&text).ok()? {

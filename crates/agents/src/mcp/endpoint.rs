@@ -83,7 +83,7 @@ async fn accept(listener: TcpListener, tools: McpTools) {
         while connections.try_join_next().is_some() {}
         if connections.len() < MAX_CONNECTIONS {
             _ = socket.set_nodelay(true);
-            let relay = Relay(tools.clone());
+            let relay = ToolServer(tools.clone());
             let (input, output) = socket.into_split();
             let socket = (checked_lines(input), output);
             connections.spawn(async move { relay.serve(socket).await.ok()?.waiting().await.ok() });
@@ -91,9 +91,9 @@ async fn accept(listener: TcpListener, tools: McpTools) {
     }
 }
 
-struct Relay(McpTools);
+struct ToolServer(McpTools);
 
-impl ServerHandler for Relay {
+impl ServerHandler for ToolServer {
     fn get_info(&self) -> ServerConfig {
         ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
     }

@@ -20,7 +20,7 @@ use rmcp::model::{CallToolResult, JsonObject, Tool};
 use crate::Launch;
 use config::{ServerSpec, Variables};
 pub use endpoint::{McpEndpoint, SHIM_ARGUMENT, shim};
-use server::{Host, Server};
+use server::{Server, ServerContext};
 
 /// What the operator has configured.
 #[derive(Clone)]
@@ -35,11 +35,11 @@ pub struct McpServers {
 #[derive(Clone, Default)]
 pub struct McpTools {
     /// By the name that agents know. The order is fixed, which a provider's prompt cache needs.
-    offered: Arc<BTreeMap<String, Offered>>,
+    offered: Arc<BTreeMap<String, OfferedTool>>,
     problems: Arc<[String]>,
 }
 
-struct Offered {
+struct OfferedTool {
     /// Under the name that agents know.
     tool: Tool,
     own_name: String,
@@ -68,7 +68,7 @@ impl McpServers {
                 Ok((server, tools)) => offered.extend(tools.into_iter().map(|mut tool| {
                     let name = names::tool_name(&spec.name, &tool.name);
                     let own_name = std::mem::replace(&mut tool.name, name.clone().into()).into();
-                    (name, Offered { tool, own_name, server: server.clone() })
+                    (name, OfferedTool { tool, own_name, server: server.clone() })
                 })),
                 Err(failure) => {
                     tracing::warn!("{failure}");
@@ -95,14 +95,14 @@ impl McpServers {
         layout: &Layout,
         sandbox: &Sandbox,
     ) -> Vec<Result<(Arc<Server>, Vec<Tool>), Failure>> {
-        let host = Arc::new(Host {
+        let context = Arc::new(ServerContext {
             broker: self.broker.clone(),
             launcher: self.launcher.for_user(sandbox.user()),
             layout: layout.clone(),
             search_path: format!("{}:{}", self.search_path, sandbox.search_path()),
         });
         let start = |spec: &Arc<ServerSpec>| {
-            let server = Arc::new(Server::new(spec.clone(), host.clone()));
+            let server = Arc::new(Server::new(spec.clone(), context.clone()));
             async move { server.tools().await.map(|tools| (server, tools)) }
         };
         join_all(self.specs.iter().map(start)).await
@@ -125,7 +125,7 @@ impl McpTools {
 
     /// Dropping the future tells the server to stop the call.
     pub async fn call(&self, name: &str, arguments: JsonObject) -> Result<CallToolResult, Failure> {
-        let Offered { own_name, server, .. } = self.offered(name)?;
+        let OfferedTool { own_name, server, .. } = self.offered(name)?;
         server.call(own_name, arguments).await
     }
 
@@ -137,7 +137,7 @@ impl McpTools {
         McpEndpoint::open(self.clone(), sandbox).await.map(Some)
     }
 
-    fn offered(&self, name: &str) -> Result<&Offered, Failure> {
+    fn offered(&self, name: &str) -> Result<&OfferedTool, Failure> {
         self.offered.get(name).ok_or_else(|| Failure::invalid(format!("there is no tool {name:?}")))
     }
 }

@@ -17,15 +17,15 @@ type Error = StreamableHttpError<reqwest::Error>;
 type Headers = HashMap<HeaderName, HeaderValue>;
 
 #[derive(Clone)]
-pub struct Outbound(pub Broker);
+pub struct BrokerClient(pub Broker);
 
-impl Outbound {
+impl BrokerClient {
     async fn client(&self) -> Result<reqwest::Client, Error> {
         Ok(self.0.http_client().await.map_err(std::io::Error::other)?)
     }
 }
 
-impl StreamableHttpClient for Outbound {
+impl StreamableHttpClient for BrokerClient {
     type Error = reqwest::Error;
 
     async fn post_message(

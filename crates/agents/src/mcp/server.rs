@@ -19,7 +19,7 @@ use tokio::net::unix::pipe;
 use tokio::sync::Mutex;
 
 use super::config::{ServerSpec, Stdio, Transport};
-use super::outbound::Outbound;
+use super::outbound::BrokerClient;
 use crate::clip::{Clipped, clip};
 use crate::link::dense_frames::checked_lines;
 use crate::locate::Program;
@@ -32,7 +32,7 @@ const KEPT_ERROR_BYTES: usize = 1000;
 const KEPT_STREAM_BYTES: usize = 64 << 10;
 
 /// What servers are started with.
-pub struct Host {
+pub struct ServerContext {
     pub broker: Broker,
     pub launcher: Launcher,
     /// The agent's own.
@@ -43,7 +43,7 @@ pub struct Host {
 
 pub struct Server {
     spec: Arc<ServerSpec>,
-    host: Arc<Host>,
+    context: Arc<ServerContext>,
     connection: Mutex<Option<Connection>>,
 }
 
@@ -54,8 +54,8 @@ struct Connection {
 }
 
 impl Server {
-    pub fn new(spec: Arc<ServerSpec>, host: Arc<Host>) -> Self {
-        Self { spec, host, connection: Mutex::default() }
+    pub fn new(spec: Arc<ServerSpec>, context: Arc<ServerContext>) -> Self {
+        Self { spec, context, connection: Mutex::default() }
     }
 
     pub async fn tools(&self) -> Result<Vec<Tool>, Failure> {
@@ -113,7 +113,7 @@ impl Server {
             Transport::Http { url, headers } => {
                 let config = StreamableHttpClientTransportConfig::with_uri(url.as_str())
                     .custom_headers(headers.clone());
-                let outbound = Outbound(self.host.broker.clone());
+                let outbound = BrokerClient(self.context.broker.clone());
                 let transport = StreamableHttpClientTransport::with_client(outbound, config);
                 Ok(Connection { client: greet(transport).await?, _program: None })
             }
@@ -121,7 +121,7 @@ impl Server {
     }
 
     async fn start(&self, stdio: &Stdio) -> Result<Connection, Failure> {
-        let Host { broker, launcher, layout, search_path } = &*self.host;
+        let ServerContext { broker, launcher, layout, search_path } = &*self.context;
         let (name, search_path) = (stdio.command.clone(), search_path.clone());
         let find = tokio::task::spawn_blocking(move || Program::find(&name, search_path.as_ref()));
         let program = find.await.expect("the search does not panic")?;

@@ -11,7 +11,7 @@ use remote_llm_protocol::{Failure, Secret};
 
 use crate::locate::Program;
 use crate::profile::{Profile, Setup};
-use crate::{Launch, Link};
+use crate::{AgentLink, Launch};
 pub use supervisor::Supervisor;
 use transport::Transport;
 
@@ -20,7 +20,7 @@ pub async fn spawn(
     profile: &Profile,
     program: &Program,
     launch: &Launch,
-) -> Result<(Link, Supervisor, Setup), Failure> {
+) -> Result<(AgentLink, Supervisor, Setup), Failure> {
     let (sandbox, about) = (&launch.sandbox, &profile.about);
     let secret = Secret::generate("");
     let model = launch.model.id().or(about.models.first().map(String::as_str));

@@ -10,7 +10,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::output_tail::OutputTail;
 use super::transport::{self, Transport};
-use crate::Link;
+use crate::AgentLink;
 
 /// How long an agent has to save its chat once its input has closed, and how long the last
 /// frames of one that has exited are waited for.
@@ -23,8 +23,8 @@ pub struct Supervisor {
 }
 
 impl Supervisor {
-    pub fn start(name: String, process: Process, transport: Transport) -> (Link, Self) {
-        let (ours, mut theirs) = Link::pair();
+    pub fn start(name: String, process: Process, transport: Transport) -> (AgentLink, Self) {
+        let (ours, mut theirs) = AgentLink::pair();
         let stop = CancellationToken::new();
         let guard = stop.clone().drop_guard();
         let task = tokio::spawn(async move {
@@ -47,7 +47,7 @@ async fn supervise(
     name: &str,
     mut process: Process,
     transport: Transport,
-    link: &mut Link,
+    link: &mut AgentLink,
     stop: CancellationToken,
 ) -> Failure {
     let tail = OutputTail::default();

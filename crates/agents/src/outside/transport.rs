@@ -1,4 +1,4 @@
-//! Carries frames between a [`Link`] and an agent's pipes or WebSocket.
+//! Carries frames between a [`AgentLink`] and an agent's pipes or WebSocket.
 
 use std::time::Duration;
 
@@ -11,7 +11,7 @@ use tokio_tungstenite::tungstenite::{ClientRequestBuilder, Error, Message};
 
 use super::output_tail::OutputTail;
 use crate::link::too_long;
-use crate::{Link, LinkSender};
+use crate::{AgentLink, FrameSender};
 
 const READ_BYTES: usize = 64 << 10;
 
@@ -22,7 +22,7 @@ pub enum Transport {
 
 /// Returns when the agent closes its output.
 pub async fn over_pipes(
-    link: &mut Link,
+    link: &mut AgentLink,
     mut input: impl AsyncWrite + Unpin,
     output: impl AsyncRead + Unpin,
     tail: &OutputTail,
@@ -44,7 +44,7 @@ pub async fn over_pipes(
 
 /// Waits for the agent to listen, and returns when it closes the socket.
 pub async fn over_websocket(
-    link: &mut Link,
+    link: &mut AgentLink,
     sandbox: Sandbox,
     port: u16,
     path: &str,
@@ -95,7 +95,7 @@ pub async fn over_websocket(
 
 async fn read_lines(
     output: impl AsyncRead + Unpin,
-    sender: &LinkSender,
+    sender: &FrameSender,
     tail: &OutputTail,
 ) -> Result<(), Failure> {
     let mut output = BufReader::with_capacity(READ_BYTES, output);
@@ -149,7 +149,7 @@ mod tests {
 
     #[tokio::test]
     async fn a_frame_that_is_split_inside_a_character_arrives_whole() {
-        let (mut ours, theirs) = Link::pair();
+        let (mut ours, theirs) = AgentLink::pair();
         let frame = format!("{{\"a\":\"{}\"}}", "é".repeat(40_000));
         let (first, rest) = frame.as_bytes().split_at(7);
         read_lines(AsyncReadExt::chain(first, rest), &theirs.sender(), &OutputTail::default())

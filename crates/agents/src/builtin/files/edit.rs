@@ -7,7 +7,7 @@ use remote_llm_protocol::Failure;
 use serde::{Deserialize, Serialize};
 
 use super::text::{Text, line_number};
-use super::{Outcome, load, write};
+use super::{FileResult, load, write};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Edit {
@@ -18,7 +18,7 @@ pub struct Edit {
 }
 
 impl Edit {
-    pub(super) fn run(&self, preview: bool) -> Result<Outcome, Failure> {
+    pub(super) fn run(&self, preview: bool) -> Result<FileResult, Failure> {
         let text = Text::decode(load(&self.path)?)
             .ok_or_else(|| Failure::invalid("the file is binary or UTF-16; use a command on it"))?;
         write::change(&self.path, Some(text.view()), self.apply(&text)?, preview)

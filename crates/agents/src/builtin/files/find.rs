@@ -12,7 +12,7 @@ use remote_llm_protocol::Failure;
 use serde::{Deserialize, Serialize};
 
 use super::text::{Text, shorten_line};
-use super::{Outcome, load};
+use super::{FileResult, load};
 
 const MAX_ENTRIES: usize = 1000;
 const MAX_RESULTS: usize = 200;
@@ -36,7 +36,7 @@ pub struct Search {
 }
 
 impl List {
-    pub(super) fn run(&self) -> Result<Outcome, Failure> {
+    pub(super) fn run(&self) -> Result<FileResult, Failure> {
         let path = or_project(self.path.as_deref());
         let name = |entry: io::Result<std::fs::DirEntry>| {
             let entry = entry?;
@@ -52,12 +52,12 @@ impl List {
             let more = names.drain(MAX_ENTRIES..).count();
             names.push(format!("[{more} more entries]"));
         }
-        Ok(Outcome::Text(if names.is_empty() { "[empty]".into() } else { names.join("\n") }))
+        Ok(FileResult::Text(if names.is_empty() { "[empty]".into() } else { names.join("\n") }))
     }
 }
 
 impl Search {
-    pub(super) fn run(&self, budget: usize) -> Result<Outcome, Failure> {
+    pub(super) fn run(&self, budget: usize) -> Result<FileResult, Failure> {
         let pattern = self.pattern.as_deref().filter(|pattern| !pattern.is_empty());
         let pattern = pattern.map(|pattern| self.compile(pattern)).transpose()?;
         let results_in = |path: PathBuf| match &pattern {
@@ -86,7 +86,7 @@ impl Search {
             }
             _ = writeln!(text, "{result}");
         }
-        Ok(Outcome::Text(if text.is_empty() { "[no results]".into() } else { text }))
+        Ok(FileResult::Text(if text.is_empty() { "[no results]".into() } else { text }))
     }
 
     fn compile(&self, pattern: &str) -> Result<Regex, Failure> {

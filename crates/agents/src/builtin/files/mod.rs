@@ -16,7 +16,7 @@ use remote_llm_sandbox::{Command, Sandbox};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::process::{Piece, Running};
+use super::process::{ProcessEvent, Running};
 pub use patch::{Action, Patch};
 pub use write::Change;
 
@@ -39,7 +39,7 @@ pub enum Operation {
         budget: usize,
         preview: bool,
     },
-    /// Gives a [`Change`] for each of its files, in place of an [`Outcome`].
+    /// Gives a [`Change`] for each of its files, in place of an [`FileResult`].
     Patch {
         request: Patch,
         preview: bool,
@@ -56,7 +56,7 @@ pub enum FileCall {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub enum Outcome {
+pub enum FileResult {
     Text(String),
     Image { mime_type: String, base64: String },
     Changed(Change),
@@ -73,8 +73,8 @@ pub async fn run<T: DeserializeOwned>(
     let mut result = Vec::new();
     let code = loop {
         match running.next().await? {
-            Piece::Output(_, bytes) => result.extend(bytes),
-            Piece::Exited(code) => break code,
+            ProcessEvent::Output(_, bytes) => result.extend(bytes),
+            ProcessEvent::Exited(code) => break code,
         }
         if result.len() > MAX_RESULT_BYTES {
             return Err(Failure::other("the result is over 16 MiB"));
@@ -123,7 +123,7 @@ fn load(path: &Path) -> Result<Vec<u8>, Failure> {
 }
 
 #[cfg(test)]
-impl Outcome {
+impl FileResult {
     fn text(self) -> String {
         match self {
             Self::Text(text) => text,

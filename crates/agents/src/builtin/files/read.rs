@@ -8,7 +8,7 @@ use remote_llm_protocol::extension::Base64;
 use serde::{Deserialize, Serialize};
 
 use super::text::{Text, shorten_line};
-use super::{Outcome, load};
+use super::{FileResult, load};
 use crate::clip::clip;
 
 const MAX_IMAGE_BYTES: usize = 5 << 20;
@@ -22,18 +22,18 @@ pub struct ReadFile {
 }
 
 impl ReadFile {
-    pub(super) fn run(&self, budget: usize) -> Result<Outcome, Failure> {
+    pub(super) fn run(&self, budget: usize) -> Result<FileResult, Failure> {
         let bytes = load(&self.path)?;
         if let Some(mime_type) = image_type(&bytes) {
             if bytes.len() > MAX_IMAGE_BYTES {
                 return Err(Failure::invalid("the image is over 5 MiB"));
             }
-            return Ok(Outcome::Image {
+            return Ok(FileResult::Image {
                 mime_type: mime_type.into(),
                 base64: Base64(bytes).into(),
             });
         }
-        Ok(Outcome::Text(self.excerpt(decode(bytes)?.view(), budget)))
+        Ok(FileResult::Text(self.excerpt(decode(bytes)?.view(), budget)))
     }
 
     fn excerpt(&self, text: &str, budget: usize) -> String {
@@ -57,9 +57,9 @@ impl ReadFile {
     }
 }
 
-pub(super) fn whole_text(path: &Path, budget: usize) -> Result<Outcome, Failure> {
+pub(super) fn whole_text(path: &Path, budget: usize) -> Result<FileResult, Failure> {
     let bytes = if path.exists() { load(path)? } else { Vec::new() };
-    Ok(Outcome::Text(clip(decode(bytes)?.view(), budget)))
+    Ok(FileResult::Text(clip(decode(bytes)?.view(), budget)))
 }
 
 fn decode(bytes: Vec<u8>) -> Result<Text, Failure> {

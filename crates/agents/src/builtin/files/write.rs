@@ -8,7 +8,7 @@ use remote_llm_protocol::Failure;
 use serde::{Deserialize, Serialize};
 
 use super::text::{Text, line_number, shared_ends};
-use super::{Outcome, load};
+use super::{FileResult, load};
 use crate::clip::clip;
 
 /// Up to this size a diff holds the whole file, so that a client can number its lines.
@@ -32,7 +32,7 @@ pub struct Change {
 }
 
 impl WriteFile {
-    pub(super) fn run(&self, preview: bool) -> Result<Outcome, Failure> {
+    pub(super) fn run(&self, preview: bool) -> Result<FileResult, Failure> {
         let old = self.path.exists().then(|| load(&self.path)).transpose()?.map(Text::decode);
         let bytes = rewritten(old.as_ref().and_then(Option::as_ref), &self.content)?;
         change(&self.path, old.as_ref().map(shown), bytes, preview)
@@ -59,14 +59,14 @@ pub(super) fn change(
     old: Option<&str>,
     new: Vec<u8>,
     preview: bool,
-) -> Result<Outcome, Failure> {
+) -> Result<FileResult, Failure> {
     if !preview {
         let written = if old.is_some() { replace(path, &new) } else { create(path, &new) };
         written.map_err(|error| {
             Failure::because(format!("cannot write {}", path.display()), &error)
         })?;
     }
-    Ok(Outcome::Changed(Change::between(old, shown(&Text::decode(new)))))
+    Ok(FileResult::Changed(Change::between(old, shown(&Text::decode(new)))))
 }
 
 pub(super) fn create(path: &Path, bytes: &[u8]) -> io::Result<()> {

@@ -4,21 +4,21 @@ use remote_llm_protocol::{Failure, FailureKind, acp};
 use serde_json::Value;
 
 use super::fault::{Fault, Remedy};
-use super::history::History;
+use super::history::ChatHistory;
 use super::items;
 use super::overflow::Overflow;
-use super::provider::Provider;
-use super::reply::{Reply, Speech};
-use super::request::{Preamble, Question};
+use super::provider::ModelClient;
+use super::reply::{Reply, ReplyText};
+use super::request::{ModelInput, Preamble};
 use super::window::Window;
-use crate::builtin::turn::Turn;
+use crate::builtin::turn::BuiltinTurn;
 
 const SUMMARY_REQUEST: &str = include_str!("summary_request.md");
 
 pub struct Conversation {
-    pub history: History,
+    pub history: ChatHistory,
     pub window: Window,
-    pub provider: Provider,
+    pub provider: ModelClient,
 }
 
 /// What one step has done to make room.
@@ -44,17 +44,17 @@ impl Conversation {
     pub async fn step(
         &mut self,
         preamble: &mut Preamble,
-        turn: &Turn,
+        turn: &BuiltinTurn,
     ) -> Result<Option<Reply>, Failure> {
-        let mut speech = Speech::to(turn);
+        let mut words = ReplyText::to(turn);
         let (window, mut shortening) = (self.window, Shortening::default());
         let outcome = loop {
             if self.window.is_crowded(self.history.items()) {
                 shortening.whole.get_or_insert_with(|| self.history.items().to_vec());
                 self.compact(preamble, turn).await?;
             }
-            let question = Question { preamble, input: self.history.items(), words_only: false };
-            let call = self.provider.call(question, &mut speech);
+            let question = ModelInput { preamble, input: self.history.items(), words_only: false };
+            let call = self.provider.call(question, &mut words);
             let mended = match turn.unless_cancelled(call).await.transpose() {
                 Ok(reply) => break Ok(reply),
                 Err(Fault { remedy: Remedy::Shorten(overflow), failure }) => {
@@ -79,9 +79,7 @@ impl Conversation {
                     self.window = window;
                 }
             }
-            _ => {
-                self.history.append(speech.unfinished("The answer was interrupted there.")).await?
-            }
+            _ => self.history.append(words.unfinished("The answer was interrupted there.")).await?,
         }
         outcome
     }
@@ -103,7 +101,7 @@ impl Conversation {
         &mut self,
         fault: Fault,
         preamble: &mut Preamble,
-        turn: &Turn,
+        turn: &BuiltinTurn,
     ) -> Result<(), Failure> {
         let history = self.history.items();
         let mended: Vec<Value> = match fault.remedy {
@@ -139,7 +137,7 @@ impl Conversation {
         self.history.replace(history).await.map(|()| true)
     }
 
-    async fn compact(&mut self, preamble: &Preamble, turn: &Turn) -> Result<(), Failure> {
+    async fn compact(&mut self, preamble: &Preamble, turn: &BuiltinTurn) -> Result<(), Failure> {
         let mut parts = self.window.divide(self.history.items());
         let mut input = std::mem::take(&mut parts.to_summarise);
         let mut summary = None;
@@ -162,14 +160,14 @@ impl Conversation {
         &mut self,
         preamble: &Preamble,
         mut input: Vec<Value>,
-        turn: &Turn,
+        turn: &BuiltinTurn,
     ) -> Result<Option<String>, Failure> {
         let toolless = Preamble { instructions: preamble.instructions.clone(), tools: Vec::new() };
         // The second try gives up the cache. Ollama ignores `tool_choice`, and old reasoning or a
         // tool's schema may be refused.
         for preamble in [preamble, &toolless] {
-            let question = Question { preamble, input: &input, words_only: true };
-            match self.provider.call(question, &mut Speech::hidden(turn)).await {
+            let question = ModelInput { preamble, input: &input, words_only: true };
+            match self.provider.call(question, &mut ReplyText::hidden(turn)).await {
                 Ok(reply) if reply.items.iter().any(items::is_call) => {}
                 Ok(reply) => return Ok(Some(reply.text()).filter(|it| !it.trim().is_empty())),
                 Err(fault) if matches!(fault.remedy, Remedy::Shorten(_)) => {}

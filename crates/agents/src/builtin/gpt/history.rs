@@ -15,14 +15,14 @@ const VERSION: u64 = 1;
 const LOST_OUTPUT: &str = "The turn was interrupted. This call may have run in full, in part or \
     not at all, so check before you repeat it.";
 
-pub struct History {
+pub struct ChatHistory {
     path: PathBuf,
     items: Vec<Value>,
     /// The file ends in half a line, so the next write must replace it.
     torn: bool,
 }
 
-impl History {
+impl ChatHistory {
     pub async fn create(path: PathBuf) -> Result<Self, Failure> {
         let mut history = Self { path, items: Vec::new(), torn: false };
         history.replace(Vec::new()).await?;
@@ -130,7 +130,7 @@ mod tests {
         let directory = tempfile::tempdir().unwrap();
         let path = directory.path().join("history");
         let calls = ["a", "b"].map(|id| json!({"type": "function_call", "call_id": id}));
-        let mut history = History::create(path.clone()).await.unwrap();
+        let mut history = ChatHistory::create(path.clone()).await.unwrap();
         let empty = std::fs::read(&path).unwrap().len();
         history.append(calls.to_vec()).await.unwrap();
         history.append(vec![items::call_output(&calls[0], "é")]).await.unwrap();
@@ -138,11 +138,11 @@ mod tests {
 
         for length in empty..=bytes.len() {
             std::fs::write(&path, &bytes[..length]).unwrap();
-            let mut cut = History::load(path.clone()).await.unwrap();
+            let mut cut = ChatHistory::load(path.clone()).await.unwrap();
             cut.close_open_calls().await.unwrap();
             cut.append(vec![items::note("next")]).await.unwrap();
 
-            let again = History::load(path.clone()).await.unwrap().items;
+            let again = ChatHistory::load(path.clone()).await.unwrap().items;
             let count = |kind: fn(&Value) -> bool| again.iter().filter(|item| kind(item)).count();
             assert_eq!(count(items::is_call), count(items::is_call_output), "{length}");
             assert_eq!(again, cut.items);

@@ -17,14 +17,14 @@ mod window;
 use remote_llm_protocol::acp::{self, StopReason};
 use remote_llm_protocol::{ChatId, Failure, Mode};
 
-use super::files::{self, Operation, Outcome};
-use super::frame::{Opening, Responder};
-use super::turn::Turn;
+use super::files::{self, FileResult, Operation};
+use super::frame::{BuiltinAgent, Opening};
+use super::turn::BuiltinTurn;
 use crate::Launch;
 use crate::mcp::McpTools;
 use conversation::Conversation;
-use history::History;
-use provider::Provider;
+use history::ChatHistory;
+use provider::ModelClient;
 use request::Preamble;
 pub use settings::GptSettings;
 use tools::Toolbox;
@@ -65,7 +65,7 @@ impl Gpt {
         // A byte for each token of a small window is about a quarter of it.
         let budget = MAX_PROJECT_RULES_BYTES.min(self.settings.context_window);
         match files::run(sandbox, &Operation::Text { path: "AGENTS.md".into(), budget }).await {
-            Ok(Outcome::Text(rules)) if !rules.trim().is_empty() => {
+            Ok(FileResult::Text(rules)) if !rules.trim().is_empty() => {
                 instructions += &format!("\n\n# The project's AGENTS.md\n{rules}");
             }
             Ok(_) => {}
@@ -78,18 +78,18 @@ impl Gpt {
     }
 }
 
-impl Responder for Gpt {
+impl BuiltinAgent for Gpt {
     const TAKES_IMAGES: bool = true;
 
     async fn open(&mut self, chat: &ChatId, opening: Opening) -> Result<(), Failure> {
         let path = self.launch.state_directory.join(format!("gpt-{chat}.jsonl"));
         self.conversation = Some(Conversation {
             history: match opening {
-                Opening::New => History::create(path).await?,
-                Opening::Existing => History::load(path).await?,
+                Opening::New => ChatHistory::create(path).await?,
+                Opening::Existing => ChatHistory::load(path).await?,
             },
             window: Window::new(self.settings.context_window),
-            provider: Provider::new(&self.launch, self.model(), chat),
+            provider: ModelClient::new(&self.launch, self.model(), chat),
         });
         Ok(())
     }
@@ -97,7 +97,7 @@ impl Responder for Gpt {
     async fn answer(
         &mut self,
         prompt: acp::PromptRequest,
-        turn: &Turn,
+        turn: &BuiltinTurn,
     ) -> Result<acp::PromptResponse, Failure> {
         let mut preamble = self.preamble().await;
         let conversation =

@@ -9,8 +9,8 @@ use remote_llm_broker::Gate;
 use remote_llm_protocol::ChatId;
 
 use super::fault::{Fault, Remedy};
-use super::reply::{self, LONGEST_SILENCE, Reply, Speech};
-use super::request::{Question, Request, Terms};
+use super::reply::{self, LONGEST_SILENCE, Reply, ReplyText};
+use super::request::{CallOptions, ModelInput, Request};
 use super::retry::{Retries, wait_in_headers};
 use crate::Launch;
 
@@ -18,12 +18,12 @@ const MAX_ERROR_BYTES: usize = 1 << 20;
 const GO_ON: &str = "The connection broke there. The developer has seen that text: go on from its \
     last character, and repeat none of it.";
 
-pub struct Provider {
+pub struct ModelClient {
     client: Client<OpenAIConfig>,
-    terms: Terms,
+    terms: CallOptions,
 }
 
-impl Provider {
+impl ModelClient {
     pub fn new(launch: &Launch, model: &str, chat: &ChatId) -> Self {
         // Each of these has a default from the server's environment, which must not get through.
         let config = OpenAIConfig::new()
@@ -37,31 +37,31 @@ impl Provider {
         let client = Client::build(builder.expect("no setting can fail"), config)
             .with_http_service(tower::service_fn(move |request| send(gate.clone(), request)));
         let (model, effort, chat) = (model.into(), launch.effort.clone(), chat.clone());
-        Self { client, terms: Terms { model, effort, chat, omitted: Vec::new() } }
+        Self { client, terms: CallOptions { model, effort, chat, omitted: Vec::new() } }
     }
 
     pub async fn call(
         &mut self,
-        question: Question<'_>,
-        speech: &mut Speech<'_>,
+        question: ModelInput<'_>,
+        words: &mut ReplyText<'_>,
     ) -> Result<Reply, Fault> {
         let mut retries = Retries::default();
         loop {
-            let unfinished = speech.unfinished(GO_ON);
+            let unfinished = words.unfinished(GO_ON);
             let request = self.terms.request(question, &unfinished);
-            let fault = match self.attempt(request, speech).await {
+            let fault = match self.attempt(request, words).await {
                 Ok(mut reply) => {
                     reply.items.splice(..0, unfinished);
                     return Ok(reply);
                 }
                 Err(fault) => fault,
             };
-            speech.expect_repetition();
+            words.expect_repetition();
             match fault.remedy {
                 Remedy::Omit(extra) if self.terms.omit(extra) => {}
-                Remedy::Wait(passing) => {
-                    let Some(retry) = retries.next(passing) else { return Err(fault) };
-                    speech.turn.notice(format!("{retry}: {fault}")).await;
+                Remedy::Wait(transient) => {
+                    let Some(retry) = retries.next(transient) else { return Err(fault) };
+                    words.turn.notice(format!("{retry}: {fault}")).await;
                     tokio::time::sleep(retry.wait).await;
                 }
                 _ => return Err(fault),
@@ -69,16 +69,20 @@ impl Provider {
         }
     }
 
-    async fn attempt(&self, request: Request<'_>, speech: &mut Speech<'_>) -> Result<Reply, Fault> {
+    async fn attempt(
+        &self,
+        request: Request<'_>,
+        words: &mut ReplyText<'_>,
+    ) -> Result<Reply, Fault> {
         let responses = self.client.responses();
         let start = responses.create_stream_byot(request);
         match tokio::time::timeout(LONGEST_SILENCE, start).await {
-            Ok(Ok(events)) => reply::read(events, speech).await,
+            Ok(Ok(events)) => reply::read(events, words).await,
             Ok(Err(OpenAIError::Boxed(error))) => {
-                Err(error.downcast().map_or_else(Fault::passing, |fault| *fault))
+                Err(error.downcast().map_or_else(Fault::transient, |fault| *fault))
             }
-            Ok(Err(error)) => Err(Fault::passing(error)),
-            Err(_) => Err(Fault::passing("it never began")),
+            Ok(Err(error)) => Err(Fault::transient(error)),
+            Err(_) => Err(Fault::transient("it never began")),
         }
     }
 }

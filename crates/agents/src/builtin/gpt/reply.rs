@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::fault::Fault;
 use super::items;
-use crate::builtin::turn::Turn;
+use crate::builtin::turn::BuiltinTurn;
 
 /// A model at its highest effort can think for minutes between two events.
 pub const LONGEST_SILENCE: Duration = Duration::from_secs(600);
@@ -22,8 +22,8 @@ pub struct Reply {
 }
 
 /// Shows the words of one call, over all its attempts.
-pub struct Speech<'a> {
-    pub turn: &'a Turn,
+pub struct ReplyText<'a> {
+    pub turn: &'a BuiltinTurn,
     is_shown: bool,
     answer: Shown,
     thought: Shown,
@@ -31,32 +31,32 @@ pub struct Speech<'a> {
 
 pub async fn read(
     mut events: impl Stream<Item = Result<Value, OpenAIError>> + Unpin,
-    speech: &mut Speech<'_>,
+    words: &mut ReplyText<'_>,
 ) -> Result<Reply, Fault> {
     let mut output = Vec::new();
     let mut streamed_text = false;
     loop {
         let mut event = match tokio::time::timeout(LONGEST_SILENCE, events.next()).await {
             Ok(Some(Ok(event))) => event,
-            Ok(Some(Err(error))) => return Err(Fault::passing(error)),
-            Ok(None) => return Err(Fault::passing("the stream ended early")),
-            Err(_) => return Err(Fault::passing("the stream fell silent")),
+            Ok(Some(Err(error))) => return Err(Fault::transient(error)),
+            Ok(None) => return Err(Fault::transient("the stream ended early")),
+            Err(_) => return Err(Fault::transient("the stream fell silent")),
         };
         let delta = event["delta"].as_str().unwrap_or_default();
         match event["type"].as_str().unwrap_or_default() {
             "response.output_text.delta" | "response.refusal.delta" => {
                 streamed_text = true;
-                speech.say(delta).await;
+                words.say(delta).await;
             }
             "response.reasoning_summary_text.delta" | "response.reasoning_text.delta" => {
-                speech.think(delta).await;
+                words.think(delta).await;
             }
-            "response.reasoning_summary_part.done" => speech.think("\n\n").await,
+            "response.reasoning_summary_part.done" => words.think("\n\n").await,
             "response.output_item.done" => output.push(event["item"].take()),
             "response.completed" | "response.incomplete" => {
                 let reply = finish(&event["response"], output);
                 if !streamed_text {
-                    speech.say(&reply.text()).await;
+                    words.say(&reply.text()).await;
                 }
                 return Ok(reply);
             }
@@ -75,13 +75,13 @@ impl Reply {
     }
 }
 
-impl<'a> Speech<'a> {
-    pub fn to(turn: &'a Turn) -> Self {
+impl<'a> ReplyText<'a> {
+    pub fn to(turn: &'a BuiltinTurn) -> Self {
         Self { turn, is_shown: true, answer: Shown::default(), thought: Shown::default() }
     }
 
     /// For words that are not meant for the user.
-    pub fn hidden(turn: &'a Turn) -> Self {
+    pub fn hidden(turn: &'a BuiltinTurn) -> Self {
         Self { is_shown: false, ..Self::to(turn) }
     }
 

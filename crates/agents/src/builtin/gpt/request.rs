@@ -25,7 +25,7 @@ pub struct Preamble {
 
 /// What a call asks of the model.
 #[derive(Clone, Copy)]
-pub struct Question<'a> {
+pub struct ModelInput<'a> {
     pub preamble: &'a Preamble,
     pub input: &'a [Value],
     /// The tools stay in the request, for the provider's cache, but may not be called.
@@ -33,18 +33,18 @@ pub struct Question<'a> {
 }
 
 /// What is the same for all calls of a chat.
-pub struct Terms {
+pub struct CallOptions {
     pub model: String,
     /// The user's choice.
     pub effort: Option<String>,
     pub chat: ChatId,
     /// What the provider has refused so far.
-    pub omitted: Vec<Extra>,
+    pub omitted: Vec<OptionalPart>,
 }
 
 /// What a request may have, and can do without.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Extra {
+pub enum OptionalPart {
     /// The default. One that the user chose is never left out.
     Effort,
     ReasoningSummary,
@@ -64,18 +64,18 @@ pub struct Request<'a> {
     input: Vec<Cow<'a, Value>>,
 }
 
-impl Terms {
+impl CallOptions {
     /// `unfinished` follows the question's input.
-    pub fn request<'a>(&self, question: Question<'a>, unfinished: &'a [Value]) -> Request<'a> {
-        let Question { preamble, input, words_only } = question;
-        let freeform = self.allows(Extra::FreeformTools)
+    pub fn request<'a>(&self, question: ModelInput<'a>, unfinished: &'a [Value]) -> Request<'a> {
+        let ModelInput { preamble, input, words_only } = question;
+        let freeform = self.allows(OptionalPart::FreeformTools)
             && PatchForm::for_model(&self.model) == Some(PatchForm::Freeform);
         let tools = preamble.tools.iter().map(|tool| match freeform {
             true => tools::as_freeform(tool),
             false => Cow::Borrowed(tool),
         });
         let input = input.iter().chain(unfinished).map(|item| portable(item, freeform));
-        let input = match self.allows(Extra::UnansweredMessages) {
+        let input = match self.allows(OptionalPart::UnansweredMessages) {
             true => input.collect(),
             false => alternating(input),
         };
@@ -87,13 +87,14 @@ impl Terms {
     }
 
     /// False if that changes nothing.
-    pub fn omit(&mut self, extra: Extra) -> bool {
-        let changes = self.allows(extra) && (extra != Extra::Effort || self.effort.is_none());
+    pub fn omit(&mut self, extra: OptionalPart) -> bool {
+        let changes =
+            self.allows(extra) && (extra != OptionalPart::Effort || self.effort.is_none());
         self.omitted.extend(changes.then_some(extra));
         changes
     }
 
-    fn allows(&self, extra: Extra) -> bool {
+    fn allows(&self, extra: OptionalPart) -> bool {
         !self.omitted.contains(&extra)
     }
 
@@ -104,14 +105,14 @@ impl Terms {
             "store": false,
             "prompt_cache_key": self.chat,
         });
-        if self.allows(Extra::Effort) {
+        if self.allows(OptionalPart::Effort) {
             options["reasoning"]["effort"] =
                 json!(self.effort.as_deref().unwrap_or(DEFAULT_EFFORT));
         }
-        if self.allows(Extra::ReasoningSummary) {
+        if self.allows(OptionalPart::ReasoningSummary) {
             options["reasoning"]["summary"] = json!("auto");
         }
-        if self.allows(Extra::EncryptedReasoning) {
+        if self.allows(OptionalPart::EncryptedReasoning) {
             options["include"] = json!(["reasoning.encrypted_content"]);
         }
         options

@@ -15,7 +15,7 @@ const RATE_LIMIT_RETRIES: u32 = 10;
 
 /// A fault that may pass.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Passing {
+pub struct Transient {
     pub is_rate_limit: bool,
     /// How long the provider said to wait.
     pub asked: Option<Duration>,
@@ -37,7 +37,7 @@ pub struct Retry {
 }
 
 impl Retries {
-    pub fn next(&mut self, fault: Passing) -> Option<Retry> {
+    pub fn next(&mut self, fault: Transient) -> Option<Retry> {
         let (made, of) = match fault.is_rate_limit {
             true => (&mut self.rate_limits, RATE_LIMIT_RETRIES),
             false => (&mut self.others, RETRIES),
@@ -93,7 +93,7 @@ mod tests {
     use super::*;
 
     fn waits(is_rate_limit: bool, asked: Option<f64>) -> Vec<f64> {
-        let fault = Passing { is_rate_limit, asked: asked.map(Duration::from_secs_f64) };
+        let fault = Transient { is_rate_limit, asked: asked.map(Duration::from_secs_f64) };
         let mut retries = Retries::default();
         std::iter::from_fn(|| retries.next(fault)).map(|retry| retry.wait.as_secs_f64()).collect()
     }

@@ -25,7 +25,7 @@ pub struct Window {
 }
 
 /// A history in the parts that compaction treats differently.
-pub struct Parts {
+pub struct Compaction {
     /// What a summary should stand for, as far as it fits into one call. It may be nothing.
     pub to_summarise: Vec<Value>,
     /// The user's own words from the older part.
@@ -82,7 +82,7 @@ impl Window {
     }
 
     /// Beside the last prompt, the parts take less than half of the room once they are joined.
-    pub fn divide(&self, history: &[Value]) -> Parts {
+    pub fn divide(&self, history: &[Value]) -> Compaction {
         let mut older: Vec<Value> = history.iter().map(|item| self.clip_output(item)).collect();
         let last_prompt = older.iter().rposition(items::is_prompt);
         let cost = |index| if Some(index) == last_prompt { 0 } else { tokens(&older[index]) };
@@ -112,7 +112,7 @@ impl Window {
         }
         let start = latest_steps(&older, budget, |index| tokens(&older[index]));
         let summary_bytes = spare / 7 * BYTES_PER_TOKEN;
-        Parts {
+        Compaction {
             to_summarise: older.split_off(start),
             prompts,
             recent,
@@ -144,7 +144,7 @@ impl Window {
     }
 }
 
-impl Parts {
+impl Compaction {
     pub fn join(self, summary: Option<&str>) -> Vec<Value> {
         let bridge = match summary {
             Some(summary) => {

@@ -8,8 +8,8 @@ use remote_llm_protocol::{Failure, Mode};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::{Done, Toolbox, cancelled, conclude};
-use crate::builtin::files::{self, Change, FileCall, Operation, Outcome};
+use super::{ToolResult, Toolbox, cancelled, conclude};
+use crate::builtin::files::{self, Change, FileCall, FileResult, Operation};
 use crate::builtin::gpt::items;
 use crate::clip::clip;
 
@@ -33,7 +33,7 @@ impl Toolbox<'_> {
                 return self.turn.unless_cancelled(operate(false)).await.ok_or_else(cancelled)?;
             }
             if self.launch.mode == Mode::Ask
-                && let Outcome::Changed(change) = operate(true).await?
+                && let FileResult::Changed(change) = operate(true).await?
             {
                 self.consent(&shown, vec![diff(&full_path, change)]).await?;
             }
@@ -61,13 +61,15 @@ impl Toolbox<'_> {
         path.strip_prefix(self.launch.sandbox.project_path()).unwrap_or(path).display()
     }
 
-    fn report(&self, outcome: Outcome, path: &Path) -> Done {
+    fn report(&self, outcome: FileResult, path: &Path) -> ToolResult {
         let mut shown = acp::ToolCallUpdateFields::new();
         let output = match outcome {
             // The tool stops near the budget by itself, and then says how to go on.
-            Outcome::Text(text) => clip(&text, self.budget * 9 / 8).into(),
-            Outcome::Image { mime_type, base64 } => json!([items::image_part(&mime_type, &base64)]),
-            Outcome::Changed(change) => {
+            FileResult::Text(text) => clip(&text, self.budget * 9 / 8).into(),
+            FileResult::Image { mime_type, base64 } => {
+                json!([items::image_part(&mime_type, &base64)])
+            }
+            FileResult::Changed(change) => {
                 let line = change.first_line;
                 let verb = if change.old_text.is_some() { "Changed" } else { "Created" };
                 let location = acp::ToolCallLocation::new(path).line(u32::try_from(line).ok());
@@ -75,7 +77,7 @@ impl Toolbox<'_> {
                 format!("{verb} {}, from line {line}.", path.display()).into()
             }
         };
-        Done { output, succeeded: true, shown }
+        ToolResult { output, succeeded: true, shown }
     }
 }
 

@@ -11,11 +11,11 @@ use remote_llm_protocol::{Failure, Mode, acp};
 use rmcp::model::{CallToolResult, ContentBlock, JsonObject};
 use serde_json::{Value, json};
 
-use super::history::History;
+use super::history::ChatHistory;
 use super::items;
 use crate::Launch;
 use crate::builtin::script::Script;
-use crate::builtin::turn::{ShownCall, Turn};
+use crate::builtin::turn::{BuiltinTurn, ShownCall};
 use crate::clip::clip;
 use crate::mcp::McpTools;
 pub use call::definitions;
@@ -29,13 +29,13 @@ const MAX_TIMEOUT_SECONDS: u64 = 3600;
 pub struct Toolbox<'a> {
     pub launch: &'a Launch,
     pub mcp: &'a McpTools,
-    pub turn: &'a Turn,
+    pub turn: &'a BuiltinTurn,
     /// The most bytes that one call may give the model.
     pub budget: usize,
 }
 
 /// What a call gives the model, and what it shows the client.
-struct Done {
+struct ToolResult {
     output: Value,
     succeeded: bool,
     shown: acp::ToolCallUpdateFields,
@@ -44,7 +44,7 @@ struct Done {
 impl Toolbox<'_> {
     /// Adds an output for each call to `history`, also after a cancel. Neighbours that change
     /// nothing run together; any other call runs alone, as it may depend on the one before.
-    pub async fn run_all(&self, items: &[Value], history: &mut History) -> Result<(), Failure> {
+    pub async fn run_all(&self, items: &[Value], history: &mut ChatHistory) -> Result<(), Failure> {
         let calls: Vec<_> = items.iter().map(|item| (item, Call::parse(item, self.mcp))).collect();
         let harmless = |call: &Result<Call, _>| call.as_ref().is_ok_and(Call::changes_nothing);
         let groups: Vec<_> = calls
@@ -89,7 +89,7 @@ impl Toolbox<'_> {
                 true => format!("stopped after the timeout of {seconds} s"),
             };
             let output = format!("{}\n[{ending}]", finished.output.trim_end()).into();
-            Ok(Done { output, succeeded: finished.exit_code == 0, shown: finished.fields() })
+            Ok(ToolResult { output, succeeded: finished.exit_code == 0, shown: finished.fields() })
         };
         let result = run.await;
         conclude(shown, result).await
@@ -133,22 +133,22 @@ impl Toolbox<'_> {
     }
 }
 
-async fn conclude(shown: ShownCall<'_>, result: Result<Done, Failure>) -> Value {
+async fn conclude(shown: ShownCall<'_>, result: Result<ToolResult, Failure>) -> Value {
     let done = result.unwrap_or_else(|failure| failed(&failure));
     shown.finish(done.succeeded, done.shown).await;
     done.output
 }
 
-fn failed(failure: &Failure) -> Done {
+fn failed(failure: &Failure) -> ToolResult {
     let shown = acp::ToolCallUpdateFields::new().content(vec![failure.message.clone().into()]);
-    Done { output: format!("error: {failure}").into(), succeeded: false, shown }
+    ToolResult { output: format!("error: {failure}").into(), succeeded: false, shown }
 }
 
 fn cancelled() -> Failure {
     Failure::other("the developer stopped the turn before this call was done")
 }
 
-fn from_mcp(result: CallToolResult, budget: usize) -> Done {
+fn from_mcp(result: CallToolResult, budget: usize) -> ToolResult {
     let (mut texts, mut images) = (Vec::new(), Vec::new());
     for block in result.content {
         match block {
@@ -171,5 +171,5 @@ fn from_mcp(result: CallToolResult, budget: usize) -> Done {
     } else {
         std::iter::once(items::text_part(&text)).chain(images).collect()
     };
-    Done { output, succeeded, shown }
+    ToolResult { output, succeeded, shown }
 }

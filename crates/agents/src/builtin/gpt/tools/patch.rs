@@ -8,7 +8,7 @@ use remote_llm_protocol::{Failure, Mode};
 use serde_json::{Value, json};
 
 use super::file::diff;
-use super::{Done, Toolbox, conclude};
+use super::{ToolResult, Toolbox, conclude};
 use crate::builtin::files::{Action, Change, Operation, Patch};
 
 pub const NAME: &str = "apply_patch";
@@ -80,7 +80,7 @@ impl Toolbox<'_> {
             // A cancel waits for this, so that the turn's changes are final when it ends.
             let diffs = self.apply(patch, &paths, false).await?;
             let shown = acp::ToolCallUpdateFields::new().content(diffs);
-            Ok(Done { output: format!("Applied: {title}.").into(), succeeded: true, shown })
+            Ok(ToolResult { output: format!("Applied: {title}.").into(), succeeded: true, shown })
         };
         let result = run.await;
         conclude(shown, result).await
