@@ -11,7 +11,7 @@ use axum::http::header::{AUTHORIZATION, CONTENT_TYPE};
 use axum::http::{HeaderValue, Method, StatusCode};
 use axum::response::Response;
 use axum::routing::post;
-use remote_llm_delegation::{Delegator, Gateway, McpServer};
+use remote_llm_delegation::{Delegator, GatewayRoutes, McpServer};
 use remote_llm_protocol::http::Problem;
 use remote_llm_protocol::{Failure, FailureKind, MAX_FRAME_BYTES, density};
 use remote_llm_web::{ApiError, Authenticated};
@@ -60,7 +60,7 @@ struct AsCaller {
 }
 
 #[async_trait]
-impl Gateway for AsCaller {
+impl GatewayRoutes for AsCaller {
     async fn send(
         &self,
         method: Method,

@@ -2,13 +2,16 @@
 
 use std::path::PathBuf;
 
-use clap::builder::{OsStringValueParser, TypedValueParser};
 use clap::error::{ContextKind, ContextValue, ErrorKind};
-use clap::{Args, CommandFactory, Parser, Subcommand};
-use remote_llm_protocol::{ChatId, Mode, Model, SessionId};
+use clap::{CommandFactory, Parser, Subcommand};
+use remote_llm_client::Options;
+use remote_llm_protocol::{ChatId, SessionId};
 
-use crate::changes::{ApplyArguments, DiffArguments, UndoArguments};
+use crate::changes::ChangesCommand;
+use crate::commands::hosts::HostsAction;
 use crate::commands::instructions::InstructionsAction;
+use crate::commands::lists::{ChatsAction, SessionsAction};
+use crate::commands::variables::EnvAction;
 use crate::jobs::{CompareArguments, JobsAction, ReviewArguments};
 
 const EXIT_STATUSES: &str = "Exit status: 0 done, 1 failed, 2 wrong usage, 3 done but some changes \
@@ -57,62 +60,6 @@ fn with_prompt_tip(mut error: clap::Error) -> clap::Error {
     error
 }
 
-/// Accepted before and after any command.
-#[derive(Args, Clone)]
-#[command(next_help_heading = "Common options")]
-pub struct Options {
-    /// The gateway's address [default: that of the latest login]
-    #[arg(long, global = true, env = "GATEWAY_URL", hide_env_values = true, value_name = "URL")]
-    pub gateway: Option<String>,
-    /// Your token [default: the one saved for the gateway]
-    #[arg(long, global = true, env = "GATEWAY_TOKEN", hide_env_values = true)]
-    pub token: Option<String>,
-    /// Trust the certificates in this PEM file, in place of the system's
-    #[arg(
-        long,
-        global = true,
-        env = "GATEWAY_CA_CERT",
-        hide_env_values = true,
-        value_name = "FILE",
-        // The parser for paths refuses an empty variable, which counts as none.
-        value_parser = OsStringValueParser::new().map(PathBuf::from)
-    )]
-    pub ca_cert: Option<PathBuf>,
-    /// The project [default: the git root above here, else here]
-    #[arg(long, global = true, value_name = "DIR")]
-    pub workspace: Option<PathBuf>,
-    /// `agent` or `agent/model-id`, as `remote-llm models` lists them
-    #[arg(short, long, global = true)]
-    pub model: Option<Model>,
-    /// How hard the model thinks, such as low or high
-    #[arg(long, global = true, value_name = "LEVEL")]
-    pub effort: Option<String>,
-    /// read-only, ask or auto [default: auto]
-    #[arg(long, global = true)]
-    pub mode: Option<Mode>,
-    /// Work in a copy of the project that has this name
-    #[arg(long, global = true, value_name = "NAME")]
-    pub session: Option<String>,
-    /// Upload nothing and write nothing; the agent gets an empty folder
-    #[arg(long, global = true)]
-    pub no_sync: bool,
-    /// Hold the changes, to accept them by file or hunk
-    #[arg(long, global = true)]
-    pub review: bool,
-    /// Delete the session from the server afterwards
-    #[arg(long, global = true)]
-    pub ephemeral: bool,
-    /// Let commands reach this host without a question; may be repeated
-    #[arg(long, global = true, value_name = "HOST", value_delimiter = ',')]
-    pub allow_host: Vec<String>,
-    /// Outside a chat, fail once the link has been down this long
-    #[arg(long, global = true, value_name = "SECONDS", default_value_t = 600)]
-    pub reconnect_for: u64,
-    /// Print JSON; for a turn, one event a line
-    #[arg(long, global = true)]
-    pub json: bool,
-}
-
 #[derive(Subcommand)]
 pub enum Command {
     /// Sync, run a command in the sandbox, and bring its changes back
@@ -130,12 +77,8 @@ pub enum Command {
         #[arg(long)]
         skipped: bool,
     },
-    /// Show a turn's changes
-    Diff(DiffArguments),
-    /// Accept changes that wait, or resolve a conflict
-    Apply(ApplyArguments),
-    /// Revert a turn's changes
-    Undo(UndoArguments),
+    #[command(flatten)]
+    Changes(ChangesCommand),
     /// Fetch a file that stayed in the server's copy, such as a build's output
     Get {
         path: PathBuf,
@@ -212,43 +155,6 @@ pub enum Command {
     Mcp,
     /// Print a script that completes commands in a shell
     Completions { shell: clap_complete::Shell },
-}
-
-#[derive(Subcommand)]
-pub enum ChatsAction {
-    /// List them; the default
-    List,
-    /// Delete a chat's transcript from the server, and cancel its turn; its changes stay
-    Delete {
-        /// The start of it is enough
-        id: ChatId,
-    },
-}
-
-#[derive(Subcommand)]
-pub enum SessionsAction {
-    /// List them; the default
-    List,
-    /// Delete a session's copy and chats, with any change that has not come back yet
-    Delete { id: SessionId },
-}
-
-#[derive(Subcommand)]
-pub enum EnvAction {
-    /// List the names; the default
-    List,
-    /// Set a variable; its value is asked for, or read from standard input
-    Set { name: String },
-    /// Remove a variable
-    Unset { name: String },
-}
-
-#[derive(Subcommand)]
-pub enum HostsAction {
-    /// List the answers; the default
-    List,
-    /// Forget an answer, so that you are asked again
-    Forget { host: String },
 }
 
 #[cfg(test)]

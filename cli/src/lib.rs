@@ -6,39 +6,24 @@ mod attachments;
 mod changes;
 mod chat;
 mod commands;
+mod input;
 mod jobs;
 mod mcp;
 mod output;
+mod progress;
 mod script;
-mod setup;
 mod text;
 mod view;
 
-use std::io::IsTerminal;
-
 use clap::CommandFactory;
-use clap::error::ErrorKind;
+use remote_llm_client::{Setup, reopen};
 use remote_llm_protocol::{Failure, FailureKind};
 
 use crate::arguments::{Arguments, Command};
 use crate::commands::{
     account, attach, doctor, fetch, files, hosts, instructions, lists, variables,
 };
-use crate::setup::Setup;
-
-/// How a command ended, unless it failed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Exit {
-    Done,
-    ChangesWait,
-    Status(i32),
-}
-
-impl Exit {
-    pub fn unless_waiting(changes_wait: bool) -> Self {
-        if changes_wait { Self::ChangesWait } else { Self::Done }
-    }
-}
+use crate::output::Exit;
 
 #[tokio::main(worker_threads = 1)]
 pub async fn main() {
@@ -66,21 +51,16 @@ pub async fn main() {
 async fn run(arguments: Arguments) -> Result<Exit, Failure> {
     let setup = &Setup::new(arguments.options.clone())?;
     let Some(command) = arguments.command else { return converse(setup, arguments).await };
-    let changes = || {
-        let project = setup.project()?;
-        if project.has_abandoned_turns() {
-            output::tell(&format!("note: {}", view::notices::ABANDONED));
-        }
-        setup.changes(&project)
-    };
     match command {
         Command::Exec { command, stdin } => script::exec(setup, command, stdin).await,
         Command::Files { skipped } => files::list(setup, skipped),
-        Command::Diff(arguments) => changes::diff(&changes()?, arguments).map(Exit::unless_waiting),
-        Command::Apply(arguments) => {
-            changes::apply(&changes()?, arguments).map(Exit::unless_waiting)
+        Command::Changes(command) => {
+            let project = setup.project()?;
+            if project.has_abandoned_turns() {
+                output::tell(&format!("note: {}", view::notices::ABANDONED));
+            }
+            command.run(&changes::Context::new(setup, &project)?).map(Exit::unless_waiting)
         }
-        Command::Undo(arguments) => changes::undo(&changes()?, arguments).map(Exit::unless_waiting),
         Command::Get { path, force } => files::get(setup, &path, force).await,
         Command::Fetch { id, take } => fetch::run(setup, id, take).await,
         Command::Jobs { action } => jobs::run(setup, action).await,
@@ -113,7 +93,7 @@ async fn converse(setup: &Setup, arguments: Arguments) -> Result<Exit, Failure> 
     let interactive = arguments.prompt.is_none() && chat::is_possible(setup);
     let target = if arguments.continue_latest || arguments.resume.is_some() {
         let chat = setup.earlier_chat(&http, &project, arguments.resume.as_ref()).await?;
-        setup::reopen(chat, interactive)
+        reopen(chat, interactive)
     } else {
         setup.new_chat(&project)
     };
@@ -121,18 +101,7 @@ async fn converse(setup: &Setup, arguments: Arguments) -> Result<Exit, Failure> 
         return chat::run(setup, http, project, target).await;
     }
     let typed = arguments.prompt.unwrap_or_default();
-    let piped = piped_with(&typed).await?;
+    let piped = input::piped_with(&typed).await?;
     let prompt = attachments::compose(&typed, &piped, &project)?;
     script::run(setup, http, project, target, Some(prompt)).await
-}
-
-/// The piped part of a prompt, if any. To have neither part is wrong usage.
-async fn piped_with(typed: &str) -> Result<String, Failure> {
-    let piped =
-        if std::io::stdin().is_terminal() { String::new() } else { script::piped().await? };
-    if typed.trim().is_empty() && piped.trim().is_empty() {
-        let message = "there is no prompt: give one, pipe one in, or chat in a terminal";
-        Arguments::command().error(ErrorKind::MissingRequiredArgument, message).exit();
-    }
-    Ok(piped)
 }

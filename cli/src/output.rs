@@ -5,8 +5,21 @@ use std::io::{ErrorKind, Write};
 use remote_llm_protocol::Failure;
 use serde::Serialize;
 
-use crate::Exit;
-use crate::view::wrap::UNLIMITED;
+use crate::view::wrap::{UNLIMITED, listing};
+
+/// How a command ended, unless it failed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exit {
+    Done,
+    ChangesWait,
+    Status(i32),
+}
+
+impl Exit {
+    pub fn unless_waiting(changes_wait: bool) -> Self {
+        if changes_wait { Self::ChangesWait } else { Self::Done }
+    }
+}
 
 /// A reader that has gone, as `head` does, is no failure: a turn's changes must still come back.
 pub fn write(bytes: &[u8]) -> Result<(), Failure> {
@@ -28,6 +41,24 @@ pub fn lines(lines: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Exit, F
 pub fn json(value: &impl Serialize) -> Result<Exit, Failure> {
     let line = serde_json::to_string(value);
     lines([line.map_err(|error| Failure::because("cannot write JSON", &error))?])
+}
+
+/// A table, or with `as_json` the items themselves.
+pub fn list<T: Serialize>(
+    as_json: bool,
+    items: &[T],
+    heading: &[&str],
+    row: impl Fn(&T) -> Vec<String>,
+    if_none: &str,
+) -> Result<Exit, Failure> {
+    if as_json {
+        json(&items)
+    } else if items.is_empty() {
+        tell(if_none);
+        Ok(Exit::Done)
+    } else {
+        lines(listing(heading, items.iter().map(row)))
+    }
 }
 
 pub fn width() -> usize {

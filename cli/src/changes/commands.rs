@@ -8,15 +8,16 @@ use remote_llm_sync::writeback::{
     Decision, FileReport, Reason, Report, Resolution, Selection, Status, WriteBack,
 };
 
-use super::summary::{self, Occasion};
-use super::target::Target;
-use super::{Context, patch};
+use super::Context;
+use super::target::TypedSelection;
+use crate::view::patch;
+use crate::view::summary::{self, Occasion};
 
 #[derive(Args)]
 #[command(after_help = "Without --turn: the latest turn, and whatever waits from earlier ones.")]
 pub struct DiffArguments {
     #[command(flatten)]
-    target: Target,
+    target: TypedSelection,
     /// List the turns that are kept, with their files
     #[arg(long)]
     list: bool,
@@ -26,7 +27,7 @@ pub struct DiffArguments {
 #[command(after_help = "Without a path or --turn: all that waits, as `diff` shows it.")]
 pub struct ApplyArguments {
     #[command(flatten)]
-    target: Target,
+    target: TypedSelection,
     #[command(flatten)]
     hunks: Hunks,
     /// Where lines conflict, keep yours
@@ -56,7 +57,7 @@ pub struct ApplyArguments {
 #[command(after_help = "Without --turn: the latest turn that is not undone. Your own edits stay.")]
 pub struct UndoArguments {
     #[command(flatten)]
-    target: Target,
+    target: TypedSelection,
     #[command(flatten)]
     hunks: Hunks,
     /// Also revert what would be held if a turn did it, such as editor settings
@@ -74,7 +75,7 @@ struct Hunks {
     numbers: Vec<NonZeroUsize>,
 }
 
-pub struct Outcome {
+pub struct CommandOutput {
     pub texts: Vec<String>,
     /// What to say if there are none.
     pub nothing: &'static str,
@@ -82,7 +83,7 @@ pub struct Outcome {
     pub waits: bool,
 }
 
-pub fn diff(context: &Context, arguments: DiffArguments) -> Result<Outcome, Failure> {
+pub fn diff(context: &Context, arguments: DiffArguments) -> Result<CommandOutput, Failure> {
     let DiffArguments { target, list } = arguments;
     let write_back = context.open()?;
     let selections = target.select(
@@ -106,14 +107,14 @@ pub fn diff(context: &Context, arguments: DiffArguments) -> Result<Outcome, Fail
             _ if report.files.is_empty() => continue,
             (true, true) => serde_json::json!(report).to_string(),
             (true, false) => summary::describe(&report, Occasion::Listed),
-            (false, true) => patch::json(&report, write_back.diff(selection, wanted)?)?.to_string(),
+            (false, true) => report.with_diffs(write_back.diff(selection, wanted)?)?.to_string(),
             (false, false) => patch::text(&report, write_back.diff(selection, wanted)?)?,
         });
     }
-    Ok(Outcome { texts, nothing: "No turn has changed this project yet.", waits: false })
+    Ok(CommandOutput { texts, nothing: "No turn has changed this project yet.", waits: false })
 }
 
-pub fn apply(context: &Context, arguments: ApplyArguments) -> Result<Outcome, Failure> {
+pub fn apply(context: &Context, arguments: ApplyArguments) -> Result<CommandOutput, Failure> {
     let ApplyArguments { target, hunks, mine, theirs, markers, reject, reopen, redo, review } =
         arguments;
     if review {
@@ -154,10 +155,10 @@ pub fn apply(context: &Context, arguments: ApplyArguments) -> Result<Outcome, Fa
         }
         _ => "No change waits.",
     };
-    Ok(Outcome { texts: describe(context, &reports, occasion), nothing, waits })
+    Ok(CommandOutput { texts: describe(context, &reports, occasion), nothing, waits })
 }
 
-pub fn undo(context: &Context, arguments: UndoArguments) -> Result<Outcome, Failure> {
+pub fn undo(context: &Context, arguments: UndoArguments) -> Result<CommandOutput, Failure> {
     let UndoArguments { target, hunks, force, markers } = arguments;
     let mut write_back = context.open()?;
     let turns =
@@ -167,17 +168,17 @@ pub fn undo(context: &Context, arguments: UndoArguments) -> Result<Outcome, Fail
     let decision = Decision::Undo { consent: force, markers };
     let reports = decide(&mut write_back, Vec::from_iter(latest), &hunks, decision)?;
     let texts = describe(context, &reports, Occasion::Undone);
-    Ok(Outcome { texts, nothing: "Nothing to undo.", waits: reports.iter().any(falls_short) })
+    Ok(CommandOutput { texts, nothing: "Nothing to undo.", waits: reports.iter().any(falls_short) })
 }
 
-fn reopen_conflicts(context: &Context, target: &Target) -> Result<Outcome, Failure> {
+fn reopen_conflicts(context: &Context, target: &TypedSelection) -> Result<CommandOutput, Failure> {
     let mut write_back = context.open()?;
     let settled = |file: &FileReport| file.resolution.is_some();
     let latest = latest(&write_back, context, target, settled, "with a settled conflict")?;
     let reports = Vec::from_iter(latest.map(|it| write_back.reopen(&it)).transpose()?);
     let waits = write_back.waiting_files()? > 0 || reports.iter().any(falls_short);
     let texts = describe(context, &reports, Occasion::Reopened);
-    Ok(Outcome { texts, nothing: "No conflict has been settled.", waits })
+    Ok(CommandOutput { texts, nothing: "No conflict has been settled.", waits })
 }
 
 fn is_declined(file: &FileReport) -> bool {
@@ -193,7 +194,7 @@ fn is_declined(file: &FileReport) -> bool {
 fn latest(
     write_back: &WriteBack,
     context: &Context,
-    target: &Target,
+    target: &TypedSelection,
     concerns: fn(&FileReport) -> bool,
     what: &str,
 ) -> Result<Option<Selection>, Failure> {

@@ -9,10 +9,11 @@ use remote_llm_sync::writeback::{
     ChangeKind, Decision, FileDiff, FileReport, Reason, Resolution, Selection, Status,
 };
 
-use super::summary::{self, Occasion};
-use super::{Context, patch};
+use super::Context;
 use crate::output;
 use crate::view::figures;
+use crate::view::patch;
+use crate::view::summary::{self, Occasion};
 
 const ACCEPT: Answer = Answer::Decide(Decision::Accept(Resolution::Report));
 const REJECT: Answer = Answer::Decide(Decision::Reject);

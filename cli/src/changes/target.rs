@@ -8,7 +8,7 @@ use remote_llm_protocol::{Failure, FailureKind};
 use remote_llm_sync::writeback::{FileReport, Selection, WriteBack};
 
 #[derive(Args)]
-pub struct Target {
+pub struct TypedSelection {
     /// Only these files or folders
     #[arg(value_name = "PATH")]
     pub paths: Vec<PathBuf>,
@@ -17,7 +17,7 @@ pub struct Target {
     pub turn: Option<u32>,
 }
 
-impl Target {
+impl TypedSelection {
     /// Those of `turns`, or else the named turn, that have a typed path for which `concerns` holds.
     /// Oldest first. A path that none of them has is an error, which says that it is not `what`.
     pub fn select(

@@ -1,6 +1,7 @@
 //! Suggestions for a slash command or an `@path` that is being typed.
 
 use console::style;
+use remote_llm_client::mentions::best_matches;
 use remote_llm_protocol::acp::AvailableCommand;
 
 use super::menu::window;
@@ -56,30 +57,12 @@ fn commands(typed: &str, agent: &[AvailableCommand]) -> Vec<(String, String)> {
 }
 
 fn mentions(typed: &str, paths: &[String]) -> Vec<(String, String)> {
-    let typed = typed.trim_start_matches('"').to_lowercase();
-    let mut ranked: Vec<_> =
-        paths.iter().filter_map(|path| Some((rank(&typed, path)?, path.len(), path))).collect();
-    ranked.sort_unstable();
-    let mention = |path: &String| match path.contains(' ') {
+    let best = best_matches(paths, typed.trim_start_matches('"'), MAX_PATHS);
+    let mention = |path: &str| match path.contains(' ') {
         true => format!("@\"{path}\""),
         false => format!("@{path}"),
     };
-    ranked.into_iter().take(MAX_PATHS).map(|(.., path)| (mention(path), String::new())).collect()
-}
-
-/// Best is the start of the name or the path, then any part, then the letters in order.
-fn rank(typed: &str, path: &str) -> Option<u8> {
-    let path = path.to_lowercase();
-    let mut letters = path.chars();
-    if path.starts_with(typed)
-        || path.rsplit('/').next().is_some_and(|name| name.starts_with(typed))
-    {
-        Some(0)
-    } else if path.contains(typed) {
-        Some(1)
-    } else {
-        typed.chars().all(|wanted| letters.any(|letter| letter == wanted)).then_some(2)
-    }
+    best.into_iter().map(|path| (mention(path), String::new())).collect()
 }
 
 #[cfg(test)]

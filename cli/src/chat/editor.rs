@@ -12,14 +12,14 @@ use crate::view::wrap::expand_tabs;
 const LAID_OUT_BYTES: usize = 8000;
 
 #[derive(Default)]
-pub struct Editor {
+pub struct LineEditor {
     text: String,
     cursor: usize,
     /// What Ctrl-Y puts back.
     cut: String,
 }
 
-impl Editor {
+impl LineEditor {
     pub fn text(&self) -> &str {
         &self.text
     }
@@ -158,7 +158,7 @@ mod tests {
     /// `|` marks the cursor. A letter is pressed with Ctrl; `<`, `^`, `~` and `.` are Left, Up,
     /// Backspace and Enter.
     fn after(start: &str, keys: &str) -> String {
-        let mut editor = Editor::default();
+        let mut editor = LineEditor::default();
         editor.insert(&start.replace('|', ""));
         editor.cursor = start.find('|').unwrap();
         for key in keys.chars() {
@@ -191,7 +191,7 @@ mod tests {
 
     #[test]
     fn the_cursor_follows_wrapped_words_and_wide_letters() {
-        let mut editor = Editor::default();
+        let mut editor = LineEditor::default();
         editor.insert("one 名前名\r\n\x1b");
         assert_eq!(editor.layout(8), (vec!["one ".into(), "名前名".into(), "^[".into()], (2, 2)));
         editor.cursor = "one 名".len();

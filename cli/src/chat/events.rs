@@ -6,8 +6,8 @@ use remote_llm_protocol::Failure;
 use remote_llm_protocol::acp::SessionUpdate;
 use remote_llm_protocol::extension::{Event, TurnEnd};
 
-use super::status::{Phase, Running};
-use super::{App, Purpose};
+use super::status::{RunningTurn, TurnPhase};
+use super::{App, MenuPurpose};
 use crate::changes;
 use crate::view::{figures, notices};
 
@@ -27,10 +27,10 @@ impl App {
             (ChatEvent::OptionSet { failure: Some(failure), .. }, _) => self.complain(&failure),
             (ChatEvent::OptionSet { options, .. }, _) => self.status.options = options,
             (ChatEvent::Upload { done, total }, Some(turn)) => {
-                turn.enter(Phase::Uploading(done, total))
+                turn.enter(TurnPhase::Uploading(done, total))
             }
             (ChatEvent::Download { done, total }, Some(turn)) => {
-                turn.enter(Phase::Downloading(done, total));
+                turn.enter(TurnPhase::Downloading(done, total));
             }
             (ChatEvent::Changes { report, .. }, Some(turn)) => turn.changes_wait |= report.waits(),
             (ChatEvent::Finished(finished), _) => self.finished(*finished).await?,
@@ -45,7 +45,7 @@ impl App {
         (status.chat, status.synced, status.offline) = (Some(opened.chat), opened.synced, None);
         (status.me, status.options) = (opened.me, opened.options);
         if let Some(turn) = opened.running {
-            status.turn.get_or_insert_with(|| Running::new(turn, false));
+            status.turn.get_or_insert_with(|| RunningTurn::new(turn, false));
         }
     }
 
@@ -73,11 +73,11 @@ impl App {
                 self.status.hides_prompt = false;
                 match &mut self.status.turn {
                     Some(running) if running.id == turn => {
-                        running.enter(Phase::Working);
+                        running.enter(TurnPhase::Working);
                         self.status.hides_prompt = true;
                     }
                     None if self.status.chat.is_some() => {
-                        self.status.turn = Some(Running::new(turn, false))
+                        self.status.turn = Some(RunningTurn::new(turn, false))
                     }
                     _ => {}
                 }
@@ -86,7 +86,7 @@ impl App {
                 self.transcript.end_turn();
                 self.withdraw_permissions(None);
                 match &mut self.status.turn {
-                    Some(running) if running.id == end.turn => running.enter(Phase::Settling),
+                    Some(running) if running.id == end.turn => running.enter(TurnPhase::Settling),
                     _ => self.show_end(Some(&end), end.failure.as_ref(), false),
                 }
             }
@@ -161,7 +161,7 @@ impl App {
     fn withdraw_permissions(&mut self, request: Option<&str>) -> bool {
         let is_meant = |id: &str| request.is_none_or(|request| request == id);
         self.permissions.retain(|permission| !is_meant(&permission.id));
-        let is_shown = |(_, purpose): &mut (_, Purpose)| matches!(purpose, Purpose::Permission(permission) if is_meant(&permission.id));
+        let is_shown = |(_, purpose): &mut (_, MenuPurpose)| matches!(purpose, MenuPurpose::Permission(permission) if is_meant(&permission.id));
         self.menu.take_if(is_shown).is_some()
     }
 }

@@ -3,7 +3,7 @@
 use console::style;
 
 use super::screen::Frame;
-use super::{App, Purpose};
+use super::{App, MenuPurpose};
 use crate::text::one_line;
 
 const MAX_INPUT_ROWS: usize = 12;
@@ -14,7 +14,7 @@ impl App {
         let above = self.transcript.changing(self.status.spinner());
         let mut below = vec![String::new()];
         if let Some((menu, purpose)) = &self.menu {
-            let is_permission = matches!(purpose, Purpose::Permission(_));
+            let is_permission = matches!(purpose, MenuPurpose::Permission(_));
             below.extend(self.status.activity().filter(|_| self.status.offline.is_some()));
             below.extend(menu.lines(if is_permission { "denies" } else { "closes" }));
             return Frame {

@@ -11,7 +11,7 @@ const MAX_PROMPTS: usize = 500;
 /// A longer prompt was pasted, and is not kept.
 const MAX_PROMPT_BYTES: usize = 16 << 10;
 
-pub struct History {
+pub struct PromptHistory {
     state: State,
     path: PathBuf,
     prompts: Vec<String>,
@@ -26,7 +26,7 @@ struct Stored {
     prompts: Vec<String>,
 }
 
-impl History {
+impl PromptHistory {
     pub fn open(state: &State, project: &Project) -> Self {
         let path = project.state_directory.join("history.json");
         let prompts = read(&path).prompts;
@@ -91,11 +91,12 @@ mod tests {
         let directory = tempfile::tempdir().unwrap();
         let state = State::at(directory.path().join("state")).unwrap();
         let project = Project::locate(&state, directory.path(), None).unwrap();
-        let mut terminals = [History::open(&state, &project), History::open(&state, &project)];
+        let mut terminals =
+            [PromptHistory::open(&state, &project), PromptHistory::open(&state, &project)];
         for (index, prompt) in ["fix a", "test", "fix b"].into_iter().enumerate() {
             terminals[index % 2].add(prompt).unwrap();
         }
-        let mut history = History::open(&state, &project);
+        let mut history = PromptHistory::open(&state, &project);
         assert_eq!(history.older("fix").unwrap(), "fix b");
         assert_eq!(history.older("fix b").unwrap(), "fix a");
         assert_eq!(history.older("fix a"), None);

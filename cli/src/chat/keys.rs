@@ -4,16 +4,15 @@ use std::time::{Duration, Instant};
 
 use console::style;
 use crossterm::event::{Event, KeyCode, KeyEvent, KeyModifiers};
-use remote_llm_client::{Permission, Prompt, transfer};
+use remote_llm_client::{Permission, Prompt, reopen, transfer};
 use remote_llm_protocol::acp::{ContentChunk, PermissionOptionKind, SessionUpdate};
 use remote_llm_protocol::{Failure, Mode};
 
 use super::completion::Suggestions;
 use super::menu::{Choice, Menu};
-use super::status::{Phase, Running};
-use super::{App, Fetched, Purpose};
+use super::status::{RunningTurn, TurnPhase};
+use super::{App, Fetched, MenuPurpose};
 use crate::attachments;
-use crate::setup::reopen;
 use crate::text::one_line;
 
 /// A permission request waits for a pause this long, or a key meant for the text would answer it.
@@ -58,7 +57,7 @@ impl App {
         let rows: Vec<_> = options.map(|option| vec![one_line(&option.name).into()]).collect();
         self.menu = Some((
             Menu::new("Allow this?", &rows, selected),
-            Purpose::Permission(Box::new(permission)),
+            MenuPurpose::Permission(Box::new(permission)),
         ));
     }
 
@@ -80,7 +79,7 @@ impl App {
                 }
                 self.transcript.end_text();
                 self.transcript.is_command = prompt.is_shell_command();
-                self.status.turn = Some(Running::new(self.chat.prompt(prompt), true));
+                self.status.turn = Some(RunningTurn::new(self.chat.prompt(prompt), true));
             }
             Err(failure) => {
                 self.complain(&failure);
@@ -147,9 +146,9 @@ impl App {
             (KeyCode::Up, ..) if !self.queued.is_empty() => self.unqueue(),
             (KeyCode::Up | KeyCode::Down, ..) => {
                 let step = if key.code == KeyCode::Up {
-                    super::History::older
+                    super::PromptHistory::older
                 } else {
-                    super::History::newer
+                    super::PromptHistory::newer
                 };
                 if let Some(prompt) = step(&mut self.history, self.editor.text()) {
                     self.editor.replace(prompt);
@@ -179,7 +178,7 @@ impl App {
     /// Cancels the turn, else clears the input, else leaves on the second press.
     fn interrupt(&mut self) {
         self.suggestions = Suggestions::default();
-        if self.status.turn.as_ref().is_some_and(|turn| turn.phase != Phase::Cancelling) {
+        if self.status.turn.as_ref().is_some_and(|turn| turn.phase != TurnPhase::Cancelling) {
             self.cancel();
         } else if self.editor.replace(String::new()).is_empty() {
             self.is_leaving = self.is_about_to_leave();
@@ -189,7 +188,7 @@ impl App {
 
     fn cancel(&mut self) {
         if let Some(turn) = &mut self.status.turn {
-            turn.phase = Phase::Cancelling;
+            turn.phase = TurnPhase::Cancelling;
             self.chat.cancel();
         }
     }
@@ -207,15 +206,15 @@ impl App {
     async fn choose(&mut self, choice: Choice, by_interrupt: bool) -> Result<(), Failure> {
         let Some((_, purpose)) = self.menu.take() else { return Ok(()) };
         match (purpose, choice) {
-            (Purpose::Permission(permission), Choice::Dismissed) if by_interrupt => {
+            (MenuPurpose::Permission(permission), Choice::Dismissed) if by_interrupt => {
                 self.cancel();
                 self.chat.answer(&permission.id, None);
             }
-            (Purpose::Permission(permission), choice) => self.answer(&permission, &choice),
-            (Purpose::Option { id, values }, Choice::Row(row)) => {
+            (MenuPurpose::Permission(permission), choice) => self.answer(&permission, &choice),
+            (MenuPurpose::Option { id, values }, Choice::Row(row)) => {
                 self.chat.set_option(&id, &values[row])
             }
-            (Purpose::Chats(mut chats), Choice::Row(row)) => {
+            (MenuPurpose::Chats(mut chats), Choice::Row(row)) => {
                 self.switch_chat(
                     reopen(chats.swap_remove(row), true),
                     self.options_for_earlier_chat(),

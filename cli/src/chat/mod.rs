@@ -17,23 +17,23 @@ use std::path::Path;
 use std::time::Instant;
 
 use console::style;
-use remote_llm_client::{Chat, ChatEvents, ChatOptions, Http, Permission, Project, Target};
+use remote_llm_client::{Chat, ChatEvents, ChatOptions, Http, Permission, Project, Setup, Target};
 use remote_llm_protocol::Failure;
 use remote_llm_protocol::http::{ChatInfo, Me};
 use tokio::task::JoinSet;
 
 use self::completion::Suggestions;
-use self::editor::Editor;
-use self::history::History;
+use self::editor::LineEditor;
+use self::history::PromptHistory;
 use self::menu::Menu;
 pub use self::menu::pick;
 use self::screen::{Frame, Screen};
-use self::status::Status;
-use crate::setup::Setup;
+use self::status::ChatStatus;
+use crate::input;
+use crate::output::{self, Exit};
 use crate::text::one_line;
 use crate::view::notices;
-use crate::view::transcript::Transcript;
-use crate::{Exit, output, script};
+use crate::view::transcript::TranscriptView;
 
 /// At most this many events are taken between two frames, so that keys get their turn.
 const EVENTS_PER_FRAME: usize = 256;
@@ -48,17 +48,12 @@ pub async fn run(
     project: Project,
     target: Target,
 ) -> Result<Exit, Failure> {
-    let options = ChatOptions {
-        unattended: false,
-        long_lived: true,
-        give_up_after: None,
-        ..setup.chat_options()
-    };
+    let options = setup.attended_options();
     let (chat, events) = Chat::open(http.clone(), project.clone(), target, options.clone())?;
     let screen = Screen::open()?;
     let mut app = App {
-        transcript: Transcript::new(screen.width),
-        history: History::open(&setup.state, &project),
+        transcript: TranscriptView::new(screen.width),
+        history: PromptHistory::open(&setup.state, &project),
         setup: setup.clone(),
         http,
         project,
@@ -66,8 +61,8 @@ pub async fn run(
         chat,
         events,
         screen,
-        status: Status::default(),
-        editor: Editor::default(),
+        status: ChatStatus::default(),
+        editor: LineEditor::default(),
         suggestions: Suggestions::default(),
         paths: None,
         menu: None,
@@ -95,15 +90,15 @@ struct App {
     chat: Chat,
     events: ChatEvents,
     screen: Screen,
-    transcript: Transcript,
-    status: Status,
-    editor: Editor,
-    history: History,
+    transcript: TranscriptView,
+    status: ChatStatus,
+    editor: LineEditor,
+    history: PromptHistory,
     suggestions: Suggestions,
     /// The project's files, from the first `@` after each turn.
     paths: Option<Vec<String>>,
     /// While there is one, it has the keyboard.
-    menu: Option<(Menu, Purpose)>,
+    menu: Option<(Menu, MenuPurpose)>,
     /// Those that have not been shown yet.
     permissions: VecDeque<Permission>,
     /// Prompts that were sent during a turn.
@@ -115,7 +110,7 @@ struct App {
 }
 
 /// What the rows of a menu stand for.
-enum Purpose {
+enum MenuPurpose {
     Permission(Box<Permission>),
     Option { id: String, values: Vec<String> },
     Chats(Vec<ChatInfo>),
@@ -129,7 +124,7 @@ enum Fetched {
 
 impl App {
     async fn converse(&mut self) -> Result<(), Failure> {
-        let mut signals = script::interrupts()?;
+        let mut signals = input::interrupts()?;
         let (root, gateway) = (&self.project.root, self.http.gateway());
         let below_home = std::env::home_dir().and_then(|home| root.strip_prefix(home).ok());
         let project = below_home.map_or(root.clone(), |rest| Path::new("~").join(rest));
@@ -156,7 +151,7 @@ impl App {
                     Ok(fetched) => self.on_fetched(fetched),
                     Err(failure) => self.complain(&failure),
                 },
-                Some(signal) = signals.recv() => self.is_leaving = signal != script::Signal::Interrupt,
+                Some(signal) = signals.recv() => self.is_leaving = signal != input::Signal::Interrupt,
             }
         }
         Ok(())

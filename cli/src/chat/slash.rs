@@ -1,17 +1,16 @@
 //! The commands that start with a slash.
 
-use clap::{Args, FromArgMatches};
 use console::style;
 use remote_llm_client::{Chat, ChatOptions, Target};
 use remote_llm_protocol::Failure;
 use remote_llm_protocol::acp::AvailableCommand;
 
 use super::menu::Menu;
-use super::status::Status;
-use super::{App, Fetched, Purpose};
-use crate::changes;
-use crate::commands::lists::chat_cells;
-use crate::text::one_line;
+use super::status::ChatStatus;
+use super::{App, Fetched, MenuPurpose};
+use crate::changes::{self, ChangesCommand};
+use crate::text::{one_line, visible};
+use crate::view::rows::chat_cells;
 use crate::view::wrap::columns;
 use crate::view::{figures, notices};
 
@@ -80,9 +79,13 @@ impl App {
                 self.fetches.spawn(async move { http.chats(Some(&key)).await.map(Fetched::Chats) });
             }
             "usage" => drop(self.fetches.spawn(async move { http.me().await.map(Fetched::Usage) })),
-            "diff" => self.with_arguments(line, changes::diff).await?,
-            "apply" => self.with_arguments(line, changes::apply).await?,
-            "undo" => self.with_arguments(line, changes::undo).await?,
+            "diff" | "apply" | "undo" => {
+                self.transcript.prompt(line);
+                match ChangesCommand::from_line(line) {
+                    Ok(command) => self.with_changes(|context| command.run(context)).await?,
+                    Err(usage) => self.transcript.paragraph(&visible(&usage)),
+                }
+            }
             "review" => self.with_changes(changes::review).await?,
             "exit" | "quit" => self.is_leaving = true,
             _ if self.status.commands.iter().any(|command| command.name == name) => {
@@ -111,7 +114,7 @@ impl App {
                 }
                 let menu =
                     Menu::new("Go to chat", &chats.iter().map(chat_cells).collect::<Vec<_>>(), 0);
-                self.menu.get_or_insert((menu, Purpose::Chats(chats)));
+                self.menu.get_or_insert((menu, MenuPurpose::Chats(chats)));
             }
             Fetched::Usage(me) => {
                 self.transcript.paragraph(&notices::allowance(&me));
@@ -138,7 +141,7 @@ impl App {
         self.leave_chat().await;
         (self.chat, self.events) =
             Chat::open(self.http.clone(), self.project.clone(), target, options)?;
-        self.status = Status::default();
+        self.status = ChatStatus::default();
         self.transcript.end_turn();
         self.transcript.paragraph(&style(format!("── {heading} ──")).dim().to_string());
         Ok(())
@@ -151,25 +154,9 @@ impl App {
     ) -> Result<(), Failure> {
         self.transcript.make_room();
         self.draw()?;
-        let context = self.setup.changes(&self.project);
+        let context = changes::Context::new(&self.setup, &self.project);
         if let Err(failure) = self.screen.lend(|| command(&context?)).await? {
             self.transcript.note(&notices::error(&failure));
-        }
-        Ok(())
-    }
-
-    async fn with_arguments<A: Args + FromArgMatches>(
-        &mut self,
-        line: &str,
-        command: fn(&changes::Context, A) -> Result<bool, Failure>,
-    ) -> Result<(), Failure> {
-        let words =
-            shlex::split(line).unwrap_or_else(|| line.split_whitespace().map(Into::into).collect());
-        let matches = A::augment_args(clap::Command::new("command")).try_get_matches_from(words);
-        self.transcript.prompt(line);
-        match matches.and_then(|matches| A::from_arg_matches(&matches)) {
-            Ok(arguments) => self.with_changes(|context| command(context, arguments)).await?,
-            Err(usage) => self.transcript.paragraph(&crate::text::visible(&usage.to_string())),
         }
         Ok(())
     }
@@ -215,8 +202,10 @@ impl App {
             format!("Choose the {id}")
         };
         let selected = values.iter().position(|value| *value == current).unwrap_or(0);
-        self.menu =
-            Some((Menu::new(&title, &rows, selected), Purpose::Option { id: id.into(), values }));
+        self.menu = Some((
+            Menu::new(&title, &rows, selected),
+            MenuPurpose::Option { id: id.into(), values },
+        ));
     }
 
     fn list_options(&mut self) {

@@ -16,7 +16,7 @@ use crate::view::{figures, notices};
 const SPINNER: [&str; 10] = ["⠋", "⠙", "⠹", "⠸", "⠼", "⠴", "⠦", "⠧", "⠇", "⠏"];
 
 #[derive(Default)]
-pub struct Status {
+pub struct ChatStatus {
     /// Known once the chat is open.
     pub chat: Option<ChatId>,
     pub synced: bool,
@@ -27,22 +27,22 @@ pub struct Status {
     /// Tokens in the context, and its size.
     pub context: Option<(u64, u64)>,
     pub offline: Option<String>,
-    pub turn: Option<Running>,
+    pub turn: Option<RunningTurn>,
     /// When the log's latest turn started.
     pub started_at: Option<jiff::Timestamp>,
     /// That turn was typed here, so its prompt is on the screen already.
     pub hides_prompt: bool,
 }
 
-pub struct Running {
+pub struct RunningTurn {
     pub id: TurnId,
-    pub phase: Phase,
+    pub phase: TurnPhase,
     pub changes_wait: bool,
     since: Instant,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Phase {
+pub enum TurnPhase {
     Starting,
     Uploading(u64, u64),
     Working,
@@ -51,22 +51,23 @@ pub enum Phase {
     Downloading(u64, u64),
 }
 
-impl Running {
+impl RunningTurn {
     pub fn new(id: TurnId, is_ours: bool) -> Self {
-        let phase = if is_ours { Phase::Starting } else { Phase::Working };
+        let phase = if is_ours { TurnPhase::Starting } else { TurnPhase::Working };
         Self { id, phase, changes_wait: false, since: Instant::now() }
     }
 
     /// The user's cancel stays in view until the turn has ended.
-    pub fn enter(&mut self, phase: Phase) {
-        let too_late = matches!(phase, Phase::Uploading(..)) && self.phase == Phase::Working;
-        if phase == Phase::Settling || !(too_late || self.phase == Phase::Cancelling) {
+    pub fn enter(&mut self, phase: TurnPhase) {
+        let too_late =
+            matches!(phase, TurnPhase::Uploading(..)) && self.phase == TurnPhase::Working;
+        if phase == TurnPhase::Settling || !(too_late || self.phase == TurnPhase::Cancelling) {
             self.phase = phase;
         }
     }
 }
 
-impl Status {
+impl ChatStatus {
     /// The value of `model`, `mode`, `effort` or an option of the agent.
     pub fn value(&self, id: &str) -> Option<String> {
         self.choices(id).map(|(current, _)| current)
@@ -96,7 +97,7 @@ impl Status {
         let spinner = style(self.spinner()).cyan();
         if let Some(reason) = &self.offline {
             let rest = match self.turn.as_ref().map(|turn| &turn.phase) {
-                Some(Phase::Starting | Phase::Uploading(..)) => "; your prompt is kept",
+                Some(TurnPhase::Starting | TurnPhase::Uploading(..)) => "; your prompt is kept",
                 Some(_) => "; the turn goes on at the server",
                 None => "",
             };
@@ -104,17 +105,19 @@ impl Status {
         }
         let turn = self.turn.as_ref()?;
         let doing = match turn.phase {
-            Phase::Starting => "Starting".to_owned(),
-            Phase::Uploading(done, total) if done < total => {
+            TurnPhase::Starting => "Starting".to_owned(),
+            TurnPhase::Uploading(done, total) if done < total => {
                 notices::progress("Uploading", done, total)
             }
-            Phase::Uploading(..) => "Starting".to_owned(),
-            Phase::Working => "Working".to_owned(),
-            Phase::Cancelling => "Cancelling".to_owned(),
-            Phase::Downloading(done, total) if done < total => {
+            TurnPhase::Uploading(..) => "Starting".to_owned(),
+            TurnPhase::Working => "Working".to_owned(),
+            TurnPhase::Cancelling => "Cancelling".to_owned(),
+            TurnPhase::Downloading(done, total) if done < total => {
                 notices::progress("Downloading", done, total)
             }
-            Phase::Settling | Phase::Downloading(..) => "Bringing the changes back".to_owned(),
+            TurnPhase::Settling | TurnPhase::Downloading(..) => {
+                "Bringing the changes back".to_owned()
+            }
         };
         let time = figures::duration(turn.since.elapsed().as_secs());
         Some(format!("{spinner} {doing} {}", style(format!("{time} · Esc cancels")).dim()))

@@ -1,21 +1,21 @@
 //! `login`, `logout` and `status`.
 
-use remote_llm_client::{GatewayUrl, Http, Login, Logins};
+use remote_llm_client::{GatewayUrl, Http, Login, Logins, Setup};
 use remote_llm_protocol::{Failure, Secret};
 use remote_llm_sync::writeback::WriteBack;
 use serde_json::json;
 
-use crate::setup::{Setup, variable};
+use crate::input;
+use crate::output::{self, Exit};
 use crate::text::one_line;
 use crate::view::{figures, notices, wrap};
-use crate::{Exit, output, script};
 
 pub async fn login(setup: &Setup, url: Option<String>) -> Result<Exit, Failure> {
     let mut logins = Logins::load(&setup.state)?;
     let gateway = named_gateway(setup, url, &logins)?;
     let token = match setup.options.token.as_ref().filter(|it| !is_for_another(it, &gateway)) {
         Some(token) => Secret::new(token),
-        None => script::secret(&format!("Token for {gateway}")).await?,
+        None => input::secret(&format!("Token for {gateway}")).await?,
     };
     if token.expose().trim().is_empty() {
         return Err(Failure::invalid("no token was given").hint("your admin makes one for you"));
@@ -86,8 +86,9 @@ pub async fn status(setup: &Setup) -> Result<Exit, Failure> {
 
 /// Whether the token is the environment's, where it stands beside another gateway's address.
 fn is_for_another(token: &str, gateway: &GatewayUrl) -> bool {
-    variable("GATEWAY_TOKEN").is_some_and(|value| value == token)
-        && variable("GATEWAY_URL").is_some_and(|url| url.parse().ok().as_ref() != Some(gateway))
+    input::variable("GATEWAY_TOKEN").is_some_and(|value| value == token)
+        && input::variable("GATEWAY_URL")
+            .is_some_and(|url| url.parse().ok().as_ref() != Some(gateway))
 }
 
 fn named_gateway(

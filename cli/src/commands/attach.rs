@@ -1,12 +1,13 @@
 //! `attach`: follows a chat of any of the user's projects.
 
+use remote_llm_client::{Setup, find_chat, reopen};
 use remote_llm_protocol::http::{ChatInfo, SessionInfo};
 use remote_llm_protocol::{Failure, FailureKind};
 
-use super::lists::chat_cells;
-use crate::setup::{Setup, find_chat, reopen};
+use crate::output::Exit;
 use crate::text::one_line;
-use crate::{Exit, chat, script};
+use crate::view::rows::chat_cells;
+use crate::{chat, script};
 
 pub async fn run(setup: &Setup, id: Option<String>) -> Result<Exit, Failure> {
     let (http, project) = (setup.http()?, setup.project()?);

@@ -3,14 +3,13 @@
 use std::time::Instant;
 
 use console::style;
-use remote_llm_client::{Http, transfer};
+use remote_llm_client::{Http, Setup, transfer};
 use remote_llm_protocol::{Failure, FailureKind};
 use serde::Serialize;
 
-use crate::setup::Setup;
+use crate::output::{self, Exit};
 use crate::text::one_line;
 use crate::view::{figures, notices};
-use crate::{Exit, output};
 
 #[derive(Serialize)]
 struct Check {

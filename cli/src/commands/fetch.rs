@@ -1,11 +1,10 @@
 //! `fetch`, and the rows of `status` that lead to it.
 
-use remote_llm_client::{ChatEvent, Offered, Whose};
+use remote_llm_client::{ChatEvent, Offered, Setup, Whose, only_match};
 use remote_llm_protocol::{Failure, SessionId};
 
-use crate::setup::{Setup, only_match};
+use crate::output::{self, Exit};
 use crate::view::{figures, notices};
-use crate::{Exit, output};
 
 const MOST_ROWS: usize = 8;
 

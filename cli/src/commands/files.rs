@@ -2,13 +2,12 @@
 
 use std::path::{Component, Path};
 
-use remote_llm_client::{Project, transfer};
+use remote_llm_client::{Project, Setup, transfer};
 use remote_llm_protocol::files::RelativePath;
 use remote_llm_protocol::{Failure, FailureKind};
 
-use crate::setup::Setup;
+use crate::output::{self, Exit};
 use crate::text::one_line;
-use crate::{Exit, output};
 
 pub fn list(setup: &Setup, skipped: bool) -> Result<Exit, Failure> {
     let project = setup.project()?;

@@ -1,13 +1,20 @@
 //! `hosts`.
 
+use clap::Subcommand;
+use remote_llm_client::Setup;
 use remote_llm_protocol::Failure;
 use remote_llm_protocol::http::HostAnswer;
 
-use super::lists;
-use crate::arguments::HostsAction;
-use crate::setup::Setup;
+use crate::output::{self, Exit};
 use crate::text::one_line;
-use crate::{Exit, output};
+
+#[derive(Subcommand)]
+pub enum HostsAction {
+    /// List the answers; the default
+    List,
+    /// Forget an answer, so that you are asked again
+    Forget { host: String },
+}
 
 pub async fn run(setup: &Setup, action: Option<HostsAction>) -> Result<Exit, Failure> {
     let (http, project) = (setup.http()?, setup.project()?);
@@ -21,7 +28,13 @@ pub async fn run(setup: &Setup, action: Option<HostsAction>) -> Result<Exit, Fai
         vec![one_line(&answer.host).into(), word.to_owned()]
     };
     let if_none = "You have answered for no host in this project.";
-    lists::show(setup, &http.hosts(&project.key).await?, &["HOST", "ANSWER"], row, if_none)
+    output::list(
+        setup.options.json,
+        &http.hosts(&project.key).await?,
+        &["HOST", "ANSWER"],
+        row,
+        if_none,
+    )
 }
 
 fn check(host: &str) -> Result<(), Failure> {

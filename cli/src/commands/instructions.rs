@@ -3,16 +3,15 @@
 use std::io::{IsTerminal, Write};
 
 use clap::Subcommand;
-use remote_llm_client::Http;
+use remote_llm_client::{Http, Setup};
 use remote_llm_protocol::jobs::{Instructions, NewInstructions};
 use remote_llm_protocol::{Failure, FailureKind};
 use tempfile::TempPath;
 
-use super::lists::show;
-use crate::setup::{Setup, variable};
+use crate::input;
+use crate::output::{self, Exit};
 use crate::text::{one_line, visible};
 use crate::view::{figures, wrap};
-use crate::{Exit, output, script};
 
 #[derive(Subcommand)]
 pub enum InstructionsAction {
@@ -51,7 +50,7 @@ pub async fn run(setup: &Setup, action: Option<InstructionsAction>) -> Result<Ex
                 Err(_) => failure,
             })
         }
-        InstructionsAction::Edit => match script::piped().await? {
+        InstructionsAction::Edit => match input::piped().await? {
             // Where there is no terminal, no input is more often a mistake than a wish.
             text if text.is_empty() => {
                 Err(Failure::invalid("there is no terminal for an editor, and no piped text")
@@ -65,7 +64,13 @@ pub async fn run(setup: &Setup, action: Option<InstructionsAction>) -> Result<Ex
                 vec![it.version.to_string(), figures::local_time(it.saved_at), start]
             };
             let heading = ["VERSION", "SAVED", "FIRST LINE"];
-            show(setup, &http.instructions_history().await?, &heading, row, "You have none yet.")
+            output::list(
+                setup.options.json,
+                &http.instructions_history().await?,
+                &heading,
+                row,
+                "You have none yet.",
+            )
         }
         InstructionsAction::Rollback { version } => {
             let text = match version.unwrap_or(current.version.saturating_sub(1)) {
@@ -97,7 +102,9 @@ async fn save(http: &Http, current: &Instructions, text: String) -> Result<Exit,
 
 fn edit(text: &str) -> Result<(String, TempPath), Failure> {
     let fallback = if cfg!(windows) { "notepad" } else { "vi" };
-    let editor = variable("VISUAL").or_else(|| variable("EDITOR")).unwrap_or(fallback.to_owned());
+    let editor = input::variable("VISUAL")
+        .or_else(|| input::variable("EDITOR"))
+        .unwrap_or(fallback.to_owned());
     // A backslash is part of a path on Windows, and no escape.
     let words =
         shlex::split(&if cfg!(windows) { editor.replace('\\', "/") } else { editor.clone() });
@@ -119,5 +126,5 @@ fn edit(text: &str) -> Result<(String, TempPath), Failure> {
         Failure::because(format!("nothing was saved, as `{editor}` failed"), &error)
             .hint("check VISUAL and EDITOR")
     })?;
-    Ok((script::decode(&bytes)?, file))
+    Ok((input::decode(&bytes)?, file))
 }

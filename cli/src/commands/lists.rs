@@ -1,17 +1,34 @@
 //! `models`, `chats` and `sessions`.
 
+use clap::Subcommand;
 use console::style;
-use remote_llm_protocol::Failure;
+use remote_llm_client::{Setup, find_chat};
 use remote_llm_protocol::http::{ChatInfo, ModelInfo, SessionInfo};
+use remote_llm_protocol::{ChatId, Failure, SessionId};
 
-use crate::arguments::{ChatsAction, SessionsAction};
-use crate::setup::{Setup, find_chat};
+use crate::output::{self, Exit};
 use crate::text::one_line;
 use crate::view::figures;
-use crate::view::wrap::{clip, listing};
-use crate::{Exit, output};
+use crate::view::rows::{activity, chat_cells};
 
-const TITLE_WIDTH: usize = 50;
+#[derive(Subcommand)]
+pub enum ChatsAction {
+    /// List them; the default
+    List,
+    /// Delete a chat's transcript from the server, and cancel its turn; its changes stay
+    Delete {
+        /// The start of it is enough
+        id: ChatId,
+    },
+}
+
+#[derive(Subcommand)]
+pub enum SessionsAction {
+    /// List them; the default
+    List,
+    /// Delete a session's copy and chats, with any change that has not come back yet
+    Delete { id: SessionId },
+}
 
 pub async fn models(setup: &Setup) -> Result<Exit, Failure> {
     let mut models = setup.http()?.models().await?;
@@ -28,7 +45,13 @@ pub async fn models(setup: &Setup) -> Result<Exit, Failure> {
         };
         vec![model.model.to_string(), one_line(&model.title).into(), state.to_string()]
     };
-    show(setup, &models, &["MODEL", "NAME", "STATE"], row, "The server offers no model.")
+    output::list(
+        setup.options.json,
+        &models,
+        &["MODEL", "NAME", "STATE"],
+        row,
+        "The server offers no model.",
+    )
 }
 
 pub async fn chats(setup: &Setup, all: bool, action: Option<ChatsAction>) -> Result<Exit, Failure> {
@@ -40,7 +63,13 @@ pub async fn chats(setup: &Setup, all: bool, action: Option<ChatsAction>) -> Res
         return output::lines([format!("Deleted chat {}.", chat.id)]);
     }
     let row = |chat: &ChatInfo| [vec![chat.id.to_string()], chat_cells(chat)].concat();
-    show(setup, &chats, &["CHAT", "TITLE", "MODEL", "ACTIVE"], row, "No chats yet.")
+    output::list(
+        setup.options.json,
+        &chats,
+        &["CHAT", "TITLE", "MODEL", "ACTIVE"],
+        row,
+        "No chats yet.",
+    )
 }
 
 pub async fn sessions(setup: &Setup, action: Option<SessionsAction>) -> Result<Exit, Failure> {
@@ -59,32 +88,5 @@ pub async fn sessions(setup: &Setup, action: Option<SessionsAction>) -> Result<E
         vec![session.id.to_string(), label, figures::bytes(session.disk_bytes), active]
     };
     let heading = ["SESSION", "PROJECT", "DISK", "ACTIVE"];
-    show(setup, &http.sessions().await?, &heading, row, "No sessions yet.")
-}
-
-/// The title, the model and the last activity.
-pub fn chat_cells(chat: &ChatInfo) -> Vec<String> {
-    let model = chat.model.as_ref().map_or("unknown".to_owned(), ToString::to_string);
-    vec![clip(&one_line(&chat.title), TITLE_WIDTH), model, activity(chat.running, chat.active_at)]
-}
-
-fn activity(running: bool, at: jiff::Timestamp) -> String {
-    if running { style("running").green().to_string() } else { figures::age(at) }
-}
-
-pub fn show<T: serde::Serialize>(
-    setup: &Setup,
-    items: &[T],
-    heading: &[&str],
-    row: impl Fn(&T) -> Vec<String>,
-    if_none: &str,
-) -> Result<Exit, Failure> {
-    if setup.options.json {
-        output::json(&items)
-    } else if items.is_empty() {
-        output::tell(if_none);
-        Ok(Exit::Done)
-    } else {
-        output::lines(listing(heading, items.iter().map(row)))
-    }
+    output::list(setup.options.json, &http.sessions().await?, &heading, row, "No sessions yet.")
 }

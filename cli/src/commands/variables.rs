@@ -1,11 +1,22 @@
 //! `env`.
 
+use clap::Subcommand;
+use remote_llm_client::Setup;
 use remote_llm_protocol::Failure;
 
-use crate::arguments::EnvAction;
-use crate::setup::Setup;
+use crate::input;
+use crate::output::{self, Exit};
 use crate::text::one_line;
-use crate::{Exit, output, script};
+
+#[derive(Subcommand)]
+pub enum EnvAction {
+    /// List the names; the default
+    List,
+    /// Set a variable; its value is asked for, or read from standard input
+    Set { name: String },
+    /// Remove a variable
+    Unset { name: String },
+}
 
 pub async fn run(setup: &Setup, action: Option<EnvAction>) -> Result<Exit, Failure> {
     let (http, project) = (setup.http()?, setup.project()?);
@@ -22,7 +33,7 @@ pub async fn run(setup: &Setup, action: Option<EnvAction>) -> Result<Exit, Failu
         }
         EnvAction::Set { name } => {
             check(&name)?;
-            let value = script::secret(&format!("Value of {name}")).await?;
+            let value = input::secret(&format!("Value of {name}")).await?;
             http.set_variable(&project.key, &name, Some(value)).await?;
             if name == "PATH" {
                 output::tell(

@@ -1,17 +1,18 @@
 //! `compare`: one task, several models, side by side.
 
 use console::style;
+use remote_llm_client::Setup;
 use remote_llm_delegation::Compared;
 use remote_llm_protocol::jobs::{JobInfo, NewJob};
 use remote_llm_protocol::{Failure, FailureKind, Mode};
 
 use super::arguments::CompareArguments;
 use super::{describe, round};
-use crate::setup::Setup;
+use crate::chat;
+use crate::output::{self, Exit};
 use crate::text::visible;
 use crate::view::wrap::grid;
 use crate::view::{figures, notices};
-use crate::{Exit, chat, output};
 
 /// More would push the figures off the screen. `jobs result` has the whole answer.
 const ANSWER_CHARACTERS: usize = 300;

@@ -6,9 +6,9 @@ use console::style;
 use remote_llm_protocol::Failure;
 use remote_llm_protocol::jobs::{CheckResult, JobInfo, JobState};
 
+use crate::output::{self, Exit};
 use crate::text::{one_line, visible};
 use crate::view::{figures, notices, wrap};
-use crate::{Exit, output};
 
 pub const HEADING: [&str; 5] = ["JOB", "TITLE", "MODEL", "STATE", "STARTED"];
 const TITLE_WIDTH: usize = 40;

@@ -6,8 +6,10 @@ mod describe;
 mod review;
 mod round;
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use remote_llm_client::{ChatEvent, LocalWorkspace, Project, Setup, only_match};
 use remote_llm_delegation::{Delegator, Paging};
 use remote_llm_protocol::jobs::{JobInfo, JobState, NewJob};
 use remote_llm_protocol::{Failure, FailureKind, Mode, SessionId};
@@ -16,10 +18,11 @@ use self::arguments::Job;
 pub use self::arguments::{CompareArguments, JobsAction, ReviewArguments};
 pub use self::compare::compare;
 pub use self::review::review;
-use crate::commands::lists::show;
-use crate::setup::{Setup, only_match};
+use crate::output::{self, Exit};
+use crate::progress::Progress;
 use crate::text::visible;
-use crate::{Exit, attachments, output};
+use crate::view::notices;
+use crate::{attachments, input};
 
 const FOLLOW_INTERVAL: Duration = Duration::from_millis(300);
 
@@ -35,9 +38,13 @@ pub async fn run(setup: &Setup, action: Option<JobsAction>) -> Result<Exit, Fail
                 .await?;
             if json { output::json(&job) } else { output::lines([job.id.as_str()]) }
         }
-        JobsAction::List { all } => {
-            show(setup, &list(jobs, all).await?, &describe::HEADING, describe::row, "No jobs yet.")
-        }
+        JobsAction::List { all } => output::list(
+            setup.options.json,
+            &list(jobs, all).await?,
+            &describe::HEADING,
+            describe::row,
+            "No jobs yet.",
+        ),
         JobsAction::Status(job) => report(&find(jobs, job).await?),
         JobsAction::Wait { job, timeout } => {
             let job =
@@ -70,7 +77,24 @@ fn delegator(setup: &Setup) -> Result<Delegator, Failure> {
             "a job works on a snapshot of the project, so not with --no-sync",
         ));
     }
-    setup.delegator(Some(setup.project()?))
+    delegator_for(setup, Some(setup.project()?))
+}
+
+/// What a snapshot or an apply has to tell goes to standard error.
+pub fn delegator_for(setup: &Setup, project: Option<Project>) -> Result<Delegator, Failure> {
+    let http = setup.http()?;
+    let progress = Progress::start();
+    let tell = move |event: ChatEvent| {
+        progress.follow(&event);
+        if let Some(text) = notices::of(&event) {
+            progress.clear();
+            output::tell(&text);
+        }
+    };
+    let workspace = project.map(|project| {
+        Arc::new(LocalWorkspace::new(http.clone(), project, setup.options.review, tell)) as _
+    });
+    Ok(Delegator::new(Arc::new(http), workspace))
 }
 
 /// A job with the common options.
@@ -87,7 +111,7 @@ fn task(setup: &Setup, prompt: String, write: bool) -> Result<NewJob, Failure> {
 
 async fn read_prompt(typed: Option<String>) -> Result<String, Failure> {
     let typed = typed.unwrap_or_default();
-    Ok(attachments::join(&typed, &crate::piped_with(&typed).await?))
+    Ok(attachments::join(&typed, &input::piped_with(&typed).await?))
 }
 
 async fn list(jobs: &Delegator, all_projects: bool) -> Result<Vec<JobInfo>, Failure> {
@@ -103,7 +127,7 @@ async fn list(jobs: &Delegator, all_projects: bool) -> Result<Vec<JobInfo>, Fail
 }
 
 async fn find(jobs: &Delegator, Job { id }: Job) -> Result<JobInfo, Failure> {
-    match jobs.job(&id.parse().map_err(|error| Failure::invalid(format!("{error}")))?).await {
+    match jobs.job(&id.parse()?).await {
         Err(failure) if failure.kind == FailureKind::NotFound => {}
         found => return found,
     }

@@ -1,16 +1,16 @@
 //! `review`: findings by file and line, with who agreed.
 
 use console::style;
+use remote_llm_client::Setup;
 use remote_llm_delegation::{Finding, Review, ReviewRequest, Severity};
 use remote_llm_protocol::{Failure, FailureKind, Model};
 
 use super::arguments::{ReviewArguments, Threshold};
 use super::round;
-use crate::setup::Setup;
+use crate::output::{self, Exit};
 use crate::text::{one_line, visible};
 use crate::view::figures;
 use crate::view::wrap::{expand_tabs, wrap};
-use crate::{Exit, output};
 
 pub async fn review(setup: &Setup, arguments: ReviewArguments) -> Result<Exit, Failure> {
     let ReviewArguments { base, red_team, focus, fail_on, round } = arguments;

@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use remote_llm_delegation::{Delegator, Outcome, Round};
+use remote_llm_client::Setup;
+use remote_llm_delegation::{Delegator, ModelOutcome, Round};
 use remote_llm_protocol::{Failure, Model};
 
 use super::arguments::RoundArguments;
-use crate::setup::Setup;
 use crate::text::visible;
-use crate::{output, script};
+use crate::{input, output};
 
 /// How long a cancelled job gets to end.
 const CANCEL_WAIT: Duration = Duration::from_secs(15);
@@ -19,8 +19,12 @@ impl RoundArguments {
     }
 
     /// An interrupt or the timeout cancels those that still run. The others' outcomes are kept.
-    pub async fn wait(&self, jobs: &Delegator, round: &Round) -> Result<Vec<Outcome>, Failure> {
-        let mut interrupts = script::interrupts()?;
+    pub async fn wait(
+        &self,
+        jobs: &Delegator,
+        round: &Round,
+    ) -> Result<Vec<ModelOutcome>, Failure> {
+        let mut interrupts = input::interrupts()?;
         for note in &round.notes {
             output::tell(&format!("note: {}", visible(note)));
         }
@@ -34,7 +38,7 @@ impl RoundArguments {
         }
         tokio::select! {
             outcomes = jobs.wait_round(round, self.timeout.map(Duration::from_secs)) => {
-                if !outcomes.iter().any(Outcome::is_pending) {
+                if !outcomes.iter().any(ModelOutcome::is_pending) {
                     return Ok(outcomes);
                 }
                 output::tell("note: the time is up; cancelling the rest");

@@ -1,13 +1,12 @@
 //! `exec`. Standard input is passed on only when that is asked for: reading it unasked would hang
 //! on a pipe that stays open, and would eat the lines of a `while read` loop around the command.
 
-use remote_llm_client::Prompt;
+use remote_llm_client::{Prompt, Setup};
 use remote_llm_protocol::Failure;
 
-use super::input;
-use crate::setup::Setup;
+use crate::input;
+use crate::output::{self, Exit};
 use crate::view::notices;
-use crate::{Exit, output};
 
 /// In base64 and beside a sync request, this still fits a frame.
 const MAX_INPUT_MEBIBYTES: u64 = 16;

@@ -2,24 +2,23 @@
 //! else to standard error.
 
 mod exec;
-mod input;
 mod printer;
-mod progress;
+mod questions;
 
 use std::io::IsTerminal;
 
-use remote_llm_client::{Chat, ChatEvent, ChatOptions, Finished, Http, Project, Prompt, Target};
+use remote_llm_client::{
+    Chat, ChatEvent, ChatOptions, Finished, Http, Project, Prompt, Setup, Target,
+};
 use remote_llm_protocol::extension::Event;
 use remote_llm_protocol::{Failure, TurnId};
 
 pub use self::exec::exec;
-use self::input::Questions;
-pub use self::input::{Signal, decode, interrupts, piped, secret};
 use self::printer::Printer;
-pub use self::progress::Progress;
-use crate::setup::Setup;
+use self::questions::Questions;
+use crate::output::{self, Exit};
 use crate::view::notices;
-use crate::{Exit, changes, output};
+use crate::{changes, input};
 
 /// Without a prompt, follows the turn that runs.
 pub async fn run(
@@ -36,13 +35,13 @@ pub async fn run(
     let (chat, mut events) = Chat::open(http, project.clone(), target, options)?;
     let mut printer = Printer::new(json, prompt.as_ref());
     let is_onlooker = prompt.is_none();
-    let mut run = Run {
+    let mut run = AwaitedTurn {
         is_exec: prompt.as_ref().is_some_and(Prompt::is_exec),
         turn: prompt.map(|prompt| chat.prompt(prompt)),
         changes_wait: false,
     };
     let mut questions = Questions::default();
-    let mut interrupts = interrupts()?;
+    let mut interrupts = input::interrupts()?;
     let (mut cancelled, mut outcome) = (false, None);
 
     loop {
@@ -78,19 +77,19 @@ pub async fn run(
     printer.finish();
     let exit = outcome.unwrap_or_else(|| Err(Failure::other("the chat ended unexpectedly")))?;
     if exit == Exit::ChangesWait && attended && setup.options.review {
-        return changes::review(&setup.changes(&project)?).map(Exit::unless_waiting);
+        return changes::review(&changes::Context::new(setup, &project)?).map(Exit::unless_waiting);
     }
     Ok(exit)
 }
 
-struct Run {
+struct AwaitedTurn {
     is_exec: bool,
     /// The turn whose end is awaited, once that is known.
     turn: Option<TurnId>,
     changes_wait: bool,
 }
 
-impl Run {
+impl AwaitedTurn {
     /// How the run has ended, if this event ends it.
     fn outcome(&mut self, event: ChatEvent) -> Option<Result<Exit, Failure>> {
         match event {

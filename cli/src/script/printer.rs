@@ -5,16 +5,16 @@ use remote_llm_protocol::Failure;
 use remote_llm_protocol::acp::{SessionUpdate, ToolCallUpdate};
 use remote_llm_protocol::extension::{Event, Stream};
 
-use super::Progress;
 use crate::output;
+use crate::progress::Progress;
 use crate::text::visible;
-use crate::view::transcript::{Transcript, text_of};
+use crate::view::transcript::{TranscriptView, text_of};
 use crate::view::{notices, wrap};
 
 /// Sends each event of a turn to the stream that it belongs on.
 pub struct Printer {
     json: bool,
-    transcript: Transcript,
+    transcript: TranscriptView,
     progress: Progress,
     /// The answer so far does not end with a line break.
     line_is_open: bool,
@@ -25,7 +25,7 @@ pub struct Printer {
 impl Printer {
     pub fn new(json: bool, prompt: Option<&Prompt>) -> Self {
         let progress = Progress::start();
-        let mut transcript = Transcript::new(progress.width.unwrap_or(wrap::UNLIMITED));
+        let mut transcript = TranscriptView::new(progress.width.unwrap_or(wrap::UNLIMITED));
         transcript.is_command = prompt.is_some_and(Prompt::is_shell_command);
         Self {
             json,

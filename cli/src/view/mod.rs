@@ -2,10 +2,13 @@
 
 pub mod figures;
 pub mod notices;
-pub mod tool;
+pub mod patch;
+pub mod rows;
+pub mod summary;
 pub mod transcript;
 pub mod wrap;
 
 mod highlight;
 mod inline;
 mod markdown;
+mod tool;

@@ -9,7 +9,7 @@ use remote_llm_protocol::http::Me;
 use remote_llm_protocol::{Failure, Usage};
 
 use super::figures;
-use crate::changes;
+use super::summary::{self, Occasion};
 use crate::text::{one_line, visible};
 
 pub const ABANDONED: &str = "an earlier turn's changes may still be on the server; \
@@ -30,13 +30,12 @@ pub fn of(event: &ChatEvent) -> Option<String> {
             let heading = format!("{} left on the server", figures::count(files.len(), "file"));
             file_list(&heading, files, "`remote-llm get PATH` fetches one")
         }
-        ChatEvent::Changes { report, earlier: false } => changes::summary(report),
-        ChatEvent::Changes { report, earlier: true } => {
-            format!(
-                "{}\n{}",
-                note("changes from before this turn have come back"),
-                changes::summary(report)
-            )
+        ChatEvent::Changes { report, earlier } => {
+            let files = summary::describe(report, Occasion::Received);
+            match earlier {
+                true => note(&format!("changes from before this turn have come back\n{files}")),
+                false => files,
+            }
         }
         ChatEvent::StillRunning { chat } => {
             note(&format!("an earlier turn still runs; `remote-llm --resume {chat}` follows it"))

@@ -1,16 +1,16 @@
 //! A tool call: one line with its state, and below it a diff or the end of a command's output.
 
 use console::style;
-use remote_llm_protocol::PROJECT_ROOT;
 use remote_llm_protocol::acp::{
     ContentBlock, ToolCall, ToolCallContent, ToolCallId, ToolCallStatus, ToolCallUpdate, ToolKind,
 };
 use remote_llm_protocol::extension::{LiveOutput, from_meta};
+use remote_llm_protocol::without_project_root;
 use serde_json::Value;
 
 use super::figures;
+use super::patch::render_diff;
 use super::wrap::clip;
-use crate::changes::render_diff;
 use crate::text::{one_line, visible};
 
 const OUTPUT_LINES: usize = 5;
@@ -115,7 +115,7 @@ impl Tool {
     }
 
     fn heading(&self, mark: &str, width: usize) -> String {
-        let title = local_paths(&self.title());
+        let title = without_project_root(&self.title());
         let (first, more) =
             title.split_once('\n').map_or((&*title, ""), |(first, _)| (first, " …"));
         clip(&format!("{mark} {}{more}", one_line(first)), width)
@@ -130,7 +130,7 @@ impl Tool {
         let several_files = diffs.iter().any(|diff| diff.path != diffs[0].path);
         let mut lines = Vec::new();
         for diff in diffs {
-            let path = local_paths(&diff.path.to_string_lossy());
+            let path = without_project_root(&diff.path.to_string_lossy());
             let is_named = !several_files && self.call.title.contains(&path);
             if (with_paths || self.call.content.len() > 1) && !is_named {
                 lines.push(format!("  {}", style(one_line(&path)).bold()));
@@ -148,12 +148,6 @@ fn command(call: &ToolCall) -> Option<String> {
         Value::Array(words) => shlex::try_join(words.iter().filter_map(Value::as_str)).ok(),
         _ => None,
     }
-}
-
-pub fn local_paths(text: &str) -> String {
-    let parts = text.split_inclusive([' ', '`', '\'', '"']);
-    let root = format!("{PROJECT_ROOT}/");
-    parts.map(|part| part.strip_prefix(&root).unwrap_or(part)).collect()
 }
 
 /// Some agents send a command's output as a Markdown block.

@@ -14,7 +14,7 @@ use crate::text::{one_line, visible};
 const PROMPT_LINES: usize = 20;
 
 #[derive(Default)]
-pub struct Transcript {
+pub struct TranscriptView {
     pub width: usize,
     /// The turn is the user's own command, so its output is shown whole.
     pub is_command: bool,
@@ -38,7 +38,7 @@ enum Block {
     Note,
 }
 
-impl Transcript {
+impl TranscriptView {
     pub fn new(width: usize) -> Self {
         Self { width, ..Self::default() }
     }

@@ -1,6 +1,7 @@
 //! Connects to a gateway, reconnects and drives a turn. It has no terminal code: the terminal
 //! client, the ACP bridge and the MCP server are each a face over [`Chat`].
 
+pub mod mentions;
 pub mod transfer;
 
 mod address;
@@ -10,10 +11,12 @@ mod identity;
 mod jobs;
 mod logins;
 mod offers;
+mod options;
 mod persistence;
 mod project;
 mod queries;
 mod sessions;
+mod setup;
 mod socket;
 mod state;
 
@@ -25,6 +28,8 @@ pub use http::{Http, Login};
 pub use jobs::LocalWorkspace;
 pub use logins::Logins;
 pub use offers::{Offered, Whose};
+pub use options::Options;
 pub use project::Project;
 pub use sessions::Siblings;
+pub use setup::{Setup, find_chat, only_match, reopen};
 pub use state::State;

@@ -5,13 +5,13 @@ use serde::{Deserialize, Serialize};
 
 use crate::answer::last_member;
 use crate::round::Answers;
-use crate::{Failed, Outcome};
+use crate::{FailedModel, ModelOutcome};
 
 #[derive(Debug, Serialize)]
 pub struct Consensus {
     pub result: Agreement,
     pub votes: Vec<Vote>,
-    pub failed: Vec<Failed>,
+    pub failed: Vec<FailedModel>,
     pub pending: Vec<Model>,
 }
 
@@ -52,7 +52,7 @@ pub fn prompt(claim: &str) -> String {
 }
 
 impl Consensus {
-    pub fn of(outcomes: &[Outcome]) -> Self {
+    pub fn of(outcomes: &[ModelOutcome]) -> Self {
         let Answers { given, failed, pending } = Answers::read(outcomes, |answer| {
             Ok((last_member(answer, "verdict")?, last_member(answer, "reason").unwrap_or_default()))
         });

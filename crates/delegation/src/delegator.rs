@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use http::Method;
+use remote_llm_protocol::files::Change;
 use remote_llm_protocol::http::Page;
 use remote_llm_protocol::jobs::{JobInfo, NewJob};
 use remote_llm_protocol::{Failure, FailureKind, ProjectKey, SessionId};
@@ -20,7 +21,7 @@ const RETRY_AFTER: Duration = Duration::from_millis(500);
 
 /// The gateway's `/v1` routes, as one user.
 #[async_trait]
-pub trait Gateway: Send + Sync {
+pub trait GatewayRoutes: Send + Sync {
     /// `path` has its query. An empty answer is null. A failure that may pass has the kind
     /// [`FailureKind::Unavailable`].
     async fn send(&self, method: Method, path: &str, body: Option<Value>)
@@ -41,11 +42,19 @@ pub trait Workspace: Send + Sync {
     /// The user's change as a unified diff: from the merge base with `base`, or else from HEAD.
     async fn diff(&self, base: Option<&str>) -> Result<String, Failure>;
 
-    /// What the job still offers, as a unified diff. Nothing is written or confirmed.
-    async fn patch(&self, job: &SessionId) -> Result<String, Failure>;
+    /// Changes that the job offers, as a unified diff. Nothing is written or confirmed.
+    async fn patch(&self, job: &SessionId, changes: &[Change]) -> Result<Patch, Failure>;
 
     /// With a `branch`, the work becomes a new branch of that name, and no file changes.
     async fn apply(&self, job: &SessionId, branch: Option<&str>) -> Result<Applied, Failure>;
+}
+
+#[derive(Default)]
+pub struct Patch {
+    pub text: String,
+    /// Lines.
+    pub added: usize,
+    pub removed: usize,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -63,12 +72,12 @@ pub struct Paging {
 
 #[derive(Clone)]
 pub struct Delegator {
-    gateway: Arc<dyn Gateway>,
+    gateway: Arc<dyn GatewayRoutes>,
     pub(crate) workspace: Option<Arc<dyn Workspace>>,
 }
 
 impl Delegator {
-    pub fn new(gateway: Arc<dyn Gateway>, workspace: Option<Arc<dyn Workspace>>) -> Self {
+    pub fn new(gateway: Arc<dyn GatewayRoutes>, workspace: Option<Arc<dyn Workspace>>) -> Self {
         Self { gateway, workspace }
     }
 

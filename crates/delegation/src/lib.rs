@@ -13,9 +13,9 @@ mod mcp;
 mod review;
 mod round;
 
-pub use changes::{Changes, Compared, net_changes};
-pub use delegator::{Applied, Delegator, Gateway, Paging, Workspace};
-pub use log::Log;
+pub use changes::{Compared, JobChanges};
+pub use delegator::{Applied, Delegator, GatewayRoutes, Paging, Patch, Workspace};
+pub use log::JobLog;
 pub use mcp::McpServer;
 pub use review::{Comment, Finding, Review, ReviewRequest, Severity};
-pub use round::{Entry, Failed, Outcome, Round};
+pub use round::{FailedModel, ModelOutcome, Round, RoundEntry};

@@ -3,6 +3,7 @@
 use remote_llm_protocol::extension::{self, META_KEY};
 use remote_llm_protocol::http::Page;
 use remote_llm_protocol::jobs::JobState;
+use remote_llm_protocol::transcript::Said;
 use remote_llm_protocol::{Failure, SessionId, acp};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -16,7 +17,7 @@ const QUOTED_CHARACTERS: usize = 2000;
 
 /// One page. The texts of all pages, joined, are the whole log.
 #[derive(Clone, Debug, Serialize)]
-pub struct Log {
+pub struct JobLog {
     /// The agent's words, as they are: a terminal must escape them.
     pub text: String,
     /// For the next page, now or later.
@@ -29,7 +30,7 @@ pub struct Log {
 
 impl Delegator {
     /// The log after `cursor`, which is 0 at first.
-    pub async fn log(&self, id: &SessionId, cursor: u64) -> Result<Log, Failure> {
+    pub async fn log(&self, id: &SessionId, cursor: u64) -> Result<JobLog, Failure> {
         let state = self.job(id).await?.state;
         let paging = Paging { cursor: Some(cursor), limit: Some(PAGE_EVENTS) };
         let page = self.get(&paging.onto(&format!("/v1/jobs/{id}/events"), None)).await?;
@@ -37,8 +38,8 @@ impl Delegator {
     }
 }
 
-fn render_page(page: &Page<Value>, cursor: u64, state: JobState) -> Log {
-    let mut log = Log { text: String::new(), cursor, more: page.next.is_some(), state };
+fn render_page(page: &Page<Value>, cursor: u64, state: JobState) -> JobLog {
+    let mut log = JobLog { text: String::new(), cursor, more: page.next.is_some(), state };
     for frame in &page.items {
         if log.text.len() >= PAGE_BYTES {
             log.more = true;
@@ -53,16 +54,16 @@ fn render_page(page: &Page<Value>, cursor: u64, state: JobState) -> Log {
 
 /// It looks at one event alone, so a page may end anywhere.
 fn render(update: &Value) -> String {
-    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-    match update["sessionUpdate"].as_str() {
-        Some("agent_message_chunk") => text(&update["content"]["text"]),
-        Some("user_message_chunk") => line("prompt", &text(&update["content"]["text"])),
-        Some("tool_call") => line("tool", &text(&update["title"])),
-        Some("tool_call_update") if update["status"] == "failed" => {
-            line("tool failed", &text(&update["content"][0]["content"]["text"]))
+    match Said::deserialize(update) {
+        Ok(Said::AgentMessageChunk { content }) => content.text,
+        Ok(Said::UserMessageChunk { content }) => line("prompt", &content.text),
+        Ok(Said::ToolCall { title }) => line("tool", &title.unwrap_or_default()),
+        Ok(Said::ToolCallUpdate { status: Some(status), content }) if status == "failed" => {
+            let output = &content.unwrap_or_default()[0]["content"]["text"];
+            line("tool failed", output.as_str().unwrap_or_default())
         }
-        Some(_) => String::new(),
-        None => extension::Event::deserialize(update).map(render_event).unwrap_or_default(),
+        Ok(Said::ToolCallUpdate { .. }) => String::new(),
+        Err(_) => extension::Event::deserialize(update).map(render_event).unwrap_or_default(),
     }
 }
 

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::answer::last_member;
 use crate::round::Answers;
-use crate::{Delegator, Failed, Outcome, Round};
+use crate::{Delegator, FailedModel, ModelOutcome, Round};
 
 const MAX_DIFF_BYTES: usize = 400_000;
 /// Findings of different models this near each other are taken to be about the same thing.
@@ -34,7 +34,7 @@ pub struct Review {
     pub findings: Vec<Finding>,
     /// Only these models can have agreed or not.
     pub reviewed: Vec<Model>,
-    pub failed: Vec<Failed>,
+    pub failed: Vec<FailedModel>,
     pub pending: Vec<Model>,
 }
 
@@ -107,7 +107,7 @@ impl Delegator {
 }
 
 impl Review {
-    pub fn of(outcomes: &[Outcome]) -> Self {
+    pub fn of(outcomes: &[ModelOutcome]) -> Self {
         let Answers { given, failed, pending } =
             Answers::<Vec<Reported>>::read(outcomes, |answer| last_member(answer, "findings"));
         let mut review = Self { findings: Vec::new(), reviewed: Vec::new(), failed, pending };
@@ -179,7 +179,7 @@ mod tests {
     use super::*;
     use crate::round::tests::outcome;
 
-    fn found(model: &str, places: &[(&str, serde_json::Value, &str)]) -> Outcome {
+    fn found(model: &str, places: &[(&str, serde_json::Value, &str)]) -> ModelOutcome {
         let finding = |(file, line, severity): &(_, _, _)| json!({"file": file, "line": line, "severity": severity, "title": "Bad"});
         let findings: Vec<_> = places.iter().map(finding).collect();
         outcome(model, "done", &json!({ "findings": findings }).to_string())

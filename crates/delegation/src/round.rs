@@ -15,20 +15,20 @@ const DEFAULT_MODELS: usize = 3;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Round {
-    pub entries: Vec<Entry>,
+    pub entries: Vec<RoundEntry>,
     /// Why the models are not those that were asked for.
     pub notes: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize)]
-pub struct Entry {
+pub struct RoundEntry {
     pub model: Model,
     pub job: Result<SessionId, Failure>,
 }
 
 /// How far one model has come. With no failure and a job that is not over, it is still at work.
 #[derive(Clone, Debug, Serialize)]
-pub struct Outcome {
+pub struct ModelOutcome {
     pub model: Model,
     pub job: Option<JobInfo>,
     /// It did not start, failed, was cancelled or cannot be reached.
@@ -36,7 +36,7 @@ pub struct Outcome {
 }
 
 #[derive(Clone, Debug, Serialize)]
-pub struct Failed {
+pub struct FailedModel {
     pub model: Model,
     pub job: Option<SessionId>,
     pub failure: Failure,
@@ -45,7 +45,7 @@ pub struct Failed {
 /// The outcomes of a round, sorted so that only an answer that was understood can be counted.
 pub(crate) struct Answers<T> {
     pub given: Vec<(Model, T)>,
-    pub failed: Vec<Failed>,
+    pub failed: Vec<FailedModel>,
     pub pending: Vec<Model>,
 }
 
@@ -57,10 +57,10 @@ impl Delegator {
         Ok(Round { entries: self.start_each(task, models).await?, notes })
     }
 
-    pub async fn wait_round(&self, round: &Round, timeout: Option<Duration>) -> Vec<Outcome> {
-        let wait = async |entry: &Entry| match &entry.job {
-            Ok(id) => Outcome::new(&entry.model, self.wait(id, timeout).await),
-            Err(failure) => Outcome::new(&entry.model, Err(failure.clone())),
+    pub async fn wait_round(&self, round: &Round, timeout: Option<Duration>) -> Vec<ModelOutcome> {
+        let wait = async |entry: &RoundEntry| match &entry.job {
+            Ok(id) => ModelOutcome::new(&entry.model, self.wait(id, timeout).await),
+            Err(failure) => ModelOutcome::new(&entry.model, Err(failure.clone())),
         };
         join_all(round.entries.iter().map(wait)).await
     }
@@ -94,7 +94,7 @@ impl Delegator {
         &self,
         mut task: NewJob,
         models: Vec<Model>,
-    ) -> Result<Vec<Entry>, Failure> {
+    ) -> Result<Vec<RoundEntry>, Failure> {
         // A session that no agent works in, so that a quick writer cannot change the others' start.
         let scratch = match task.from {
             Some(_) => None,
@@ -103,7 +103,7 @@ impl Delegator {
         task.from = task.from.or(scratch.clone());
         let start = async |model: Model| {
             let job = self.start(NewJob { model: Some(model.clone()), ..task.clone() }).await;
-            Entry { model, job: job.map(|job| job.id) }
+            RoundEntry { model, job: job.map(|job| job.id) }
         };
         let entries = join_all(models.into_iter().map(start)).await;
         if let Some(scratch) = &scratch {
@@ -113,7 +113,7 @@ impl Delegator {
     }
 }
 
-impl Outcome {
+impl ModelOutcome {
     pub fn is_pending(&self) -> bool {
         self.job.as_ref().is_some_and(|job| !job.state.is_over())
     }
@@ -132,7 +132,7 @@ impl Outcome {
 }
 
 impl<T> Answers<T> {
-    pub fn read(outcomes: &[Outcome], read: impl Fn(&str) -> Result<T, Failure>) -> Self {
+    pub fn read(outcomes: &[ModelOutcome], read: impl Fn(&str) -> Result<T, Failure>) -> Self {
         let mut answers = Self { given: Vec::new(), failed: Vec::new(), pending: Vec::new() };
         for outcome in outcomes {
             let (model, job) = (outcome.model.clone(), outcome.job.as_ref());
@@ -144,7 +144,7 @@ impl<T> Answers<T> {
             match outcome.failure.clone().map_or_else(|| read(answer), Err) {
                 Ok(understood) => answers.given.push((model, understood)),
                 Err(failure) => {
-                    answers.failed.push(Failed {
+                    answers.failed.push(FailedModel {
                         model,
                         job: job.map(|it| it.id.clone()),
                         failure,
@@ -196,13 +196,13 @@ pub(crate) mod tests {
 
     use super::*;
 
-    pub fn outcome(model: &str, state: &str, answer: &str) -> Outcome {
+    pub fn outcome(model: &str, state: &str, answer: &str) -> ModelOutcome {
         let job = json!({
             "id": "j", "chat": "c", "title": "", "model": model, "mode": "read-only",
             "state": state, "createdAt": "2027-01-01T00:00:00Z", "seconds": 1, "unapplied": false,
             "usage": remote_llm_protocol::Usage::default(), "answer": answer,
         });
-        Outcome::new(&model.parse().unwrap(), Ok(serde_json::from_value(job).unwrap()))
+        ModelOutcome::new(&model.parse().unwrap(), Ok(serde_json::from_value(job).unwrap()))
     }
 
     fn names(models: &[Model]) -> String {

@@ -7,6 +7,7 @@ use base64::engine::general_purpose::STANDARD;
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use ts_rs::TS;
 
 use crate::files::{ChangeSummary, Offer, SyncRefusal, SyncRequest};
 use crate::http::{Me, SessionInfo};
@@ -189,12 +190,13 @@ pub struct EventParams {
 }
 
 /// What happens in a chat that ACP has no update for.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, TS)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase", tag = "kind")]
 pub enum Event {
     /// The prompt follows, as `user_message_chunk` updates. A command has no model.
     TurnStarted {
         turn: TurnId,
+        #[ts(type = "string")]
         at: Timestamp,
         model: Option<Model>,
         mode: Mode,
@@ -216,11 +218,13 @@ pub enum Event {
     },
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, TS)]
 #[serde(rename_all = "camelCase")]
 pub struct TurnEnd {
     pub turn: TurnId,
+    #[ts(type = "string")]
     pub at: Timestamp,
+    #[ts(type = "acp.StopReason")]
     pub stop_reason: acp::StopReason,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub failure: Option<Failure>,
@@ -239,7 +243,7 @@ pub struct LiveOutput {
     pub output: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, TS)]
 #[serde(rename_all = "camelCase")]
 pub enum Stream {
     Stdout,
@@ -247,8 +251,9 @@ pub enum Stream {
 }
 
 /// Bytes in JSON.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, TS)]
 #[serde(try_from = "String", into = "String")]
+#[ts(type = "string")]
 pub struct Base64(pub Vec<u8>);
 
 impl TryFrom<String> for Base64 {

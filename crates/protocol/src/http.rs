@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use ts_rs::TS;
 use utoipa::ToSchema;
 
 use crate::extension::Recipient;
@@ -17,7 +18,7 @@ pub fn is_loopback(host: &str) -> bool {
 }
 
 /// `GET /v1/me`
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, TS)]
 #[serde(rename_all = "camelCase")]
 pub struct Me {
     pub name: String,
@@ -28,6 +29,7 @@ pub struct Me {
     #[serde(default)]
     pub near_limit: bool,
     #[schema(value_type = String, format = DateTime)]
+    #[ts(type = "string")]
     pub reset_at: Timestamp,
 }
 
@@ -39,7 +41,7 @@ pub struct Page<T> {
 }
 
 /// An item of `GET /v1/models`: something that this user can pick.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema, TS)]
 #[serde(rename_all = "camelCase")]
 pub struct ModelInfo {
     pub model: Model,

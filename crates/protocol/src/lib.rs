@@ -10,6 +10,7 @@ pub mod jobs;
 pub mod methods;
 pub mod rpc;
 pub mod shell_command;
+pub mod transcript;
 
 mod failure;
 mod id;
@@ -35,3 +36,10 @@ pub const PROJECT_ROOT: &str = "/project";
 
 /// The longest frame that any peer accepts.
 pub const MAX_FRAME_BYTES: usize = 32 << 20;
+
+/// Makes the paths in an agent's title or command relative to the project.
+pub fn without_project_root(text: &str) -> String {
+    let parts = text.split_inclusive([' ', '`', '\'', '"']);
+    let root = format!("{PROJECT_ROOT}/");
+    parts.map(|part| part.strip_prefix(&root).unwrap_or(part)).collect()
+}

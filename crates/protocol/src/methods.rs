@@ -172,7 +172,6 @@ pub struct SetModel {
 
 /// What a server reads. One with methods of its own looks at the [`Frame`] first.
 #[derive(Debug)]
-#[expect(clippy::large_enum_variant, reason = "each is taken apart at once")]
 pub enum ClientMessage {
     /// An error is the answer to send.
     Request {

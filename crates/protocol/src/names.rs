@@ -2,6 +2,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
+use ts_rs::TS;
 use utoipa::openapi::{ObjectBuilder, RefOr, Schema, Type};
 use utoipa::{PartialSchema, ToSchema};
 
@@ -35,6 +36,7 @@ macro_rules! identifier {
             $(#[$documentation])*
             ///
             /// It matches `[A-Za-z0-9_-]{1,64}`, so it is safe in a file name and in a URL.
+            #[derive(TS)]
             #[schema(pattern = "^[A-Za-z0-9_-]{1,64}$")]
             $name,
             is_identifier,
@@ -63,7 +65,18 @@ identifier!(
 
 /// What an agent may do without the user's consent.
 #[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema,
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    ToSchema,
+    TS,
 )]
 #[serde(rename_all = "kebab-case")]
 pub enum Mode {
@@ -111,8 +124,9 @@ impl fmt::Display for Mode {
 }
 
 /// `agent` or `agent/model-id`. Without an id, the agent's own default is meant.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, TS)]
 #[serde(try_from = "String", into = "String")]
+#[ts(type = "string")]
 pub struct Model {
     agent: String,
     id: Option<String>,

@@ -1,15 +1,12 @@
 /** What a view can ask for. Names and addresses may come from an agent, so they are checked here. */
 
 import * as vscode from "vscode";
-import { rank } from "../shared/mentions.ts";
 import { type Actions, VIEW_COMMANDS } from "../shared/messages.ts";
 import { isWebAddress } from "../shared/text.ts";
 import { t } from "../shared/words.ts";
 import { typedIn } from "./outbox.ts";
 import type { Parts } from "./parts.ts";
 import type { Project } from "./project.ts";
-
-const SUGGESTIONS = 30;
 
 export function actionsFor(parts: Parts): Actions {
   const { account, chats, context, diffs, drafts, orphans, review } = parts;
@@ -62,13 +59,7 @@ export function actionsFor(parts: Parts): Actions {
     },
     followEditor: () => chats.startNew(context.folder),
 
-    async findFiles(query) {
-      const project = chats.current?.project;
-      const names = [...((await project?.files()) ?? [])].map(
-        (path) => project?.paths.nameOf(path) ?? path,
-      );
-      return rank(names, query, SUGGESTIONS);
-    },
+    findFiles: async (query) => (await chats.current?.project?.suggest(query)) ?? [],
     mentions: (text) => context.mentions(text),
     isFile: async (name) => (await chats.current?.project?.find(name))?.isFile ?? false,
     openFile: (name) => openFile(chats.project, name),

@@ -30,6 +30,7 @@ interface Methods {
   "session/delete": [Chat, unknown];
   "_remote-llm/status": [object, ours.Status];
   "_remote-llm/files": [Place, { paths: string[] }];
+  "_remote-llm/mentions": [Place & { query: string; limit: number }, { names: string[] }];
   "_remote-llm/get": [Chat & Place & { path: string }, unknown];
   "_remote-llm/turns": [Place, { root: string; historyFile: string; turns: ours.Report[] }];
   "_remote-llm/diff": [Place & ours.Selection, { files: ours.FileDiff[] }];

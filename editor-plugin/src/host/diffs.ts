@@ -11,7 +11,7 @@ import {
   isConflict,
   outcome,
 } from "../shared/choices.ts";
-import type { FileDiff, Hunk, Selection, Version } from "../shared/contract.ts";
+import type { Content, FileDiff, HunkDiff, Selection } from "../shared/contract.ts";
 import { DOUBLE_CLICK_MILLISECONDS } from "../shared/messages.ts";
 import { t } from "../shared/words.ts";
 import { inform } from "./notifications.ts";
@@ -126,7 +126,7 @@ export class Diffs implements vscode.TextDocumentContentProvider, vscode.CodeLen
     if (side.side === "before") return [];
     const project = await this.projects.at(side.cwd);
     const file = await diffOf(project, side);
-    const lenses = (range: vscode.Range, status: Hunk["status"], hunk?: number) => {
+    const lenses = (range: vscode.Range, status: HunkDiff["status"], hunk?: number) => {
       const kept = this.review.isKept(project, side.number, side.path, hunk);
       const choices =
         hunk === undefined ? choicesForFile(file, kept) : choicesFor(status, file, kept);
@@ -155,7 +155,7 @@ async function diffOf(project: Project, { number, path }: Omit<Side, "side">): P
   return file;
 }
 
-function isBinary(version: Version | null): boolean {
+function isBinary(version: Content | null): boolean {
   return version?.text === null && !version.base64;
 }
 
@@ -165,7 +165,7 @@ function activeDiff(): vscode.TabInputTextDiff | undefined {
 }
 
 /** The hunk's first changed line, after its context. */
-function rangeOf({ after, lines }: Hunk): vscode.Range {
+function rangeOf({ after, lines }: HunkDiff): vscode.Range {
   const line = after.start + lines.findIndex(({ side }) => side !== "both");
   return new vscode.Range(line, 0, line, 0);
 }

@@ -13,6 +13,7 @@ import { ProjectPaths } from "./paths.ts";
 
 /** Listing is a scan, so one list serves a burst of keys or cursor moves. */
 const LIST_MILLISECONDS = 10_000;
+const SUGGESTIONS = 30;
 const WATCH_MILLISECONDS = 500;
 
 export class Project {
@@ -78,6 +79,14 @@ export class Project {
       this.list = { paths, until: Date.now() + LIST_MILLISECONDS };
     }
     return this.list.paths;
+  }
+
+  /** The names that best fit what follows an `@`. */
+  async suggest(query: string): Promise<string[]> {
+    // The bridge ranks the last list that it gave.
+    await this.files();
+    const params = { cwd: this.cwd, query, limit: SUGGESTIONS };
+    return (await this.bridge.request("_remote-llm/mentions", params)).names;
   }
 
   /** Whether the file is, or for a folder anything in it. */

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { ProjectPaths } from "../../src/host/paths.ts";
-import { mention, mentionsIn, parsePlace, rank } from "../../src/shared/mentions.ts";
+import { mention, mentionsIn, parsePlace } from "../../src/shared/mentions.ts";
 
 test("no name in a message leads out of the project", () => {
   const paths = new ProjectPaths("/work/app");
@@ -35,9 +35,4 @@ test("a line is split off in the usual forms", () => {
 test("mentions are found without punctuation or mail addresses", () => {
   const text = `${mention("my notes.md")} and (@src/a.ts:3), not ann@example.test. @src/a.ts:3?`;
   assert.deepEqual(mentionsIn(text), ["my notes.md", "src/a.ts:3"]);
-});
-
-test("a match in the name comes before one in the path", () => {
-  const paths = ["c/a/r/t", "cart/x.ts", "src/my-cart.ts", "src/deep/Cart.ts", "other"];
-  assert.deepEqual(rank(paths, "cart", 9), paths.slice(0, 4).reverse());
 });

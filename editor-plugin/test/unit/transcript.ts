@@ -4,11 +4,12 @@ import type { TurnEnd } from "../../src/shared/contract.ts";
 import { LIVE_OUTPUT_LIMIT, Transcript } from "../../src/shared/transcript.ts";
 
 const AT = "2027-01-01T00:00:00Z";
+const NO_CHANGES = { session: "s", chat: null, at: AT, files: [], commits: [], git: null };
 
 function turn(transcript: Transcript, id: string, work: () => void, end: Partial<TurnEnd> = {}) {
-  const usage = { input: 1, cacheRead: 2, cacheWrite: 3, output: 4 };
+  const usage = { input: 1, cacheRead: 2, cacheWrite: 3, output: 4, estimated: false };
   const common = { type: "log", turn: id, at: AT } as const;
-  transcript.log({ ...common, kind: "turnStarted", model: "gpt" });
+  transcript.log({ ...common, kind: "turnStarted", model: "gpt", mode: "auto" });
   transcript.update({ sessionUpdate: "user_message_chunk", content: { type: "text", text: id } });
   work();
   transcript.log({ ...common, kind: "turnEnded", stopReason: "end_turn", usage, ...end });
@@ -45,7 +46,7 @@ test("live output is bounded, and a permission request gets what was said of its
 
 test("a failure that is told three times shows once for each turn", () => {
   const transcript = new Transcript();
-  const failure = { message: "the limit is spent" };
+  const failure = { kind: "limitSpent", message: "the limit is spent" } as const;
   for (const id of ["a", "b"]) {
     turn(transcript, id, () => {}, { failure });
     transcript.fail(failure);
@@ -64,7 +65,7 @@ test("changes go to their own turn, once, and those of no turn to the end", () =
     [1, "a"],
     [2, null],
   ] as const) {
-    transcript.report({ number, turn, chat: null, files: [] });
+    transcript.report({ number, turn, ...NO_CHANGES });
   }
   const ends = transcript.items.filter((item) => item.kind === "end");
   assert.deepEqual(
@@ -78,8 +79,7 @@ test("cards follow the history: of ended turns of this chat, until they expire",
   const history = ["a", "other", "b"].map((turn, place) => ({
     number: place + 1,
     turn,
-    chat: null,
-    files: [],
+    ...NO_CHANGES,
   }));
   const cards = () =>
     transcript.items.flatMap((it) => (it.kind === "end" && it.report?.number) || []);

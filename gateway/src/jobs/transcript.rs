@@ -2,10 +2,10 @@
 
 use jiff::Timestamp;
 use remote_llm_protocol::extension::Event;
+use remote_llm_protocol::transcript;
 use remote_llm_protocol::{Failure, Model, TurnId};
 
 use crate::chat::log::{EventLog, Kind};
-use crate::chat::recap::Said;
 
 const MAX_ANSWER_BYTES: usize = 256 << 10;
 const MAX_OUTPUT_BYTES: usize = 16 << 10;
@@ -19,40 +19,27 @@ pub struct Transcript {
 }
 
 pub async fn of_turn(log: &EventLog, wanted: &TurnId) -> Result<Transcript, Failure> {
-    let mut transcript = Transcript::default();
-    let (mut text, mut inside, mut message_is_over) = (Vec::new(), false, false);
-    log.for_each(|line| {
-        let (piece, most) = match line.kind {
-            Kind::TurnStarted => {
-                let Some(Event::TurnStarted { turn, at, model, .. }) = line.update() else {
-                    return;
-                };
-                inside = turn == *wanted;
-                if inside {
-                    (transcript.started_at, transcript.model) = (Some(at), model);
-                }
-                return;
+    let mut result = Transcript::default();
+    let mut messages = transcript::Transcript::new(MAX_ANSWER_BYTES);
+    let (mut output, mut inside) = (Vec::new(), false);
+    log.for_each(|line| match line.kind {
+        Kind::TurnStarted => {
+            let Some(Event::TurnStarted { turn, at, model, .. }) = line.update() else { return };
+            inside = turn == *wanted;
+            if inside {
+                (result.started_at, result.model) = (Some(at), model);
             }
-            Kind::Extension if inside => match line.update() {
-                Some(Event::Output { data, .. }) => (data.0, MAX_OUTPUT_BYTES),
-                _ => return,
-            },
-            Kind::Update if inside => match line.update() {
-                Some(Said::AgentMessageChunk { content }) => {
-                    (content.text.into(), MAX_ANSWER_BYTES)
-                }
-                Some(Said::ToolCall) => return message_is_over = true,
-                _ => return,
-            },
-            _ => return,
-        };
-        if std::mem::take(&mut message_is_over) {
-            text.clear();
         }
-        text.extend(piece);
-        text.drain(..text.len().saturating_sub(most));
+        Kind::Extension if inside => {
+            let Some(Event::Output { data, .. }) = line.update() else { return };
+            output.extend(data.0);
+            output.drain(..output.len().saturating_sub(MAX_OUTPUT_BYTES));
+        }
+        Kind::Update if inside => line.update().into_iter().for_each(|said| messages.add(said)),
+        _ => {}
     })
     .await?;
-    transcript.text = String::from_utf8_lossy(&text).into_owned();
-    Ok(transcript)
+    // A turn has either an agent or a command.
+    result.text = messages.into_answer() + &String::from_utf8_lossy(&output);
+    Ok(result)
 }

@@ -190,3 +190,21 @@ async fn a_mention_comes_back_in_the_echo_as_it_was_sent() {
     let echoes = editor.updates("user_message_chunk");
     assert_eq!([1, 3].map(|index| &echoes[index]["content"]["resource"]["uri"]), [&json!(uri); 2]);
 }
+
+#[tokio::test]
+async fn mentions_are_ranked_as_seen_from_the_open_folder() {
+    let (_server, project) = desk().await;
+    project.write("app/src/cart.ts", "");
+    project.write("lib/my-cart.ts", "");
+    let mut editor = Editor::extended(&project).await;
+    let cwd = project.root().join("app");
+    let typed = json!({ "cwd": cwd, "query": "Cart", "limit": 2 });
+
+    let found = editor.request("_remote-llm/mentions", typed.clone()).await.unwrap();
+    assert_eq!(found["names"], json!(["src/cart.ts", "../lib/my-cart.ts"]));
+
+    project.write("app/cart.md", "");
+    editor.request("_remote-llm/files", json!({ "cwd": cwd })).await.unwrap();
+    let found = editor.request("_remote-llm/mentions", typed).await.unwrap();
+    assert_eq!(found["names"], json!(["cart.md", "src/cart.ts"]));
+}

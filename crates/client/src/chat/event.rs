@@ -5,11 +5,12 @@ use remote_llm_protocol::{ChatId, Failure, SessionId, TurnId, acp};
 use remote_llm_sync::writeback::Report;
 use serde::Serialize;
 use serde_json::value::RawValue;
+use ts_rs::TS;
 
 use crate::transfer::Settled;
 
 /// What happens in a chat. Its JSON form is the output of `--json`.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, TS)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase", tag = "type")]
 pub enum ChatEvent {
     /// Follows the history. It comes again after each reconnect, and after a move to a sibling.
@@ -19,12 +20,15 @@ pub enum ChatEvent {
         reason: String,
     },
     /// An ACP update, each once and in order.
+    #[ts(skip)]
     Update(Update),
     /// What the chat's log holds beside ACP updates, in the same order.
     Log(Event),
     /// Comes once, and stands until it is answered or [`Event::PermissionSettled`] names it.
+    #[ts(skip)]
     Permission(Box<Permission>),
     /// The chat's options after [`Chat::set_option`](super::Chat::set_option), or why not.
+    #[ts(skip)]
     OptionSet {
         options: Vec<acp::SessionConfigOption>,
         failure: Option<Failure>,
@@ -72,13 +76,14 @@ impl ChatEvent {
     }
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, TS)]
 pub struct Opened {
     pub session: SessionId,
     pub chat: ChatId,
     /// Whether turns are synced with the local project.
     pub synced: bool,
     pub me: Option<Me>,
+    #[ts(type = "acp.SessionConfigOption[]")]
     pub options: Vec<acp::SessionConfigOption>,
     pub running: Option<TurnId>,
 }
@@ -111,7 +116,7 @@ impl Permission {
     }
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, TS)]
 pub struct Finished {
     pub turn: TurnId,
     /// Missing if the turn never started.

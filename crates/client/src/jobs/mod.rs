@@ -3,8 +3,8 @@
 mod patches;
 
 use async_trait::async_trait;
-use remote_llm_delegation::{Applied, Gateway, Workspace, net_changes};
-use remote_llm_protocol::files::SyncRefusal;
+use remote_llm_delegation::{Applied, GatewayRoutes, Patch, Workspace};
+use remote_llm_protocol::files::{Change, SyncRefusal};
 use remote_llm_protocol::jobs::JobInfo;
 use remote_llm_protocol::{Failure, ProjectKey, SessionId};
 use reqwest::Method;
@@ -15,7 +15,7 @@ use crate::transfer::{NewBranch, Prepared, ProjectSync, Purpose};
 use crate::{ChatEvent, Http, Project};
 
 #[async_trait]
-impl Gateway for Http {
+impl GatewayRoutes for Http {
     async fn send(
         &self,
         method: Method,
@@ -114,13 +114,10 @@ impl Workspace for LocalWorkspace {
         diff.await.map_err(|error| Failure::because("cannot make the diff", &error))?
     }
 
-    async fn patch(&self, job: &SessionId) -> Result<String, Failure> {
-        let changes = net_changes(&self.http.offer(job).await?.offer);
-        let hashes = patches::hashes_to_show(&changes);
-        Ok(patches::of_changes(
-            &changes,
-            &self.project.sync(&self.http).contents(job, hashes).await?,
-        ))
+    async fn patch(&self, job: &SessionId, changes: &[Change]) -> Result<Patch, Failure> {
+        let hashes = patches::hashes_to_show(changes);
+        let contents = self.project.sync(&self.http).contents(job, hashes).await?;
+        Ok(patches::of_changes(changes, &contents))
     }
 
     async fn apply(&self, job: &SessionId, branch: Option<&str>) -> Result<Applied, Failure> {

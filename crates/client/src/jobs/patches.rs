@@ -4,11 +4,13 @@ use std::collections::HashMap;
 use std::io;
 use std::path::Path;
 
+use remote_llm_delegation::Patch;
 use remote_llm_protocol::Failure;
 use remote_llm_protocol::files::{Change, ContentHash, Entry, RelativePath};
 use remote_llm_sync::folder::{Folder, Reader};
 use remote_llm_sync::git;
 use remote_llm_sync::scan::Scan;
+use remote_llm_sync::writeback::{self, Counts, DiffLine, text_hunks};
 
 use crate::{Project, transfer};
 
@@ -40,7 +42,8 @@ pub fn of_project(project: &Project, base: Option<&str>) -> Result<String, Failu
         Some(base) => merge_base(root, base)?,
         None => head(root).map_err(|error| git::failure(root, &error))?,
     };
-    let mut diff = tracked(root, &scan, &start).map_err(|error| git::failure(root, &error))?;
+    let text = tracked(root, &scan, &start).map_err(|error| git::failure(root, &error))?;
+    let mut diff = Patch { text, ..Patch::default() };
     let folder = Folder::open(root)?;
     let mut reader = Reader::new(&folder);
     for path in &scan.untracked {
@@ -48,9 +51,14 @@ pub fn of_project(project: &Project, base: Option<&str>) -> Result<String, Failu
             Some(Entry::Symlink { target }) => Some(target.clone().into_bytes()),
             _ => reader.read(path, MAX_SHOWN_BYTES).ok().map(|(content, _)| content),
         };
-        diff += &unified(path, Side::Absent, content.as_deref().map_or(Side::Unshown, Side::Bytes));
+        add_file(
+            &mut diff,
+            path,
+            Side::Absent,
+            content.as_deref().map_or(Side::Unshown, Side::Bytes),
+        );
     }
-    Ok(diff)
+    Ok(diff.text)
 }
 
 pub fn hashes_to_show(changes: &[Change]) -> Vec<ContentHash> {
@@ -58,14 +66,14 @@ pub fn hashes_to_show(changes: &[Change]) -> Vec<ContentHash> {
     entries.filter(|entry| entry.size() <= MAX_SHOWN_BYTES).filter_map(Entry::hash).collect()
 }
 
-pub fn of_changes(changes: &[Change], contents: &HashMap<ContentHash, Vec<u8>>) -> String {
+pub fn of_changes(changes: &[Change], contents: &HashMap<ContentHash, Vec<u8>>) -> Patch {
     let side = |entry| Side::of(entry, contents);
     let is_file = |it: &&Change| it.before.iter().chain(&it.after).any(Entry::is_file_or_link);
-    changes
-        .iter()
-        .filter(is_file)
-        .map(|it| unified(&it.path, side(&it.before), side(&it.after)))
-        .collect()
+    let mut patch = Patch::default();
+    for change in changes.iter().filter(is_file) {
+        add_file(&mut patch, &change.path, side(&change.before), side(&change.after));
+    }
+    patch
 }
 
 #[derive(Clone, Copy)]
@@ -95,19 +103,37 @@ impl<'a> Side<'a> {
     }
 }
 
-fn unified(path: &RelativePath, before: Side, after: Side) -> String {
+fn add_file(patch: &mut Patch, path: &RelativePath, before: Side, after: Side) {
     let name = |prefix, side| match side {
         Side::Absent => "/dev/null".to_owned(),
         _ => format!("{prefix}/{path}"),
     };
     let (old_name, new_name) = (name("a", before), name("b", after));
     let Some((old, new)) = before.text().zip(after.text()) else {
-        return format!("Binary or large files {old_name} and {new_name} differ\n");
+        patch.text += &format!("Binary or large files {old_name} and {new_name} differ\n");
+        return;
     };
-    let mut options = diffy::DiffOptions::new();
-    options.set_original_filename(old_name).set_modified_filename(new_name);
-    let formatter = diffy::PatchFormatter::new().suppress_blank_empty(false);
-    formatter.fmt_patch(&options.create_patch(old, new)).to_string()
+    patch.text += &format!("--- {}\n+++ {}\n", quoted(&old_name), quoted(&new_name));
+    for hunk in text_hunks(old.as_bytes(), new.as_bytes()) {
+        patch.text += &format!("{}\n", hunk.header(Counts::UnlessOne));
+        for DiffLine { side, text } in &hunk.lines {
+            patch.added += usize::from(*side == writeback::Side::Added);
+            patch.removed += usize::from(*side == writeback::Side::Removed);
+            let end = if text.ends_with('\n') { "" } else { "\n\\ No newline at end of file\n" };
+            patch.text += &format!("{}{text}{end}", side.sign());
+        }
+    }
+}
+
+/// As git reads a name that could end its line or its field.
+fn quoted(name: &str) -> String {
+    let escape = |character: char| match character {
+        '"' | '\\' => format!("\\{character}"),
+        _ if character.is_ascii_control() => format!("\\{:03o}", u32::from(character)),
+        _ => character.to_string(),
+    };
+    let escaped: String = name.chars().map(escape).collect();
+    if escaped == name { escaped } else { format!("\"{escaped}\"") }
 }
 
 fn merge_base(root: &Path, base: &str) -> Result<String, Failure> {
@@ -148,4 +174,31 @@ fn tracked(root: &Path, scan: &Scan, start: &str) -> io::Result<String> {
         diff.extend(git::run(root, &arguments.collect::<Vec<_>>(), &[])?);
     }
     Ok(String::from_utf8_lossy(&diff).into_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn git_applies_a_patch_and_its_lines_are_counted() {
+        let root = tempfile::tempdir().unwrap();
+        let mut patch = Patch::default();
+        let files = [
+            ("plain", "same\n-- comment\n\n", "same\n++i\nb\n\n"),
+            ("no end", "a", "b"),
+            ("crlf", "a\r\nb\r\n", "a\r\nB\r\n"),
+            ("a\t\"b\"\n", "a\n", "a\nb\n"),
+        ];
+        for (name, old, new) in files {
+            std::fs::write(root.path().join(name), old).unwrap();
+            let (old, new) = (Side::Bytes(old.as_bytes()), Side::Bytes(new.as_bytes()));
+            add_file(&mut patch, &name.parse().unwrap(), old, new);
+        }
+        assert_eq!((patch.added, patch.removed), (5, 3));
+        git::run(root.path(), &["apply", "-"], patch.text.as_bytes()).unwrap();
+        for (name, _, new) in files {
+            assert_eq!(std::fs::read_to_string(root.path().join(name)).unwrap(), new);
+        }
+    }
 }

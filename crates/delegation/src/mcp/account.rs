@@ -6,7 +6,7 @@ use rmcp::{tool, tool_router};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Answer, McpServer, PageArguments, answer, parse};
+use super::{McpServer, PageArguments, ToolResult, answer, parse};
 
 #[derive(Deserialize, JsonSchema)]
 struct Session {
@@ -18,20 +18,20 @@ struct Session {
 impl McpServer {
     /// Lists the user's sessions on the server, newest first. Each holds a copy of a project.
     #[tool(annotations(read_only_hint = true))]
-    async fn session_list(&self, Parameters(page): Parameters<PageArguments>) -> Answer {
+    async fn session_list(&self, Parameters(page): Parameters<PageArguments>) -> ToolResult {
         answer(self.delegator.get::<Value>(&page.paging()?.onto("/v1/sessions", None)).await?)
     }
 
     /// Deletes a session or a job for good, with its chats and any changes that were not applied.
     #[tool(annotations(read_only_hint = false, destructive_hint = true))]
-    async fn session_delete(&self, Parameters(arguments): Parameters<Session>) -> Answer {
+    async fn session_delete(&self, Parameters(arguments): Parameters<Session>) -> ToolResult {
         self.delegator.delete(&parse(&arguments.session)?).await?;
         answer(json!({ "deleted": arguments.session }))
     }
 
     /// Lists the permission requests that were allowed or denied for the user, newest first.
     #[tool(annotations(read_only_hint = true))]
-    async fn approval_list(&self, Parameters(page): Parameters<PageArguments>) -> Answer {
+    async fn approval_list(&self, Parameters(page): Parameters<PageArguments>) -> ToolResult {
         answer(self.delegator.get::<Value>(&page.paging()?.onto("/v1/permissions", None)).await?)
     }
 }

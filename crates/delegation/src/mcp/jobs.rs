@@ -7,7 +7,7 @@ use rmcp::{tool, tool_router};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{Answer, McpServer, PageArguments, answer, parse, timeout};
+use super::{McpServer, PageArguments, ToolResult, answer, parse, timeout};
 
 const PATCH_PAGE_BYTES: usize = 32 << 10;
 
@@ -66,7 +66,7 @@ struct Resume {
 impl McpServer {
     /// Lists the models that can take a job, and the jobs so far, newest first.
     #[tool(annotations(read_only_hint = true))]
-    async fn agents_list(&self, Parameters(page): Parameters<PageArguments>) -> Answer {
+    async fn agents_list(&self, Parameters(page): Parameters<PageArguments>) -> ToolResult {
         let jobs = self.delegator.jobs(false, page.paging()?);
         let (models, jobs) = tokio::try_join!(self.delegator.models(), jobs)?;
         answer(json!({ "models": models, "jobs": jobs.items, "next": jobs.next }))
@@ -74,7 +74,7 @@ impl McpServer {
 
     /// Starts a job on a snapshot of the project and returns at once. Follow it with agents_wait.
     #[tool(annotations(read_only_hint = false, destructive_hint = false))]
-    async fn agents_spawn(&self, Parameters(spawn): Parameters<Spawn>) -> Answer {
+    async fn agents_spawn(&self, Parameters(spawn): Parameters<Spawn>) -> ToolResult {
         let task = self.task(spawn.prompt, spawn.session.as_deref())?;
         let model = spawn.model.as_deref().map(parse).transpose()?.or(task.model);
         let job = NewJob { model, write: spawn.write, check: spawn.check, ..task };
@@ -83,45 +83,45 @@ impl McpServer {
 
     /// Gives a job's state and, once it is over, its answer, check result, usage and changes.
     #[tool(annotations(read_only_hint = true))]
-    async fn agents_status(&self, Parameters(status): Parameters<Status>) -> Answer {
+    async fn agents_status(&self, Parameters(status): Parameters<Status>) -> ToolResult {
         self.describe(self.delegator.job(&parse(&status.job)?).await?, status.patch_offset).await
     }
 
     /// Like agents_status, after waiting for the job to end. Call it again while the job runs.
     #[tool(annotations(read_only_hint = true))]
-    async fn agents_wait(&self, Parameters(wait): Parameters<Wait>) -> Answer {
+    async fn agents_wait(&self, Parameters(wait): Parameters<Wait>) -> ToolResult {
         let job = self.delegator.wait(&parse(&wait.job)?, timeout(wait.wait_seconds)).await?;
         self.describe(job, None).await
     }
 
     /// Gives a page of what a job has said and done. `more` means that the next page is ready.
     #[tool(annotations(read_only_hint = true))]
-    async fn agents_logs(&self, Parameters(logs): Parameters<Logs>) -> Answer {
+    async fn agents_logs(&self, Parameters(logs): Parameters<Logs>) -> ToolResult {
         answer(self.delegator.log(&parse(&logs.job)?, logs.cursor).await?)
     }
 
     /// Stops a job. What it has changed so far can still be applied.
     #[tool(annotations(read_only_hint = false, destructive_hint = true, idempotent_hint = true))]
-    async fn agents_cancel(&self, Parameters(Job { job }): Parameters<Job>) -> Answer {
+    async fn agents_cancel(&self, Parameters(Job { job }): Parameters<Job>) -> ToolResult {
         answer(self.delegator.cancel(&parse(&job)?).await?)
     }
 
     /// Gives a job that is over another prompt. It keeps its copy and its memory.
     #[tool(annotations(read_only_hint = false, destructive_hint = false))]
-    async fn agents_resume(&self, Parameters(resume): Parameters<Resume>) -> Answer {
+    async fn agents_resume(&self, Parameters(resume): Parameters<Resume>) -> ToolResult {
         answer(self.delegator.resume(&parse(&resume.job)?, resume.prompt).await?)
     }
 
     /// Merges a job's changes into the local project; `remote-llm undo` reverts that. If `waiting`
     /// is true, some are held or in conflict until the user decides with `remote-llm apply`.
     #[tool(annotations(read_only_hint = false, destructive_hint = true))]
-    async fn agents_apply(&self, Parameters(Job { job }): Parameters<Job>) -> Answer {
+    async fn agents_apply(&self, Parameters(Job { job }): Parameters<Job>) -> ToolResult {
         answer(self.delegator.apply(&parse(&job)?, None).await?)
     }
 }
 
 impl McpServer {
-    async fn describe(&self, job: JobInfo, patch_offset: Option<usize>) -> Answer {
+    async fn describe(&self, job: JobInfo, patch_offset: Option<usize>) -> ToolResult {
         let mut described = json!(job);
         if job.state.is_over() && job.unapplied {
             let mut changes = self.delegator.changes(&job).await?;

@@ -51,7 +51,7 @@ impl McpServer {
 impl ServerHandler for McpServer {}
 
 /// A tool's result: a JSON object, or a failure that the calling model can read.
-type Answer = Result<Structured, Refusal>;
+type ToolResult = Result<Structured, Refusal>;
 
 struct Structured(Value);
 
@@ -75,7 +75,7 @@ impl From<Failure> for Refusal {
     }
 }
 
-fn answer(object: impl serde::Serialize) -> Answer {
+fn answer(object: impl serde::Serialize) -> ToolResult {
     Ok(Structured(json!(object)))
 }
 

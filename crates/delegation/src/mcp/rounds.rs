@@ -9,9 +9,9 @@ use rmcp::{tool, tool_router};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Answer, McpServer, answer, parse, timeout};
+use super::{McpServer, ToolResult, answer, parse, timeout};
 use crate::consensus::{self, Consensus};
-use crate::{Entry, Outcome, Review, ReviewRequest, Round};
+use crate::{ModelOutcome, Review, ReviewRequest, Round, RoundEntry};
 
 const SECOND_OPINION: &str = "Another engineer wants your own opinion on what follows. Check it \
     against the project's files, say plainly where you disagree and why, and name what they missed.";
@@ -65,19 +65,19 @@ impl McpServer {
     /// Has several models review the project's git change. Gives findings by file and line, with
     /// who agreed. A model in `failed` or `pending` has not reviewed it.
     #[tool(annotations(read_only_hint = true))]
-    async fn review_changes(&self, Parameters(reviewing): Parameters<Reviewing>) -> Answer {
+    async fn review_changes(&self, Parameters(reviewing): Parameters<Reviewing>) -> ToolResult {
         self.review(reviewing, false).await
     }
 
     /// Like review_changes, but the models look for ways to break or abuse the change.
     #[tool(annotations(read_only_hint = true))]
-    async fn red_team_review(&self, Parameters(reviewing): Parameters<Reviewing>) -> Answer {
+    async fn red_team_review(&self, Parameters(reviewing): Parameters<Reviewing>) -> ToolResult {
         self.review(reviewing, true).await
     }
 
     /// Asks another model, by default one, what it thinks of a plan, a diagnosis or an answer.
     #[tool(annotations(read_only_hint = true))]
-    async fn second_opinion(&self, Parameters(question): Parameters<Question>) -> Answer {
+    async fn second_opinion(&self, Parameters(question): Parameters<Question>) -> ToolResult {
         let start = async {
             let task = question.task(self, |prompt| format!("{SECOND_OPINION}\n\n{prompt}"))?;
             let (models, notes) = self.delegator.choose(&question.asking.models()?, 1).await?;
@@ -90,7 +90,7 @@ impl McpServer {
     /// Gives several models the same task. Shows each one's answer, changes, check result, tokens
     /// and time. Nothing reaches the local project until agents_apply.
     #[tool(annotations(read_only_hint = false, destructive_hint = false))]
-    async fn compare_answers(&self, Parameters(comparing): Parameters<Comparing>) -> Answer {
+    async fn compare_answers(&self, Parameters(comparing): Parameters<Comparing>) -> ToolResult {
         let Comparing { write, check, question } = comparing;
         let start = async {
             let task = NewJob { write, check, ..question.task(self, str::to_owned)? };
@@ -106,7 +106,7 @@ impl McpServer {
     /// Asks several models whether the claim in `prompt` is true. The `result` is allAgree,
     /// allDisagree, none, or incomplete if a model gave no verdict.
     #[tool(annotations(read_only_hint = true))]
-    async fn consensus_check(&self, Parameters(question): Parameters<Question>) -> Answer {
+    async fn consensus_check(&self, Parameters(question): Parameters<Question>) -> ToolResult {
         let start = async {
             let task = question.task(self, consensus::prompt)?;
             self.delegator.start_round(task, &question.asking.models()?).await
@@ -117,7 +117,7 @@ impl McpServer {
 }
 
 impl McpServer {
-    async fn review(&self, reviewing: Reviewing, red_team: bool) -> Answer {
+    async fn review(&self, reviewing: Reviewing, red_team: bool) -> ToolResult {
         let Reviewing { base, focus, asking } = reviewing;
         let start = async {
             let request = ReviewRequest { base, red_team, focus, models: asking.models()? };
@@ -135,7 +135,7 @@ impl McpServer {
         &self,
         asking: &Asking,
         start: impl Future<Output = Result<Round, Failure>>,
-    ) -> Result<(Round, Vec<Outcome>), Failure> {
+    ) -> Result<(Round, Vec<ModelOutcome>), Failure> {
         let round = match asking.round.as_deref().filter(|handle| !handle.is_empty()) {
             Some(handle) => from_handle(handle)?,
             None => start.await?,
@@ -160,9 +160,9 @@ impl Question {
     }
 }
 
-fn report(result: impl Serialize, round: &Round, outcomes: &[Outcome]) -> Answer {
+fn report(result: impl Serialize, round: &Round, outcomes: &[ModelOutcome]) -> ToolResult {
     let mut report = json!(result);
-    report["complete"] = json!(!outcomes.iter().any(Outcome::is_pending));
+    report["complete"] = json!(!outcomes.iter().any(ModelOutcome::is_pending));
     report["round"] = json!(handle(round));
     report["notes"] = json!(round.notes);
     answer(report)
@@ -170,7 +170,7 @@ fn report(result: impl Serialize, round: &Round, outcomes: &[Outcome]) -> Answer
 
 /// `model=job,…`. A model that did not start stays in it, so that no later result overlooks it.
 fn handle(round: &Round) -> String {
-    let entry = |Entry { model, job }: &Entry| {
+    let entry = |RoundEntry { model, job }: &RoundEntry| {
         format!("{model}={}", job.as_ref().map_or("", |job| job.as_str()))
     };
     round.entries.iter().map(entry).collect::<Vec<_>>().join(",")
@@ -182,7 +182,7 @@ fn from_handle(handle: &str) -> Result<Round, Failure> {
         let (model, job) = entry.split_once('=').ok_or_else(invalid)?;
         let job =
             if job.is_empty() { Err(Failure::other("it did not start")) } else { Ok(parse(job)?) };
-        Ok(Entry { model: parse(model)?, job })
+        Ok(RoundEntry { model: parse(model)?, job })
     };
     let entries = handle.splitn(crate::round::MAX_MODELS, ',').map(entry);
     Ok(Round { entries: entries.collect::<Result<_, Failure>>()?, notes: Vec::new() })

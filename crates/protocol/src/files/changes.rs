@@ -1,6 +1,7 @@
 //! What comes back from a copy.
 
 use serde::{Deserialize, Serialize};
+use ts_rs::TS;
 
 use super::{Edit, Entry, GitWork, RelativePath, Skipped};
 use crate::{ChatId, TurnId};
@@ -47,7 +48,7 @@ pub struct Change {
 }
 
 /// A change set in short, for transcripts.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, TS)]
 pub struct ChangeSummary {
     pub files: usize,
     /// The first [`Self::MOST_PATHS`] of them.

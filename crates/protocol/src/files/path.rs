@@ -3,10 +3,11 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use serde::{Deserialize, Deserializer, Serialize};
+use ts_rs::TS;
 
 /// A path below the project root, with `/` between its parts. It cannot name the root, anything
 /// above it, or `.git` in a spelling that any common filesystem accepts. Paths sort by their bytes.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, TS)]
 pub struct RelativePath(Arc<str>);
 
 #[derive(Debug, thiserror::Error)]

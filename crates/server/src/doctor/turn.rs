@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use remote_llm_agents::{Agent, Agents, Launch};
 use remote_llm_broker::{BrokerEvent, Meter, ProviderError, Removal, TurnAccess};
 use remote_llm_protocol::methods::{self, AgentMessage, Request};
+use remote_llm_protocol::transcript::Transcript;
 use remote_llm_protocol::{Failure, Usage, acp, random_hex, rpc};
 use remote_llm_sandbox::Command;
 use serde_json::Value;
@@ -67,7 +68,9 @@ async fn fetch_word(agents: &Agents, launch: &Launch) -> Result<(), Failure> {
     let mut agent = agents.start(launch.clone(), async {}).await?;
     let received = prompt(&mut agent).await;
     agent.stop().await;
-    let AgentAnswer { answer, used_tool } = received?;
+    let received = received?;
+    let used_tool = received.has_tool_calls;
+    let answer: String = received.into_messages().map(|(_, text)| text).collect();
     if answer.contains(&word) {
         return Ok(());
     }
@@ -78,40 +81,24 @@ async fn fetch_word(agents: &Agents, launch: &Launch) -> Result<(), Failure> {
     ))
 }
 
-#[derive(Default)]
-struct AgentAnswer {
-    answer: String,
-    used_tool: bool,
-}
-
-async fn prompt(agent: &mut Agent) -> Result<AgentAnswer, Failure> {
+async fn prompt(agent: &mut Agent) -> Result<Transcript, Failure> {
     const ID: &str = "doctor";
     let prompt = acp::PromptRequest::new(agent.chat.clone(), vec![PROMPT.into()]);
     agent.link.send(Request::Prompt(prompt).frame(&ID)).await?;
-    let mut received = AgentAnswer::default();
+    let mut received = Transcript::new(MAX_ANSWER_BYTES);
     loop {
         match AgentMessage::parse(&agent.link.next().await?) {
             Ok(AgentMessage::Response { id, result }) if id == ID => {
                 return result.map(|_| received).map_err(Failure::from);
             }
-            Ok(AgentMessage::Update(it)) => received.take(&rpc::decode(it.update)?),
+            Ok(AgentMessage::Update(it)) => {
+                rpc::decode(it.update).into_iter().for_each(|said| received.add(said));
+            }
             Ok(AgentMessage::Permission { id, params }) => {
                 let option = allow_once(&rpc::decode(params).unwrap_or_default());
                 agent.link.send(methods::answer(&id, option.as_ref())).await?;
             }
             Ok(AgentMessage::Unsupported { refusal }) => agent.link.send(refusal).await?,
-            _ => {}
-        }
-    }
-}
-
-impl AgentAnswer {
-    fn take(&mut self, update: &Value) {
-        match update["sessionUpdate"].as_str() {
-            Some("tool_call") => self.used_tool = true,
-            Some("agent_message_chunk") if self.answer.len() < MAX_ANSWER_BYTES => {
-                self.answer += update["content"]["text"].as_str().unwrap_or_default();
-            }
             _ => {}
         }
     }

@@ -1,9 +1,11 @@
 //! What a path holds, in full and by hash. A symlink's bytes are its target.
 
+use remote_llm_protocol::extension::Base64;
 use remote_llm_protocol::files::{ContentHash, Entry};
 use serde::{Deserialize, Serialize};
+use ts_rs::TS;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, TS)]
 #[serde(rename_all = "camelCase")]
 pub enum Kind {
     File,
@@ -13,10 +15,34 @@ pub enum Kind {
     Directory,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, TS)]
+#[serde(into = "ShownContent")]
+#[ts(as = "ShownContent")]
 pub struct Content {
     pub kind: Kind,
     pub bytes: Vec<u8>,
+}
+
+/// A [`Content`] in JSON. What is not text has neither `text` nor `base64`.
+#[derive(Serialize, TS)]
+struct ShownContent {
+    kind: Kind,
+    size: usize,
+    text: Option<String>,
+    /// A text that is not UTF-8, whose encoding only an editor knows.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[ts(optional)]
+    base64: Option<String>,
+}
+
+impl From<Content> for ShownContent {
+    fn from(content: Content) -> Self {
+        let (kind, size) = (content.kind, content.bytes.len());
+        let text = str::from_utf8(&content.bytes).ok().filter(|text| !text.contains('\0'));
+        let text = text.map(str::to_owned);
+        let base64 = (text.is_none() && content.is_text()).then(|| Base64(content.bytes).into());
+        Self { kind, size, text, base64 }
+    }
 }
 
 impl Content {

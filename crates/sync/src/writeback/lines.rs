@@ -4,12 +4,13 @@ use std::ops::Range;
 
 use imara_diff::{Algorithm, Diff, InternedInput};
 use serde::{Deserialize, Serialize};
+use ts_rs::TS;
 
 /// Unchanged lines shown on each side of a hunk. Changes whose context would touch are one hunk.
 const CONTEXT_LINES: usize = 3;
 
 /// A hunk as it is shown, with its context.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, TS)]
 #[serde(rename_all = "camelCase")]
 pub struct HunkText {
     /// Line numbers from 0, in each version.
@@ -18,19 +19,48 @@ pub struct HunkText {
     pub lines: Vec<DiffLine>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, TS)]
 pub struct DiffLine {
     pub side: Side,
     /// With its line ending, if it has one. Bytes that are not UTF-8 are replaced.
     pub text: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, TS)]
 #[serde(rename_all = "camelCase")]
 pub enum Side {
     Both,
     Removed,
     Added,
+}
+
+/// When a hunk's header says how many lines a side has.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Counts {
+    Always,
+    /// As git has it.
+    UnlessOne,
+}
+
+impl Side {
+    pub fn sign(self) -> char {
+        match self {
+            Self::Both => ' ',
+            Self::Removed => '-',
+            Self::Added => '+',
+        }
+    }
+}
+
+impl HunkText {
+    pub fn header(&self, counts: Counts) -> String {
+        let range = |lines: &Range<usize>| match lines.len() {
+            0 => format!("{},0", lines.start),
+            1 if counts == Counts::UnlessOne => lines.end.to_string(),
+            count => format!("{},{count}", lines.start + 1),
+        };
+        format!("@@ -{} +{} @@", range(&self.before), range(&self.after))
+    }
 }
 
 /// The hunks between two texts.

@@ -37,7 +37,7 @@ use remote_llm_protocol::Failure;
 pub use commits::{CommitReport, GitReport, HeadReport, IncomingBranch, RefReport};
 pub use content::{Content, Kind};
 pub use decide::{Decision, Selection};
-pub use lines::{DiffLine, HunkText, Side, text_hunks};
+pub use lines::{Counts, DiffLine, HunkText, Side, text_hunks};
 pub use merge::merge_texts;
 pub use notes::Notes;
 pub use reason::Reason;

@@ -3,9 +3,10 @@ use std::fmt;
 use remote_llm_git::Loss;
 use remote_llm_protocol::files::Skipped;
 use serde::{Deserialize, Serialize};
+use ts_rs::TS;
 
 /// Why a file, or a turn's commits, were left as they are.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, TS)]
 #[serde(rename_all = "camelCase", tag = "kind", content = "detail")]
 pub enum Reason {
     /// Both sides changed the same lines.

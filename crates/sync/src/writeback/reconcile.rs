@@ -1,13 +1,14 @@
 //! Decides what becomes of one local path. Applying and undoing both come down to this.
 
 use serde::{Deserialize, Serialize};
+use ts_rs::TS;
 
 use super::content::{Content, Kind, bytes_of};
 use super::merge::{Merge, Pick};
 use super::reason::Reason;
 
 /// What to do where both sides changed the same thing.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, TS)]
 #[serde(rename_all = "camelCase")]
 pub enum Resolution {
     /// Leave the local file and report the conflict.

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use remote_llm_protocol::files::RelativePath;
 use remote_llm_protocol::{ChatId, SessionId, TurnId};
 use serde::{Deserialize, Serialize};
+use ts_rs::TS;
 
 use super::commits::GitRecord;
 use super::content::{Content, Version, bytes_of};
@@ -15,8 +16,9 @@ use super::reconcile::Resolution;
 use super::settlement::Settlement;
 
 /// Where a hunk or a file stands.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, TS)]
 #[serde(rename_all = "camelCase")]
+#[ts(rename = "ChangeStatus")]
 pub enum Status {
     /// Undecided. Of a file: some of its hunks are.
     Waiting,

@@ -4,6 +4,8 @@ use jiff::Timestamp;
 use remote_llm_protocol::files::RelativePath;
 use remote_llm_protocol::{ChatId, Failure, SessionId, TurnId};
 use serde::Serialize;
+use serde_json::{Value, json};
+use ts_rs::TS;
 
 use super::content::{Content, bytes_of};
 use super::history::Which;
@@ -12,7 +14,7 @@ use super::record::{FileRecord, Status, Turn, by_line};
 use super::{CommitReport, GitReport, Reason, Resolution, Selection, WriteBack};
 
 /// Where a turn's files and commits stand.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, TS)]
 #[serde(rename_all = "camelCase")]
 pub struct Report {
     /// What the user calls the turn. It counts the project's change sets from 1.
@@ -21,6 +23,7 @@ pub struct Report {
     /// `None` for what a background process wrote between turns.
     pub turn: Option<TurnId>,
     pub chat: Option<ChatId>,
+    #[ts(type = "string")]
     pub at: Timestamp,
     pub files: Vec<FileReport>,
     /// The new ones, oldest first.
@@ -29,7 +32,7 @@ pub struct Report {
     pub git: Option<GitReport>,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, TS)]
 #[serde(rename_all = "camelCase")]
 pub struct FileReport {
     pub path: RelativePath,
@@ -52,7 +55,7 @@ pub struct FileReport {
     reason_text: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, TS)]
 #[serde(rename_all = "camelCase")]
 pub enum ChangeKind {
     Added,
@@ -63,8 +66,9 @@ pub enum ChangeKind {
 }
 
 /// One file of a turn in full. For a change that was merged, the versions are the local file's.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, TS)]
 pub struct FileDiff {
+    #[serde(flatten)]
     pub file: FileReport,
     pub before: Option<Content>,
     pub after: Option<Content>,
@@ -72,7 +76,7 @@ pub struct FileDiff {
     pub hunks: Vec<HunkDiff>,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, TS)]
 pub struct HunkDiff {
     pub status: Status,
     #[serde(flatten)]
@@ -87,6 +91,16 @@ impl Report {
 
     pub fn is_empty(&self) -> bool {
         self.files.is_empty() && self.git.is_none()
+    }
+
+    /// Its JSON, with both versions and the hunks of each file.
+    pub fn with_diffs(
+        &self,
+        files: impl Iterator<Item = Result<FileDiff, Failure>>,
+    ) -> Result<Value, Failure> {
+        let mut turn = json!(self);
+        turn["files"] = files.map(|diff| Ok(json!(diff?))).collect::<Result<_, Failure>>()?;
+        Ok(turn)
     }
 
     pub(super) fn of(turn: &Turn) -> Self {

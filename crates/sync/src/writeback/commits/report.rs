@@ -5,11 +5,12 @@ use std::collections::BTreeSet;
 use remote_llm_git::{Commit, Left};
 use remote_llm_protocol::files::{Checkout, GitChanges, RefChange};
 use serde::Serialize;
+use ts_rs::TS;
 
 use super::GitRecord;
 use crate::writeback::{Reason, Status};
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, TS)]
 #[serde(rename_all = "camelCase")]
 pub struct CommitReport {
     pub id: String,
@@ -18,7 +19,7 @@ pub struct CommitReport {
 }
 
 /// Where a turn's commits stand, and what else it did to the repository.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, TS)]
 #[serde(rename_all = "camelCase")]
 pub struct GitReport {
     /// `partial` if a ref has not followed.
@@ -37,7 +38,7 @@ pub struct GitReport {
     pub signed: bool,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, TS)]
 #[serde(rename_all = "camelCase")]
 pub struct RefReport {
     pub name: String,
@@ -50,7 +51,7 @@ pub struct RefReport {
 }
 
 /// `None` is a detached HEAD.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, TS)]
 #[serde(rename_all = "camelCase")]
 pub struct HeadReport {
     pub from: Option<String>,

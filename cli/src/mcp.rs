@@ -1,13 +1,13 @@
 //! `remote-llm mcp`: the gateway as an MCP server on standard input and output.
 
+use remote_llm_client::Setup;
 use remote_llm_delegation::McpServer;
 use remote_llm_protocol::Failure;
 use remote_llm_protocol::jobs::NewJob;
 use rmcp::ServiceExt;
 
-use crate::Exit;
-use crate::setup::Setup;
-use crate::{output, view};
+use crate::output::{self, Exit};
+use crate::{jobs, view};
 
 pub async fn serve(setup: &Setup) -> Result<Exit, Failure> {
     // A host may start its servers in a home directory. Synced sessions are still of use there.
@@ -17,7 +17,7 @@ pub async fn serve(setup: &Setup) -> Result<Exit, Failure> {
     let options = setup.options.clone();
     let (model, effort, allow_hosts) = (options.model, options.effort, options.allow_host);
     let defaults = NewJob { model, effort, allow_hosts, ..NewJob::default() };
-    let server = McpServer::new(setup.delegator(project)?, defaults);
+    let server = McpServer::new(jobs::delegator_for(setup, project)?, defaults);
     let running = server.serve(rmcp::transport::stdio()).await.map_err(|error| {
         Failure::because("no MCP host is on standard input", &error)
             .hint("add `remote-llm mcp` to your agent's or editor's MCP servers")

@@ -17,9 +17,9 @@ const OUTPUT_BACKLOG: usize = 64;
 type Line = Result<String, RpcError>;
 
 #[derive(Clone)]
-pub struct Editor(mpsc::Sender<String>);
+pub struct EditorOutput(mpsc::Sender<String>);
 
-impl Editor {
+impl EditorOutput {
     /// The lines end with the input. The task ends once every clone is gone and all is written.
     pub fn connect() -> (Self, mpsc::Receiver<Line>, JoinHandle<io::Result<()>>) {
         let (sender, lines) = mpsc::channel(1);

@@ -1,31 +1,39 @@
 //! `remote-llm acp`: an ACP agent on standard input and output, over chats that sync and reconnect.
 //! `docs/bridge.md` has what it adds to ACP.
 
+mod changes;
 mod chats;
-mod editor;
+mod command;
 mod files;
-mod history;
-mod order;
 mod paths;
+mod project;
 mod relay;
-mod remarks;
+mod stdio;
+mod stock;
+#[cfg(test)]
+mod tests;
 
+use std::sync::Arc;
 use std::time::Duration;
 
+use remote_llm_client::Setup;
 use remote_llm_protocol::extension::{from_meta, to_meta};
+use remote_llm_protocol::http::{Me, ModelInfo};
 use remote_llm_protocol::methods::{self, ClientMessage, Initialize, Open, Request};
 use remote_llm_protocol::rpc::{self, Frame, RpcError};
 use remote_llm_protocol::{Failure, requests};
-use serde::Deserialize;
 use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::task::JoinSet;
+use ts_rs::TS;
 
-use crate::Exit;
-use crate::setup::Setup;
-use chats::{Chats, Opening, Place};
-use editor::Editor;
-use order::Order;
+use chats::{Chats, Opening};
+use command::ChatCommand;
+use files::FileList;
+use project::{InFolder, blocking};
+use stdio::EditorOutput;
+pub use stock::Wording;
 
 /// Of what the bridge adds to ACP.
 const VERSION: u32 = 1;
@@ -38,19 +46,24 @@ requests! {
     pub enum OwnRequest {
         Authenticate(IgnoredAny) = "authenticate",
         Status(IgnoredAny) = "_remote-llm/status",
-        Files(Place) = "_remote-llm/files",
+        Files(InFolder) = "_remote-llm/files",
+        Mentions(files::Mentions) = "_remote-llm/mentions",
         Get(files::Get) = "_remote-llm/get",
-        Turns(Place) = "_remote-llm/turns",
-        Diff(history::Part) = "_remote-llm/diff",
-        Decide(history::Decide) = "_remote-llm/decide",
-        Merge(history::Merge) = "_remote-llm/merge",
+        Turns(InFolder) = "_remote-llm/turns",
+        Diff(changes::TurnPart) = "_remote-llm/diff",
+        Decide(changes::DecideRequest) = "_remote-llm/decide",
+        Merge(changes::Merge) = "_remote-llm/merge",
     }
 }
 
-pub async fn run(setup: &Setup) -> Result<Exit, Failure> {
-    console::set_colors_enabled(false);
-    let (editor, mut lines, writer) = Editor::connect();
-    let mut bridge = Bridge { chats: Chats::new(setup.clone(), editor), tasks: JoinSet::new() };
+/// Returns when the editor has gone.
+pub async fn serve(setup: Setup, wording: Wording) {
+    let (editor, mut lines, writer) = EditorOutput::connect();
+    let mut bridge = Bridge {
+        chats: Chats::new(setup, wording, editor),
+        files: Arc::default(),
+        tasks: JoinSet::new(),
+    };
     while let Some(line) = lines.recv().await {
         while bridge.tasks.try_join_next().is_some() {}
         match line.as_deref().map_err(Clone::clone).and_then(Frame::parse) {
@@ -58,15 +71,15 @@ pub async fn run(setup: &Setup) -> Result<Exit, Failure> {
             Err(error) => bridge.chats.editor.refuse(&Value::Null, &error).await,
         }
     }
-    let Bridge { chats, tasks } = bridge;
-    chats.leave_all();
+    let Bridge { chats, tasks, .. } = bridge;
+    chats.open.leave_all();
     drop(chats);
     let _ = tokio::time::timeout(FAREWELL, async { tokio::join!(tasks.join_all(), writer) }).await;
-    Ok(Exit::Done)
 }
 
 struct Bridge {
     chats: Chats,
+    files: Arc<FileList>,
     /// The open chats, and the requests that must not hold up the next frame.
     tasks: JoinSet<()>,
 }
@@ -87,11 +100,13 @@ impl Bridge {
                 }
             }
             // These two have no answer, also not for a chat that is unknown.
-            ClientMessage::Cancel(chat) => _ = self.chats.send(&chat.session_id, Order::Cancel),
+            ClientMessage::Cancel(chat) => {
+                _ = self.chats.open.send(&chat.session_id, ChatCommand::Cancel)
+            }
             ClientMessage::Answer { id, outcome } => {
                 if let Some((chat, request)) = id.split_once('/') {
                     let (request, option) = (request.to_owned(), methods::chosen(outcome));
-                    _ = self.chats.send(chat, Order::Answer { request, option });
+                    _ = self.chats.open.send(chat, ChatCommand::Answer { request, option });
                 }
             }
             ClientMessage::Ignored => {}
@@ -109,16 +124,18 @@ impl Bridge {
             Request::Load(open) => self.open(id, Opening::Load, open),
             Request::Resume(open) => self.open(id, Opening::Resume, open),
             Request::Prompt(prompt) => {
-                let terms = from_meta(prompt.meta.as_ref())?.unwrap_or_default();
-                let order = Order::Prompt { id: id.clone(), blocks: prompt.prompt, terms };
-                chats.send(&prompt.session_id.0, order)?;
+                let options = from_meta(prompt.meta.as_ref())?.unwrap_or_default();
+                let command =
+                    ChatCommand::Prompt { id: id.clone(), blocks: prompt.prompt, options };
+                chats.open.send(&prompt.session_id.0, command)?;
             }
             Request::SetMode(mode) => chats.set_option(id, mode.into())?,
             Request::SetOption(option) => chats.set_option(id, option)?,
             Request::Close(chat) => {
                 let ours: Value = from_meta(chat.meta.as_ref())?.unwrap_or_default();
-                let order = Order::Close { id: Some(id.clone()), detach: ours["detach"] == true };
-                chats.send(&chat.session_id, order)?;
+                let command =
+                    ChatCommand::Close { id: Some(id.clone()), detach: ours["detach"] == true };
+                chats.open.send(&chat.session_id, command)?;
             }
             Request::List(list) => {
                 self.later(id, async move { chats::list(&chats.setup, list.cwd).await });
@@ -130,28 +147,31 @@ impl Bridge {
     }
 
     fn start_own(&mut self, id: &Value, request: OwnRequest) {
-        let setup = self.chats.setup.clone();
+        let (setup, files) = (self.chats.setup.clone(), self.files.clone());
         self.later(id, async move {
             match request {
                 OwnRequest::Authenticate(_) => setup.http()?.me().await.map(|_| json!({})),
-                OwnRequest::Status(_) => Ok(status(&setup).await),
-                OwnRequest::Files(place) => blocking(move || files::list(&setup, place)).await,
+                OwnRequest::Status(_) => Ok(json!(status(&setup).await)),
+                OwnRequest::Files(place) => blocking(move || files.list(&setup, place)).await,
+                OwnRequest::Mentions(typed) => blocking(move || files.suggest(&setup, typed)).await,
                 OwnRequest::Get(file) => files::get(&setup, file).await,
-                OwnRequest::Turns(place) => blocking(move || history::turns(&setup, place)).await,
-                OwnRequest::Diff(part) => blocking(move || history::diff(&setup, part)).await,
-                OwnRequest::Decide(word) => blocking(move || history::decide(&setup, word)).await,
-                OwnRequest::Merge(texts) => blocking(|| Ok(history::merge(texts))).await,
+                OwnRequest::Turns(place) => blocking(move || changes::turns(&setup, place)).await,
+                OwnRequest::Diff(part) => blocking(move || changes::diff(&setup, part)).await,
+                OwnRequest::Decide(word) => blocking(move || changes::decide(&setup, word)).await,
+                OwnRequest::Merge(texts) => blocking(|| Ok(changes::merge(texts))).await,
             }
         });
     }
 
     fn initialize(&mut self, request: Initialize) -> Result<Value, Failure> {
         #[derive(Deserialize)]
-        struct Hello {
+        struct EditorHello {
             version: u32,
         }
-        let hello: Option<Hello> = from_meta(request.meta.as_ref())?;
-        if let Some(Hello { version }) = hello.as_ref().filter(|hello| hello.version != VERSION) {
+        let hello: Option<EditorHello> = from_meta(request.meta.as_ref())?;
+        if let Some(EditorHello { version }) =
+            hello.as_ref().filter(|hello| hello.version != VERSION)
+        {
             let message =
                 format!("the editor speaks version {version} of the bridge, not {VERSION}");
             return Err(Failure::invalid(message).hint("update the older of the two"));
@@ -181,25 +201,23 @@ impl Bridge {
     }
 }
 
-async fn status(setup: &Setup) -> Value {
+#[derive(Default, Serialize, TS)]
+struct Status {
+    gateway: Option<String>,
+    me: Option<Me>,
+    models: Vec<ModelInfo>,
+    failure: Option<Failure>,
+}
+
+async fn status(setup: &Setup) -> Status {
     let http = setup.http();
-    let gateway = http.as_ref().ok().map(|http| json!(http.gateway()));
+    let gateway = http.as_ref().ok().map(|http| http.gateway().to_string());
     let asked = async {
         let http = http?;
         tokio::try_join!(http.me(), http.models())
     };
     match asked.await {
-        Ok((me, models)) => {
-            json!({ "gateway": gateway, "me": me, "models": models, "failure": null })
-        }
-        Err(failure) => json!({ "gateway": gateway, "me": null, "models": [], "failure": failure }),
+        Ok((me, models)) => Status { gateway, me: Some(me), models, failure: None },
+        Err(failure) => Status { gateway, failure: Some(failure), ..Status::default() },
     }
-}
-
-/// For what may wait for the project's lock.
-async fn blocking<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T, Failure> + Send + 'static,
-) -> Result<T, Failure> {
-    let done = tokio::task::spawn_blocking(work).await;
-    done.map_err(|error| Failure::because("the request stopped", &error))?
 }

@@ -1,16 +1,13 @@
-//! What a run outside the chat reads: piped text, secrets, answers and interrupts.
+//! What a run outside the chat reads: piped text, secrets, variables and interrupts.
 
-use std::collections::VecDeque;
 use std::io::{IsTerminal, Read};
 use std::time::Duration;
 
-use remote_llm_client::{Chat, Permission};
-use remote_llm_protocol::acp::PermissionOptionKind;
+use clap::error::ErrorKind;
 use remote_llm_protocol::{Failure, Secret};
 use tokio::sync::mpsc;
-use tokio::task::{JoinHandle, spawn_blocking};
+use tokio::task::spawn_blocking;
 
-use super::printer::Printer;
 use crate::output;
 use crate::view::notices;
 
@@ -20,6 +17,16 @@ const SAY_WHY_AFTER: Duration = Duration::from_secs(3);
 /// All of standard input, as text.
 pub async fn piped() -> Result<String, Failure> {
     decode(&read_to_end(MAX_TEXT_MEBIBYTES).await?)
+}
+
+/// The piped part of a prompt, if any. To have neither part is wrong usage.
+pub async fn piped_with(typed: &str) -> Result<String, Failure> {
+    let piped = if std::io::stdin().is_terminal() { String::new() } else { piped().await? };
+    if typed.trim().is_empty() && piped.trim().is_empty() {
+        let message = "there is no prompt: give one, pipe one in, or chat in a terminal\n";
+        clap::Error::raw(ErrorKind::MissingRequiredArgument, message).exit();
+    }
+    Ok(piped)
 }
 
 pub async fn read_to_end(most_mebibytes: u64) -> Result<Vec<u8>, Failure> {
@@ -57,6 +64,11 @@ pub async fn secret(label: &str) -> Result<Secret, Failure> {
     console::Term::stderr().read_secure_line().map(Secret::new).map_err(unreadable)
 }
 
+/// A blank variable is unset.
+pub fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.trim().is_empty())
+}
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Signal {
     Interrupt,
@@ -84,56 +96,6 @@ pub fn interrupts() -> Result<mpsc::UnboundedReceiver<Signal>, Failure> {
         );
     }
     Ok(receiver)
-}
-
-/// Permission requests, asked one at a time on standard error.
-#[derive(Default)]
-pub struct Questions {
-    waiting: VecDeque<Permission>,
-    line: Option<JoinHandle<String>>,
-}
-
-impl Questions {
-    pub fn ask(&mut self, permission: Permission, printer: &mut Printer) {
-        self.waiting.push_back(permission);
-        if self.waiting.len() == 1 {
-            self.ask_next(printer);
-        }
-    }
-
-    /// Another client has answered, or the turn has moved on.
-    pub fn settle(&mut self, request: &str, printer: &mut Printer) {
-        let position = self.waiting.iter().position(|permission| permission.id == request);
-        self.waiting.retain(|permission| permission.id != request);
-        if position == Some(0) {
-            printer.tell("no answer is needed any more");
-            self.ask_next(printer);
-        }
-    }
-
-    pub fn ask_next(&mut self, printer: &mut Printer) {
-        let Some(permission) = self.waiting.front() else { return };
-        printer.consent(permission.request.tool_call.clone());
-        let always =
-            permission.option(PermissionOptionKind::AllowAlways).map_or("", |_| ", [a]lways");
-        output::write_error(format!("Allow? [y]es{always}, [N]o: ").as_bytes());
-        let read_line = || std::io::stdin().lines().next().and_then(Result::ok).unwrap_or_default();
-        self.line.get_or_insert_with(|| spawn_blocking(read_line));
-    }
-
-    /// Waits for a line and passes it on. Cancel-safe.
-    pub async fn answer(&mut self, chat: &Chat) {
-        let Some(line) = &mut self.line else { return std::future::pending().await };
-        let line = line.await.unwrap_or_default();
-        self.line = None;
-        let Some(permission) = self.waiting.pop_front() else { return };
-        let kind = match line.trim().to_lowercase().as_str() {
-            "y" | "yes" => PermissionOptionKind::AllowOnce,
-            "a" | "always" => PermissionOptionKind::AllowAlways,
-            _ => PermissionOptionKind::RejectOnce,
-        };
-        chat.answer(&permission.id, permission.option(kind));
-    }
 }
 
 /// Windows PowerShell writes files as UTF-16, which is why that is understood.

@@ -3,13 +3,12 @@
 use console::style;
 use remote_llm_protocol::Failure;
 use remote_llm_sync::writeback::{
-    Content, DiffLine, FileDiff, HunkText, Kind, Report, Side, Status, text_hunks,
+    Content, Counts, DiffLine, FileDiff, HunkText, Kind, Report, Side, Status, text_hunks,
 };
-use serde_json::{Value, json};
 
+use super::figures;
 use super::summary::{self, Occasion};
 use crate::text::{one_line, visible};
-use crate::view::figures;
 
 /// The hunks between two texts, with no heading.
 pub fn render_diff(old: &str, new: &str) -> String {
@@ -28,27 +27,6 @@ pub fn text(
         parts.push(file(&diff?));
     }
     Ok(parts.join("\n\n"))
-}
-
-/// The report, with both versions and the hunks of each file.
-pub fn json(
-    report: &Report,
-    files: impl Iterator<Item = Result<FileDiff, Failure>>,
-) -> Result<Value, Failure> {
-    let side = |content: &Content| {
-        let text = str::from_utf8(&content.bytes).ok().filter(|text| !text.contains('\0'));
-        json!({ "kind": content.kind, "size": content.bytes.len(), "text": text })
-    };
-    let describe = |diff: FileDiff| {
-        let mut file = json!(diff.file);
-        file["before"] = diff.before.as_ref().map(side).into();
-        file["after"] = diff.after.as_ref().map(side).into();
-        file["hunks"] = json!(diff.hunks);
-        file
-    };
-    let mut turn = json!(report);
-    turn["files"] = files.map(|diff| diff.map(describe)).collect::<Result<Value, _>>()?;
-    Ok(turn)
 }
 
 pub fn file(diff: &FileDiff) -> String {
@@ -90,10 +68,7 @@ pub fn hunk(diff: &FileDiff, index: usize) -> String {
 }
 
 fn hunk_lines(hunk: &HunkText, label: &str, is_whole_file: bool) -> Vec<String> {
-    let range = |lines: &std::ops::Range<usize>| {
-        format!("{},{}", lines.start + usize::from(!lines.is_empty()), lines.len())
-    };
-    let header = format!("@@ -{} +{} @@{label}", range(&hunk.before), range(&hunk.after));
+    let header = format!("{}{label}", hunk.header(Counts::Always));
     let mut lines = vec![style(header).cyan().to_string()];
     // A carriage return is worth showing only where some lines have one and others do not.
     let all_crlf =

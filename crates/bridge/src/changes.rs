@@ -3,20 +3,19 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use remote_llm_client::Setup;
 use remote_llm_protocol::Failure;
-use remote_llm_protocol::extension::Base64;
 use remote_llm_protocol::files::RelativePath;
 use remote_llm_sync::writeback::{Decision, Resolution, Selection, WriteBack, merge_texts};
 use serde::Deserialize;
 use serde_json::{Value, json};
+use ts_rs::TS;
 
-use super::chats::{self, Place};
-use super::paths;
-use crate::changes;
-use crate::setup::Setup;
+use crate::paths;
+use crate::project::{InFolder, locate};
 
-#[derive(Deserialize)]
-pub struct Part {
+#[derive(Deserialize, TS)]
+pub struct TurnPart {
     cwd: PathBuf,
     number: u32,
     #[serde(default)]
@@ -25,11 +24,11 @@ pub struct Part {
     hunks: Vec<usize>,
 }
 
-#[derive(Deserialize)]
-pub struct Decide {
+#[derive(Deserialize, TS)]
+pub struct DecideRequest {
     #[serde(flatten)]
-    part: Part,
-    decision: Verb,
+    part: TurnPart,
+    decision: DecisionKind,
     #[serde(default)]
     resolution: Resolution,
     #[serde(default)]
@@ -38,9 +37,9 @@ pub struct Decide {
     preview: bool,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, TS)]
 #[serde(rename_all = "camelCase")]
-enum Verb {
+enum DecisionKind {
     Accept,
     Reject,
     Undo,
@@ -48,7 +47,7 @@ enum Verb {
     Reopen,
 }
 
-pub fn turns(setup: &Setup, place: Place) -> Result<Value, Failure> {
+pub fn turns(setup: &Setup, place: InFolder) -> Result<Value, Failure> {
     let (write_back, root) = open(setup, &place.cwd)?;
     let reports = write_back.turns()?.into_iter().map(|turn| write_back.report(turn));
     let reports: Vec<_> = reports.collect::<Result<_, _>>()?;
@@ -56,41 +55,29 @@ pub fn turns(setup: &Setup, place: Place) -> Result<Value, Failure> {
     Ok(json!({ "root": root, "historyFile": file, "turns": reports }))
 }
 
-pub fn diff(setup: &Setup, part: Part) -> Result<Value, Failure> {
+pub fn diff(setup: &Setup, part: TurnPart) -> Result<Value, Failure> {
     let (selection, (write_back, _)) = (part.selection()?, open(setup, &part.cwd)?);
-    let diffs: Vec<_> = write_back.diff(&selection, |_| true)?.collect::<Result<_, _>>()?;
-    let mut turn =
-        changes::json(&write_back.report(selection.turn)?, diffs.iter().cloned().map(Ok))?;
-    // Only the editor knows the encoding of a text that is not UTF-8.
-    for (place, diff) in diffs.into_iter().enumerate() {
-        for (name, content) in [("before", diff.before), ("after", diff.after)] {
-            let side = &mut turn["files"][place][name];
-            if let Some(content) = content.filter(|it| it.is_text() && side["text"].is_null()) {
-                side["base64"] = json!(Base64(content.bytes));
-            }
-        }
-    }
-    Ok(turn)
+    write_back.report(selection.turn)?.with_diffs(write_back.diff(&selection, |_| true)?)
 }
 
-pub fn decide(setup: &Setup, request: Decide) -> Result<Value, Failure> {
-    let Decide { part, decision, resolution, force, preview } = request;
+pub fn decide(setup: &Setup, request: DecideRequest) -> Result<Value, Failure> {
+    let DecideRequest { part, decision, resolution, force, preview } = request;
     let (selection, (mut write_back, _)) = (part.selection()?, open(setup, &part.cwd)?);
     let decision = match (decision, resolution) {
-        (Verb::Reopen, _) if preview || !selection.hunks.is_empty() => {
+        (DecisionKind::Reopen, _) if preview || !selection.hunks.is_empty() => {
             return Err(Failure::invalid("reopen is for whole files, and has no preview"));
         }
-        (Verb::Reopen, _) => return Ok(json!(write_back.reopen(&selection)?)),
-        (Verb::Redo | Verb::Undo, Resolution::Mine) => {
+        (DecisionKind::Reopen, _) => return Ok(json!(write_back.reopen(&selection)?)),
+        (DecisionKind::Redo | DecisionKind::Undo, Resolution::Mine) => {
             return Err(Failure::invalid("mine goes only with accept"));
         }
-        (Verb::Accept, _) => Decision::Accept(resolution),
-        (Verb::Redo, _) => Decision::Redo(resolution),
-        (Verb::Reject, _) => Decision::Reject,
-        (Verb::Undo, Resolution::Theirs) => {
+        (DecisionKind::Accept, _) => Decision::Accept(resolution),
+        (DecisionKind::Redo, _) => Decision::Redo(resolution),
+        (DecisionKind::Reject, _) => Decision::Reject,
+        (DecisionKind::Undo, Resolution::Theirs) => {
             return Err(Failure::invalid("undo never overrules an edit").hint("ask for markers"));
         }
-        (Verb::Undo, _) => {
+        (DecisionKind::Undo, _) => {
             Decision::Undo { consent: force, markers: resolution == Resolution::Markers }
         }
     };
@@ -112,7 +99,7 @@ pub fn merge(Merge { base, mine, theirs }: Merge) -> Value {
     json!({ "clean": merged.is_ok(), "text": merged.unwrap_or_else(|marked| marked) })
 }
 
-impl Part {
+impl TurnPart {
     fn selection(&self) -> Result<Selection, Failure> {
         if !self.hunks.is_empty() && self.paths.len() != 1 {
             return Err(Failure::invalid("hunks go with exactly one path"));
@@ -122,7 +109,7 @@ impl Part {
 }
 
 fn open(setup: &Setup, cwd: &Path) -> Result<(WriteBack, PathBuf), Failure> {
-    let project = chats::locate(setup, cwd)?;
+    let project = locate(setup, cwd)?;
     let root = paths::as_the_editor_spells(&project.root, cwd);
     Ok((WriteBack::open(&project.root, &project.state_directory)?, root))
 }

@@ -3,8 +3,8 @@
 use console::{Alignment, measure_text_width, pad_str, style};
 use remote_llm_sync::writeback::{ChangeKind, FileReport, Reason, Report, Resolution, Status};
 
+use super::figures;
 use crate::text::one_line;
-use crate::view::figures;
 
 /// Files that need the user come first, so this cuts off the others.
 const MOST_FILES: usize = 30;
@@ -19,11 +19,6 @@ pub enum Occasion {
     Redone,
     Undone,
     Reopened,
-}
-
-/// For the end of a turn.
-pub fn summary(report: &Report) -> String {
-    describe(report, Occasion::Received)
 }
 
 pub fn describe(report: &Report, occasion: Occasion) -> String {

@@ -1,10 +1,10 @@
-//! One open chat: the editor's orders go to it, and its events come back as ACP frames.
+//! One open chat: the editor's commands go to it, and its events come back as ACP frames.
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::path::PathBuf;
 
 use remote_llm_client::{
-    Chat, ChatEvent, ChatEvents, Finished, Opened, Permission, Project, Prompt,
+    Chat, ChatEvent, ChatEvents, Finished, Opened, Permission, Project, Prompt, Setup,
 };
 use remote_llm_protocol::extension::{self, Event, to_meta};
 use remote_llm_protocol::files::Skipped;
@@ -14,24 +14,32 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
-use super::chats::Chats;
-use super::order::{Order, Terms};
-use super::paths::Paths;
-use super::remarks::{self, Remarks};
-use crate::changes;
+use crate::command::{ChatCommand, Inboxes, PromptOptions};
+use crate::paths::PathMap;
+use crate::project::blocking;
+use crate::stdio::EditorOutput;
+use crate::stock::{self, StockUpdates};
 
-pub struct Relay {
-    chats: Chats,
+/// What stays the same while a chat is open.
+pub struct Surroundings {
+    pub setup: Setup,
+    pub project: Project,
+    /// The project's root as the editor spells it.
+    pub root: PathBuf,
+    pub paths: PathMap,
+    pub editor: EditorOutput,
+    pub inboxes: Inboxes,
+}
+
+pub struct ChatRelay {
+    around: Surroundings,
     chat: Chat,
     /// Known from the start for an earlier chat, whose replay comes before it is open.
     id: Option<ChatId>,
-    root: PathBuf,
-    paths: Paths,
-    project: Project,
     /// Only for an editor that does not know our events.
-    remarks: Option<Remarks>,
+    stock: Option<StockUpdates>,
     /// The request that opens the chat and the way to reach us, until it is open.
-    opening: Option<(Value, mpsc::UnboundedSender<Order>)>,
+    opening: Option<(Value, mpsc::UnboundedSender<ChatCommand>)>,
     running: Option<TurnId>,
     /// The editor's requests that wait for their answers.
     prompts: HashMap<TurnId, Value>,
@@ -42,43 +50,36 @@ pub struct Relay {
     questions: HashSet<String>,
 }
 
-impl Relay {
+impl ChatRelay {
     pub fn new(
-        chats: Chats,
+        around: Surroundings,
         chat: Chat,
         id: Option<ChatId>,
-        root: PathBuf,
-        paths: Paths,
-        project: Project,
+        stock: Option<StockUpdates>,
     ) -> Self {
-        let remarks = (!chats.extended).then(Remarks::default);
-        let (opening, running, prompts, option_changes, closings, questions) = Default::default();
         Self {
-            chats,
+            around,
             chat,
             id,
-            root,
-            paths,
-            project,
-            remarks,
-            opening,
-            running,
-            prompts,
-            option_changes,
-            closings,
-            questions,
+            stock,
+            opening: None,
+            running: None,
+            prompts: HashMap::new(),
+            option_changes: VecDeque::new(),
+            closings: Vec::new(),
+            questions: HashSet::new(),
         }
     }
 
     pub async fn run(mut self, request: Value, mut events: ChatEvents) {
-        let (sender, mut orders) = mpsc::unbounded_channel();
+        let (sender, mut commands) = mpsc::unbounded_channel();
         self.opening = Some((request, sender));
         let mut is_wanted = true;
         let mut end = Failure::new(FailureKind::Interrupted, "the chat was closed");
         loop {
             tokio::select! {
-                order = orders.recv(), if is_wanted => match order {
-                    Some(order) => self.obey(order).await,
+                command = commands.recv(), if is_wanted => match command {
+                    Some(command) => self.carry_out(command).await,
                     None => is_wanted = false,
                 },
                 event = events.recv() => match event {
@@ -97,37 +98,37 @@ impl Relay {
             }
         }
         self.withdraw_questions().await;
-        orders.close();
-        while let Some(order) = orders.recv().await {
-            self.obey(order).await;
+        commands.close();
+        while let Some(command) = commands.recv().await {
+            self.carry_out(command).await;
         }
         let unanswered = self.prompts.into_values().chain(self.option_changes);
         for id in unanswered.chain(self.opening.map(|(id, _)| id)) {
-            self.chats.editor.reply(&id, Err(end.clone())).await;
+            self.around.editor.reply(&id, Err(end.clone())).await;
         }
         for id in self.closings.into_iter().flatten() {
-            self.chats.editor.reply(&id, Ok(json!({}))).await;
+            self.around.editor.reply(&id, Ok(json!({}))).await;
         }
     }
 
-    async fn obey(&mut self, order: Order) {
-        match order {
-            Order::Prompt { id, blocks, terms } => {
-                if let Err(failure) = self.prompt(&id, blocks, terms).await {
-                    self.chats.editor.reply(&id, Err(failure)).await;
+    async fn carry_out(&mut self, command: ChatCommand) {
+        match command {
+            ChatCommand::Prompt { id, blocks, options } => {
+                if let Err(failure) = self.prompt(&id, blocks, options).await {
+                    self.around.editor.reply(&id, Err(failure)).await;
                 }
             }
-            Order::Cancel => self.chat.cancel(),
-            Order::Answer { request, option } => {
+            ChatCommand::Cancel => self.chat.cancel(),
+            ChatCommand::Answer { request, option } => {
                 if self.questions.remove(&request) {
                     self.chat.answer(&request, option);
                 }
             }
-            Order::SetOption { id, option, value } => {
+            ChatCommand::SetOption { id, option, value } => {
                 self.option_changes.push_back(id);
                 self.chat.set_option(&option, &value);
             }
-            Order::Close { id, detach } => {
+            ChatCommand::Close { id, detach } => {
                 self.closings.push(id);
                 if detach { self.chat.close() } else { self.chat.cancel() }
             }
@@ -138,26 +139,27 @@ impl Relay {
         &mut self,
         id: &Value,
         blocks: Vec<acp::ContentBlock>,
-        terms: Terms,
+        options: PromptOptions,
     ) -> Result<(), Failure> {
         let mut blocks = json!(blocks);
-        let typed = blocks[0]["text"].as_str().filter(|_| self.remarks.is_some());
-        if let Some(line) = typed.filter(|line| remarks::is_command(line)) {
-            let (context, line) = (self.chats.setup.changes(&self.project)?, line.to_owned());
-            let text = super::blocking(move || changes::run_line(&context, &line)).await?;
-            self.update(remarks::message(&text, "diff")).await;
-            self.chats.editor.reply(id, Ok(json!({ "stopReason": "end_turn" }))).await;
+        let line = blocks[0]["text"].as_str().filter(|line| stock::is_command(line));
+        if let Some((line, stock)) = line.map(str::to_owned).zip(self.stock.as_ref()) {
+            let (setup, project) = (self.around.setup.clone(), self.around.project.clone());
+            let wording = stock.wording;
+            let text = blocking(move || (wording.run_slash_command)(&setup, &project, &line));
+            self.update(wording.message(&text.await?, "diff")).await;
+            self.around.editor.reply(id, Ok(json!({ "stopReason": "end_turn" }))).await;
             return Ok(());
         }
-        self.paths.map_prompt(&mut blocks);
+        self.around.paths.map_prompt(&mut blocks);
         let blocks = serde_json::from_value(blocks).map_err(|error| {
             Failure::invalid(format!("the prompt has the wrong shape: {error}"))
         })?;
-        let turn = terms.turn.unwrap_or_else(TurnId::random);
+        let turn = options.turn.unwrap_or_else(TurnId::random);
         if self.prompts.contains_key(&turn) {
             return Err(Failure::invalid(format!("a prompt for the turn {turn} is under way")));
         }
-        if let Some(review) = terms.review {
+        if let Some(review) = options.review {
             self.chat.set_review(review);
         }
         self.chat.prompt_as(turn.clone(), Prompt::Content(blocks));
@@ -168,7 +170,7 @@ impl Relay {
     async fn pass_on(&mut self, event: ChatEvent) {
         match &event {
             // Most of a long chat is such chunks, which need not be taken apart.
-            ChatEvent::Update(update) if self.remarks.is_none() && is_text_chunk(&update.raw) => {
+            ChatEvent::Update(update) if self.stock.is_none() && is_text_chunk(&update.raw) => {
                 return self.update(&update.raw).await;
             }
             ChatEvent::Update(update) => return self.pass_on_update(json!(update.raw)).await,
@@ -176,7 +178,7 @@ impl Relay {
             ChatEvent::OptionSet { options, failure } => {
                 let result = failure.clone().map_or(Ok(json!({ "configOptions": options })), Err);
                 if let Some(id) = self.option_changes.pop_front() {
-                    self.chats.editor.reply(&id, result).await;
+                    self.around.editor.reply(&id, result).await;
                 }
                 return;
             }
@@ -192,13 +194,13 @@ impl Relay {
         }
         let is_own =
             matches!(&event, ChatEvent::Finished(it) if self.prompts.contains_key(&it.turn));
-        match &mut self.remarks {
+        match &mut self.stock {
             None => {
                 let params = json!({ "sessionId": self.id, "event": with_reasons(&event) });
-                self.chats.editor.send(rpc::notification(extension::EVENT, &params)).await;
+                self.around.editor.send(rpc::notification(extension::EVENT, &params)).await;
             }
-            Some(remarks) => {
-                if let Some(update) = remarks.on(&event, self.running.is_some(), is_own) {
+            Some(stock) => {
+                if let Some(update) = stock.on(&event, self.running.is_some(), is_own) {
                     self.update(update).await;
                 }
             }
@@ -209,30 +211,30 @@ impl Relay {
     }
 
     async fn pass_on_update(&mut self, mut update: Value) {
-        if let Some(remarks) = &mut self.remarks {
+        if let Some(stock) = &mut self.stock {
             let is_own = self.running.as_ref().is_some_and(|turn| self.prompts.contains_key(turn));
             match update["sessionUpdate"].as_str() {
                 // The editor has shown its own prompt already.
                 Some("user_message_chunk") if is_own => return,
-                Some("available_commands_update") => update = remarks.commands(Some(&update)),
+                Some("available_commands_update") => update = stock.commands(Some(&update)),
                 _ => {}
             }
         }
-        self.paths.map_update(&mut update);
+        self.around.paths.map_update(&mut update);
         self.update(update).await;
     }
 
     async fn opened(&mut self, opened: &Opened) {
         let Opened { chat, synced, me, options, running, .. } = opened;
         self.id = Some(chat.clone());
-        let Some((request, orders)) = self.opening.take() else { return };
+        let Some((request, commands)) = self.opening.take() else { return };
         self.running.clone_from(running);
-        self.chats.register(chat.clone(), orders);
-        let root = self.root.to_string_lossy();
+        self.around.inboxes.register(chat.clone(), commands);
+        let root = self.around.root.to_string_lossy();
         let ours = json!({ "root": root, "synced": synced, "me": me, "running": running });
         let result = json!({ "sessionId": chat, "configOptions": options, "modes": modes(options), "_meta": to_meta(&ours) });
-        self.chats.editor.reply(&request, Ok(result)).await;
-        if let Some(update) = self.remarks.as_mut().map(|remarks| remarks.commands(None)) {
+        self.around.editor.reply(&request, Ok(result)).await;
+        if let Some(update) = self.stock.as_mut().map(|stock| stock.commands(None)) {
             self.update(update).await;
         }
     }
@@ -243,21 +245,21 @@ impl Relay {
         }
         let Some(id) = self.prompts.remove(&finished.turn) else { return };
         let ended = json!({ "stopReason": finished.stop_reason() });
-        self.chats.editor.reply(&id, finished.failure.clone().map_or(Ok(ended), Err)).await;
+        self.around.editor.reply(&id, finished.failure.clone().map_or(Ok(ended), Err)).await;
     }
 
     async fn ask(&mut self, permission: &Permission) {
         let mut params = json!(permission.request);
-        self.paths.map_update(&mut params["toolCall"]);
+        self.around.paths.map_update(&mut params["toolCall"]);
         self.questions.insert(permission.id.clone());
         let id = self.question_id(&permission.id);
-        self.chats.editor.send(rpc::request(&id, methods::REQUEST_PERMISSION, &params)).await;
+        self.around.editor.send(rpc::request(&id, methods::REQUEST_PERMISSION, &params)).await;
     }
 
     async fn withdraw(&mut self, question: &str) {
         if self.questions.remove(question) {
             let params = json!({ "requestId": self.question_id(question) });
-            self.chats.editor.send(rpc::notification("$/cancel_request", &params)).await;
+            self.around.editor.send(rpc::notification("$/cancel_request", &params)).await;
         }
     }
 
@@ -277,7 +279,7 @@ impl Relay {
     }
 
     async fn update(&self, update: impl Serialize) {
-        self.chats.editor.send(methods::update(self.chat_id(), &update)).await;
+        self.around.editor.send(methods::update(self.chat_id(), &update)).await;
     }
 }
 

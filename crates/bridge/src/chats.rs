@@ -1,32 +1,30 @@
 //! Opens and lists chats, and passes the editor's frames to the one that they name.
 
-use std::collections::HashMap;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::path::PathBuf;
 
-use parking_lot::Mutex;
-use remote_llm_client::{Chat, ChatEvents, ChatOptions, Project, Target};
+use remote_llm_client::{Chat, ChatEvents, ChatOptions, Setup, Target, reopen};
 use remote_llm_protocol::extension::{from_meta, to_meta};
 use remote_llm_protocol::http::ChatInfo;
 use remote_llm_protocol::methods::{Open, SetOption};
-use remote_llm_protocol::{ChatId, Failure, FailureKind, Mode, Model};
+use remote_llm_protocol::{Failure, Mode, Model};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tokio::sync::mpsc;
 
-use super::editor::Editor;
-use super::order::Order;
-use super::paths::{self, Paths};
-use super::relay::Relay;
-use crate::setup::{self, Setup};
+use crate::command::{ChatCommand, Inboxes};
+use crate::paths::{self, PathMap};
+use crate::project::locate;
+use crate::relay::{ChatRelay, Surroundings};
+use crate::stdio::EditorOutput;
+use crate::stock::{StockUpdates, Wording};
 
 #[derive(Clone)]
 pub struct Chats {
     pub setup: Setup,
-    pub editor: Editor,
+    wording: Wording,
+    pub editor: EditorOutput,
     /// The editor knows our extension.
     pub extended: bool,
-    open: Arc<Mutex<HashMap<ChatId, mpsc::UnboundedSender<Order>>>>,
+    pub open: Inboxes,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -36,13 +34,8 @@ pub enum Opening {
     Resume,
 }
 
-#[derive(Deserialize)]
-pub struct Place {
-    pub cwd: PathBuf,
-}
-
 #[derive(Default, Deserialize)]
-struct Wishes {
+struct OpeningOptions {
     model: Option<Model>,
     mode: Option<Mode>,
     effort: Option<String>,
@@ -51,8 +44,8 @@ struct Wishes {
 }
 
 impl Chats {
-    pub fn new(setup: Setup, editor: Editor) -> Self {
-        Self { setup, editor, extended: false, open: Arc::default() }
+    pub fn new(setup: Setup, wording: Wording, editor: EditorOutput) -> Self {
+        Self { setup, wording, editor, extended: false, open: Inboxes::default() }
     }
 
     /// Opens a chat, answers the request, and relays the chat until it closes.
@@ -63,24 +56,18 @@ impl Chats {
         }
     }
 
-    pub fn register(&self, chat: ChatId, orders: mpsc::UnboundedSender<Order>) {
-        let mut open = self.open.lock();
-        open.retain(|_, orders| !orders.is_closed());
-        open.insert(chat, orders);
-    }
-
     pub fn set_option(&self, id: &Value, request: SetOption) -> Result<(), Failure> {
         let Value::String(value) = request.value else {
             return Err(Failure::invalid("an option's value must be a string"));
         };
-        let order = Order::SetOption { id: id.clone(), option: request.config_id, value };
-        self.send(&request.session_id, order)
+        let command = ChatCommand::SetOption { id: id.clone(), option: request.config_id, value };
+        self.open.send(&request.session_id, command)
     }
 
     /// A chat that the gateway does not have counts as deleted, as one without a turn is not stored.
     pub async fn delete(self, chat: String) -> Result<Value, Failure> {
         let Ok(id) = chat.parse() else { return Ok(json!({})) };
-        self.leave(&id, false).await;
+        self.open.leave(&id, false).await;
         let http = self.setup.http()?;
         if let Some(chat) = http.chats(None).await?.iter().find(|chat| chat.id == id) {
             http.delete_chat(chat).await?;
@@ -88,43 +75,31 @@ impl Chats {
         Ok(json!({}))
     }
 
-    pub fn leave_all(&self) {
-        self.open.lock().clear();
-    }
-
-    pub fn send(&self, chat: &str, order: Order) -> Result<(), Failure> {
-        let orders =
-            chat.parse().ok().and_then(|chat: ChatId| self.open.lock().get(&chat).cloned());
-        orders.and_then(|orders| orders.send(order).ok()).ok_or_else(|| {
-            Failure::new(FailureKind::NotFound, "that chat is not open")
-                .hint("open it again from the history, or start a new one")
-        })
-    }
-
-    async fn start(&self, opening: Opening, params: Open) -> Result<(Relay, ChatEvents), Failure> {
-        let wishes: Wishes = from_meta(params.meta.as_ref())?.unwrap_or_default();
+    async fn start(
+        &self,
+        opening: Opening,
+        params: Open,
+    ) -> Result<(ChatRelay, ChatEvents), Failure> {
+        let asked: OpeningOptions = from_meta(params.meta.as_ref())?.unwrap_or_default();
         let mut setup = self.setup.clone();
-        setup.options.no_sync |= wishes.sync == Some(false);
+        setup.options.no_sync |= asked.sync == Some(false);
         let (http, project) = (setup.http()?, locate(&setup, &params.cwd)?);
-        let given = setup.chat_options();
+        let given = setup.attended_options();
         let (target, defaults) = match opening {
             Opening::New => (setup.new_chat(&project), given.clone()),
             Opening::Load | Opening::Resume => {
                 let chat = params.chat()?.parse()?;
                 let found = setup.earlier_chat(&http, &project, Some(&chat)).await?;
-                self.leave(&found.id, true).await;
+                self.open.leave(&found.id, true).await;
                 // An earlier chat keeps its own settings.
-                (setup::reopen(found, opening == Opening::Load), ChatOptions::default())
+                (reopen(found, opening == Opening::Load), ChatOptions::default())
             }
         };
         let options = ChatOptions {
-            model: wishes.model.or(defaults.model),
-            mode: wishes.mode.or(defaults.mode),
-            effort: wishes.effort.or(defaults.effort),
-            review: wishes.review.unwrap_or(given.review),
-            unattended: false,
-            long_lived: true,
-            give_up_after: None,
+            model: asked.model.or(defaults.model),
+            mode: asked.mode.or(defaults.mode),
+            effort: asked.effort.or(defaults.effort),
+            review: asked.review.unwrap_or(given.review),
             ..given
         };
         let (id, is_synced) = match &target {
@@ -136,19 +111,18 @@ impl Chats {
         let root = paths::as_the_editor_spells(&project.root, &params.cwd);
         let roots = [&root, &project.root].map(|root| root.to_string_lossy());
         let paths =
-            Paths::new(roots.iter().map(AsRef::as_ref).filter(|_| is_synced), cfg!(windows));
+            PathMap::new(roots.iter().map(AsRef::as_ref).filter(|_| is_synced), cfg!(windows));
         let (chat, events) = Chat::open(http, project.clone(), target, options)?;
-        Ok((Relay::new(self.clone(), chat, id, root, paths, project), events))
-    }
-
-    /// Waits until the chat has let go of its session, so that the next opening can take it.
-    /// Without `detach`, its turn is cancelled and the changes come back first.
-    async fn leave(&self, chat: &ChatId, detach: bool) {
-        let orders = self.open.lock().remove(chat);
-        if let Some(orders) = orders {
-            let _ = orders.send(Order::Close { id: None, detach });
-            orders.closed().await;
-        }
+        let surroundings = Surroundings {
+            setup,
+            project,
+            root,
+            paths,
+            editor: self.editor.clone(),
+            inboxes: self.open.clone(),
+        };
+        let stock = (!self.extended).then(|| StockUpdates::new(self.wording));
+        Ok((ChatRelay::new(surroundings, chat, id, stock), events))
     }
 }
 
@@ -164,11 +138,4 @@ pub async fn list(setup: &Setup, cwd: Option<PathBuf>) -> Result<Value, Failure>
         })
     };
     Ok(json!({ "sessions": Value::from_iter(chats.into_iter().map(describe)) }))
-}
-
-pub fn locate(setup: &Setup, cwd: &Path) -> Result<Project, Failure> {
-    if !cwd.is_absolute() {
-        return Err(Failure::invalid(format!("cwd must be an absolute path, not {cwd:?}")));
-    }
-    Project::locate(&setup.state, cwd, setup.options.workspace.as_deref())
 }

@@ -4,14 +4,12 @@
 use std::path::{Path, PathBuf};
 
 use percent_encoding::percent_decode_str;
-use remote_llm_protocol::PROJECT_ROOT;
 use remote_llm_protocol::files::RelativePath;
+use remote_llm_protocol::{PROJECT_ROOT, without_project_root};
 use serde_json::{Value, json};
 use url::Url;
 
-use crate::view::tool::local_paths;
-
-pub struct Paths {
+pub struct PathMap {
     /// The spellings of the project's root, the editor's first. None, if the copy is not the project.
     roots: Vec<String>,
     /// Paths have drive letters or hosts and backslashes, and case does not count.
@@ -24,7 +22,7 @@ pub fn as_the_editor_spells(root: &Path, cwd: &Path) -> PathBuf {
     cwd.ancestors().find(is_root).unwrap_or(root).to_owned()
 }
 
-impl Paths {
+impl PathMap {
     pub fn new<'a>(roots: impl IntoIterator<Item = &'a str>, windows: bool) -> Self {
         Self { roots: roots.into_iter().map(str::to_owned).collect(), windows }
     }
@@ -44,7 +42,7 @@ impl Paths {
     /// From the agent to the editor: a session update, or the tool call of a permission request.
     pub fn map_update(&self, update: &mut Value) {
         if let Some(Value::String(title)) = update.get_mut("title") {
-            *title = local_paths(title);
+            *title = without_project_root(title);
         }
         // A path outside the copy is on the server. The editor would open its local namesake.
         if let Some(Value::Array(locations)) = update.get_mut("locations") {
@@ -146,7 +144,7 @@ mod tests {
 
     fn sent(root: &str, uri: &str) -> String {
         let mut blocks = json!([{ "type": "resource_link", "uri": uri }]);
-        Paths::new([root], !root.starts_with('/')).map_prompt(&mut blocks);
+        PathMap::new([root], !root.starts_with('/')).map_prompt(&mut blocks);
         blocks[0]["uri"].as_str().unwrap().to_owned()
     }
 
@@ -190,7 +188,7 @@ mod tests {
             ] })
         };
         let mut mapped = update("/project/src/a b.ts", "file:///project/src/a%20b.ts");
-        Paths::new([WINDOWS_ROOT], true).map_update(&mut mapped);
+        PathMap::new([WINDOWS_ROOT], true).map_update(&mut mapped);
         assert_eq!(
             mapped,
             update(r"C:\work\My App\src\a b.ts", "file:///C:/work/My%20App/src/a%20b.ts")
@@ -199,7 +197,7 @@ mod tests {
 
     #[test]
     fn no_path_from_the_agent_leads_out_of_the_project() {
-        let paths = Paths::new([WINDOWS_ROOT], true);
+        let paths = PathMap::new([WINDOWS_ROOT], true);
         for path in [
             "/etc/passwd",
             "/project2/a",

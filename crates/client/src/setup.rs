@@ -1,19 +1,11 @@
 //! Turns the options into a login, a project and a chat, each only when a command needs it.
 
-use std::sync::Arc;
 use std::time::Duration;
 
-use remote_llm_client::{
-    ChatEvent, ChatOptions, Http, LocalWorkspace, Login, Logins, Project, Siblings, State, Target,
-};
-use remote_llm_delegation::Delegator;
 use remote_llm_protocol::http::ChatInfo;
 use remote_llm_protocol::{ChatId, Failure, FailureKind, Secret};
 
-use crate::arguments::Options;
-use crate::script::Progress;
-use crate::view::notices;
-use crate::{changes, output};
+use crate::{ChatOptions, Http, Login, Logins, Options, Project, Siblings, State, Target};
 
 #[derive(Clone)]
 pub struct Setup {
@@ -31,7 +23,7 @@ impl Setup {
         Ok(Self { options, state: State::open()? })
     }
 
-    pub fn login(&self) -> Result<Login, Failure> {
+    fn login(&self) -> Result<Login, Failure> {
         let Options { gateway, token, ca_cert, .. } = &self.options;
         let gateway = gateway.as_deref().map(str::parse).transpose()?;
         Logins::load(&self.state)?.resolve(gateway, token.clone().map(Secret::new), ca_cert.clone())
@@ -43,28 +35,6 @@ impl Setup {
 
     pub fn project(&self) -> Result<Project, Failure> {
         Project::locate(&self.state, ".".as_ref(), self.options.workspace.as_deref())
-    }
-
-    pub fn changes(&self, project: &Project) -> Result<changes::Context, Failure> {
-        let Project { root, state_directory: state, .. } = project.followed()?;
-        Ok(changes::Context { root, state, json: self.options.json })
-    }
-
-    /// What a snapshot or an apply has to tell goes to standard error.
-    pub fn delegator(&self, project: Option<Project>) -> Result<Delegator, Failure> {
-        let http = self.http()?;
-        let progress = Progress::start();
-        let tell = move |event: ChatEvent| {
-            progress.follow(&event);
-            if let Some(text) = notices::of(&event) {
-                progress.clear();
-                output::tell(&text);
-            }
-        };
-        let workspace = project.filter(|_| !self.options.no_sync).map(|project| {
-            Arc::new(LocalWorkspace::new(http.clone(), project, self.options.review, tell)) as _
-        });
-        Ok(Delegator::new(Arc::new(http), workspace))
     }
 
     pub fn siblings(&self, project: &Project) -> Siblings {
@@ -106,7 +76,17 @@ impl Setup {
         Ok(())
     }
 
-    /// For a turn that nobody watches. A face with a user changes what differs.
+    /// For a chat with a user at it, which waits for the link however long that takes.
+    pub fn attended_options(&self) -> ChatOptions {
+        ChatOptions {
+            unattended: false,
+            long_lived: true,
+            give_up_after: None,
+            ..self.chat_options()
+        }
+    }
+
+    /// For a turn that nobody watches.
     pub fn chat_options(&self) -> ChatOptions {
         let options = self.options.clone();
         ChatOptions {
@@ -120,11 +100,6 @@ impl Setup {
             give_up_after: Some(Duration::from_secs(options.reconnect_for)),
         }
     }
-}
-
-/// A blank variable is unset.
-pub fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.trim().is_empty())
 }
 
 /// The one chat whose id starts like this.

@@ -1,0 +1,63 @@
+//! The options that every face takes, as the user typed them.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use clap::builder::{OsStringValueParser, TypedValueParser};
+use remote_llm_protocol::{Mode, Model};
+
+/// Accepted before and after any command.
+#[derive(Args, Clone)]
+#[command(next_help_heading = "Common options")]
+pub struct Options {
+    /// The gateway's address [default: that of the latest login]
+    #[arg(long, global = true, env = "GATEWAY_URL", hide_env_values = true, value_name = "URL")]
+    pub gateway: Option<String>,
+    /// Your token [default: the one saved for the gateway]
+    #[arg(long, global = true, env = "GATEWAY_TOKEN", hide_env_values = true)]
+    pub token: Option<String>,
+    /// Trust the certificates in this PEM file, in place of the system's
+    #[arg(
+        long,
+        global = true,
+        env = "GATEWAY_CA_CERT",
+        hide_env_values = true,
+        value_name = "FILE",
+        // The parser for paths refuses an empty variable, which counts as none.
+        value_parser = OsStringValueParser::new().map(PathBuf::from)
+    )]
+    pub ca_cert: Option<PathBuf>,
+    /// The project [default: the git root above here, else here]
+    #[arg(long, global = true, value_name = "DIR")]
+    pub workspace: Option<PathBuf>,
+    /// `agent` or `agent/model-id`, as `remote-llm models` lists them
+    #[arg(short, long, global = true)]
+    pub model: Option<Model>,
+    /// How hard the model thinks, such as low or high
+    #[arg(long, global = true, value_name = "LEVEL")]
+    pub effort: Option<String>,
+    /// read-only, ask or auto [default: auto]
+    #[arg(long, global = true)]
+    pub mode: Option<Mode>,
+    /// Work in a copy of the project that has this name
+    #[arg(long, global = true, value_name = "NAME")]
+    pub session: Option<String>,
+    /// Upload nothing and write nothing; the agent gets an empty folder
+    #[arg(long, global = true)]
+    pub no_sync: bool,
+    /// Hold the changes, to accept them by file or hunk
+    #[arg(long, global = true)]
+    pub review: bool,
+    /// Delete the session from the server afterwards
+    #[arg(long, global = true)]
+    pub ephemeral: bool,
+    /// Let commands reach this host without a question; may be repeated
+    #[arg(long, global = true, value_name = "HOST", value_delimiter = ',')]
+    pub allow_host: Vec<String>,
+    /// Outside a chat, fail once the link has been down this long
+    #[arg(long, global = true, value_name = "SECONDS", default_value_t = 600)]
+    pub reconnect_for: u64,
+    /// Print JSON; for a turn, one event a line
+    #[arg(long, global = true)]
+    pub json: bool,
+}
