@@ -1,5 +1,7 @@
 //! Every scenario through the real programs, in one binary, with a module for each area.
 
+#![allow(clippy::disallowed_methods, reason = "tests move files as users do")]
+
 mod admin;
 mod agents;
 mod bounds;

@@ -1,9 +1,9 @@
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use etcetera::BaseStrategy;
 use remote_llm_protocol::{Failure, ProjectKey, random_hex};
-use tempfile::NamedTempFile;
+use remote_llm_storage::atomic::{self, Draft, Flush};
 
 use crate::identity::FileId;
 
@@ -49,12 +49,12 @@ impl State {
     pub(crate) fn machine_id(&self) -> Result<Vec<u8>, Failure> {
         let path = self.directory.join(MACHINE_ID);
         if !path.exists() {
-            let draft = self.draft(random_hex::<16>().as_bytes())?;
+            let draft = Draft::new(&path, &[random_hex::<16>().as_bytes()]);
             // Of two first runs at once, both must end up with the winner's id.
-            if let Err(error) = draft.persist_noclobber(&path)
+            if let Err(error) = draft.and_then(|draft| draft.publish_as_new(Flush::Yes))
                 && !path.exists()
             {
-                return Err(cannot("write", &path, &error.error));
+                return Err(cannot("write", &path, &error));
             }
         }
         std::fs::read(&path).map_err(|error| cannot("read", &path, &error))
@@ -62,18 +62,7 @@ impl State {
 
     /// Replaces a file in one step. Only the user can read it.
     pub fn replace(&self, path: &Path, content: &[u8]) -> Result<(), Failure> {
-        let saved = self.draft(content)?.persist(path);
-        saved.map(drop).map_err(|error| cannot("write", path, &error.error))
-    }
-
-    fn draft(&self, content: &[u8]) -> Result<NamedTempFile, Failure> {
-        let write = || {
-            let mut file = NamedTempFile::new_in(&self.directory)?;
-            file.write_all(content)?;
-            file.as_file().sync_all()?;
-            Ok(file)
-        };
-        write().map_err(|error| cannot("write in", &self.directory, &error))
+        atomic::replace(path, &[content], Flush::Yes).map_err(|error| cannot("write", path, &error))
     }
 }
 

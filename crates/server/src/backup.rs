@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use clap::Subcommand;
 use remote_llm_protocol::Failure;
+use remote_llm_storage::atomic::{Draft, Flush};
 use remote_llm_store::{BackupSummary, Store};
 
 use crate::settings::Settings;
@@ -38,10 +39,8 @@ async fn export(store: &Store, path: &Path) -> Result<BackupSummary, Failure> {
     let failed = |error: std::io::Error| {
         Failure::because(format_args!("cannot write {}", path.display()), &error)
     };
-    let directory = std::path::absolute(path).map_err(failed)?.with_file_name("");
-    let file = tempfile::NamedTempFile::new_in(directory).map_err(failed)?;
-    let summary = store.export(file.as_file()).await?;
-    file.as_file().sync_all().map_err(failed)?;
-    file.persist(path).map_err(|error| failed(error.error))?;
+    let draft = Draft::new(path, &[]).map_err(failed)?;
+    let summary = store.export(draft.file()).await?;
+    draft.publish(Flush::Yes).map_err(failed)?;
     Ok(summary)
 }

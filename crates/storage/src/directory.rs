@@ -74,6 +74,7 @@ impl Backend for Directory {
         unless_missing(path.symlink_metadata().and_then(remove)).map(drop)
     }
 
+    #[expect(clippy::disallowed_methods, reason = "this moves a group, and writes nothing")]
     fn rename(&self, from: &Key, to: &Key) -> io::Result<()> {
         fs::rename(self.path(from), self.path(to))
     }

@@ -2,13 +2,15 @@
 //!
 //! A record that a crash has torn reads as absent, so a file that is only a cache needs no flush.
 
-use std::io::{self, Read, Write};
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use remote_llm_protocol::Failure;
+use remote_llm_storage::atomic;
+#[cfg(target_os = "linux")]
+pub(crate) use remote_llm_storage::atomic::Flush;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use tempfile::NamedTempFile;
 
 const VERSION: u32 = 3;
 /// A checksum of all that follows it, the version, and the length of the body.
@@ -95,54 +97,22 @@ pub fn save(path: &Path, value: &impl Serialize) -> Result<(), Failure> {
 
 /// A [`save`] of which only the last, quick step is left.
 pub struct Draft {
-    file: NamedTempFile,
+    draft: atomic::Draft,
     path: PathBuf,
 }
 
 impl Draft {
     pub fn new(path: &Path, value: &impl Serialize) -> Result<Self, Failure> {
-        let file = write_beside(path, &[&encode(value)]).map_err(|e| cannot("write", path, &e))?;
-        Ok(Self { file, path: path.to_owned() })
+        let draft =
+            atomic::Draft::new(path, &[&encode(value)]).map_err(|e| cannot("write", path, &e))?;
+        Ok(Self { draft, path: path.to_owned() })
     }
 
     /// The file's modification time is that of this step.
     pub fn publish(self) -> Result<(), Failure> {
-        self.file.as_file().set_modified(crate::ages::file_clock()).ok();
-        self.file.persist(&self.path).map(drop).map_err(|e| cannot("write", &self.path, &e.error))
+        self.draft.file().set_modified(crate::ages::file_clock()).ok();
+        self.draft.publish(atomic::Flush::No).map_err(|e| cannot("write", &self.path, &e))
     }
-}
-
-#[cfg(target_os = "linux")]
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Flush {
-    Yes,
-    No,
-}
-
-/// Readers see the old file or the new one.
-#[cfg(target_os = "linux")]
-pub(crate) fn replace(path: &Path, parts: &[&[u8]], flush: Flush) -> io::Result<()> {
-    let file = write_beside(path, parts)?;
-    if flush == Flush::Yes {
-        file.as_file().sync_data()?;
-    }
-    file.persist(path)?;
-    if flush == Flush::Yes {
-        std::fs::File::open(directory_of(path))?.sync_all()?;
-    }
-    Ok(())
-}
-
-/// Makes the directory if it is missing.
-fn write_beside(path: &Path, parts: &[&[u8]]) -> io::Result<NamedTempFile> {
-    std::fs::create_dir_all(directory_of(path))?;
-    let mut file = NamedTempFile::new_in(directory_of(path))?;
-    parts.iter().try_for_each(|part| file.write_all(part))?;
-    Ok(file)
-}
-
-fn directory_of(path: &Path) -> &Path {
-    path.parent().expect("state files are in a directory")
 }
 
 fn cannot(verb: &str, path: &Path, error: &io::Error) -> Failure {

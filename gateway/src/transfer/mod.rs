@@ -120,7 +120,8 @@ impl StoreSlot {
         if let Some(store) = slot.upgrade() {
             return Ok(store);
         }
-        let store = Arc::new(ContentStore::open(content, settings.caps, settings.content_bytes)?);
+        let packs = remote_llm_storage::Directory(content.to_owned());
+        let store = Arc::new(ContentStore::open(packs, settings.caps, settings.content_bytes)?);
         *slot = Arc::downgrade(&store);
         Ok(store)
     }

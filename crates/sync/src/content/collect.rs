@@ -63,14 +63,16 @@ impl ContentStore {
         survivors.finish()?;
 
         let index = &mut *self.index.lock();
-        let mut files = Vec::new();
+        let mut keys = Vec::new();
         for serial in doomed {
             if index.packs.get(&serial).is_some_and(|pack| pack.promised < cutoff) {
-                files.extend(index.packs.remove(&serial).map(|pack| pack.file));
+                keys.extend(index.packs.remove(&serial).map(|pack| pack.key));
             }
         }
         index.holders.retain(|_, serial| index.packs.contains_key(serial));
-        files.iter().try_for_each(std::fs::remove_file).map_err(|error| store_failure(&error))
+        keys.iter()
+            .try_for_each(|key| self.backend.delete(key))
+            .map_err(|error| store_failure(&error))
     }
 }
 

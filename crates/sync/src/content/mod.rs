@@ -1,4 +1,4 @@
-//! One user's content on the server. Chunks are kept as they arrived, each in a pack file behind
+//! One user's content on the server. Chunks are kept as they arrived, each in a pack behind
 //! the list of its hashes. Content is hashed whenever it is read, so uploads need no flush: a pack
 //! that a crash has damaged is dropped, and its content is asked for again.
 
@@ -6,27 +6,26 @@ mod collect;
 mod wait;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
-use std::fs::File;
 use std::io::{self, Read};
-use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use parking_lot::{Condvar, Mutex};
 use remote_llm_protocol::extension::Base64;
 use remote_llm_protocol::files::{Caps, ContentHash, Edit, Missing};
 use remote_llm_protocol::{Failure, random_hex};
+use remote_llm_storage::atomic::Flush;
+use remote_llm_storage::{Backend, Entry, Key};
 
 pub(crate) use self::collect::Packing;
 pub use self::wait::{Patience, Receiving};
 use crate::chunk::{self, Packer, Unpacked};
-use crate::stored::{self, Flush};
-use crate::tree;
+use crate::{stored, tree};
 
 /// The index is in memory, so a store takes the files of this many of the largest trees.
 const MOST_TREES: u64 = 10;
 
 pub struct ContentStore {
-    directory: PathBuf,
+    backend: Box<dyn Backend>,
     caps: Caps,
     most_bytes: u64,
     index: Mutex<Index>,
@@ -49,7 +48,7 @@ struct Index {
 }
 
 struct Pack {
-    file: PathBuf,
+    key: Key,
     bytes: u64,
     contents: usize,
     /// When a client was last told that it need not send something in it.
@@ -57,11 +56,14 @@ struct Pack {
 }
 
 impl ContentStore {
-    /// Uploads are refused once the packs take `most_bytes`.
-    pub fn open(directory: &Path, caps: Caps, most_bytes: u64) -> Result<Self, Failure> {
+    /// All that is in `backend` belongs to this store. Uploads are refused once the packs take `most_bytes`.
+    pub fn open(
+        backend: impl Backend + 'static,
+        caps: Caps,
+        most_bytes: u64,
+    ) -> Result<Self, Failure> {
         let (index, arrival, taken) = Default::default();
-        let store =
-            Self { directory: directory.to_owned(), caps, most_bytes, index, arrival, taken };
+        let store = Self { backend: Box::new(backend), caps, most_bytes, index, arrival, taken };
         store.reload(&mut store.index.lock()).map_err(|error| store_failure(&error))?;
         Ok(store)
     }
@@ -182,12 +184,14 @@ impl ContentStore {
         unpacked: Option<Unpacked>,
         flush: Flush,
     ) -> Result<(), Failure> {
-        let file = self.directory.join(format!("{}.pack", random_hex::<12>()));
+        let key = Key::ROOT.child(&format!("{}.pack", random_hex::<12>()));
         let header = stored::encode(hashes);
-        stored::replace(&file, &[&header, chunk], flush).map_err(|error| store_failure(&error))?;
+        self.backend
+            .write(&key, &[&header, chunk], flush, None)
+            .map_err(|error| store_failure(&error))?;
         let bytes = (header.len() + chunk.len()) as u64;
         let mut index = self.index.lock();
-        let pack = Pack { file, bytes, contents: hashes.len(), promised: SystemTime::now() };
+        let pack = Pack { key, bytes, contents: hashes.len(), promised: SystemTime::now() };
         let serial = index.insert(pack, hashes);
         let is_wanted = index.waiting > 0 && index.recent_bytes() < wait::MOST_RECENT_BYTES;
         index.recent.extend(unpacked.filter(|_| is_wanted).map(|unpacked| (serial, unpacked)));
@@ -206,17 +210,15 @@ impl ContentStore {
             self.taken.notify_one();
             return Ok(Some(index.recent.remove(at).1));
         }
-        let Some(path) = index.packs.get(&serial).map(|pack| pack.file.clone()) else {
+        let Some(key) = index.packs.get(&serial).map(|pack| pack.key.clone()) else {
             return Ok(None);
         };
         drop(index);
-        match read_pack(&path) {
-            Ok(Some(unpacked)) => return Ok(Some(unpacked)),
-            Ok(None) => std::fs::remove_file(&path).map_err(|error| store_failure(&error))?,
-            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-            Err(error) => return Err(store_failure(&error)),
+        if let Some(unpacked) = self.read_pack(&key).map_err(|error| store_failure(&error))? {
+            return Ok(Some(unpacked));
         }
-        tracing::warn!(pack = %path.display(), "a pack is lost; clients will send its content again");
+        tracing::warn!(pack = key.as_str(), "a pack is lost; clients will send its content again");
+        self.backend.delete(&key).map_err(|error| store_failure(&error))?;
         self.reload(&mut self.index.lock()).map_err(|error| store_failure(&error))?;
         Ok(None)
     }
@@ -224,22 +226,29 @@ impl ContentStore {
     fn reload(&self, index: &mut Index) -> io::Result<()> {
         index.packs.clear();
         index.holders.clear();
-        let entries = match std::fs::read_dir(&self.directory) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
-            entries => entries?,
-        };
-        for entry in entries {
-            let file = entry?.path();
+        for Entry { name, metadata } in self.backend.list(&Key::ROOT)? {
+            let key = Key::ROOT.child(&name);
+            let Ok(Some(mut object)) = self.backend.read(&key, 0) else { continue };
             // What is not a whole pack gets no hashes, and so is collected once it is old.
-            let Ok(mut opened) = File::open(&file) else { continue };
-            let is_pack = file.extension().is_some_and(|extension| extension == "pack");
-            let hashes: Vec<ContentHash> =
-                if is_pack { stored::decode(&mut opened)?.unwrap_or_default() } else { Vec::new() };
-            let metadata = opened.metadata()?;
-            let (bytes, promised) = (metadata.len(), metadata.modified()?);
-            index.insert(Pack { file, bytes, contents: hashes.len(), promised }, &hashes);
+            let hashes: Vec<ContentHash> = match name.ends_with(".pack") {
+                true => stored::decode(&mut object)?.unwrap_or_default(),
+                false => Vec::new(),
+            };
+            let (bytes, promised) = (metadata.bytes, metadata.modified);
+            index.insert(Pack { key, bytes, contents: hashes.len(), promised }, &hashes);
         }
         Ok(())
+    }
+
+    /// Gives `None` if the pack is missing or damaged.
+    fn read_pack(&self, key: &Key) -> io::Result<Option<Unpacked>> {
+        let Some(mut pack) = self.backend.read(key, 0)? else { return Ok(None) };
+        let hashes: Vec<ContentHash> = stored::decode(&mut pack)?.unwrap_or_default();
+        let mut chunk = Vec::new();
+        pack.read_to_end(&mut chunk)?;
+        // The cap may have been higher when the pack arrived.
+        let unpacked = Unpacked::new(&chunk, chunk::most_bytes(Caps::MOST_FILE_BYTES)).ok();
+        Ok(unpacked.filter(|unpacked| unpacked.contents().map(|(hash, _)| hash).eq(hashes)))
     }
 }
 
@@ -255,16 +264,6 @@ impl Index {
     fn holders_of(&self, hashes: impl IntoIterator<Item = ContentHash>) -> BTreeSet<u64> {
         hashes.into_iter().filter_map(|hash| self.holders.get(&hash).copied()).collect()
     }
-}
-
-/// Gives `None` if the pack is damaged.
-fn read_pack(path: &Path) -> io::Result<Option<Unpacked>> {
-    let (mut file, mut chunk) = (File::open(path)?, Vec::new());
-    let hashes: Vec<ContentHash> = stored::decode(&mut file)?.unwrap_or_default();
-    file.read_to_end(&mut chunk)?;
-    // The cap may have been higher when the pack arrived.
-    let unpacked = Unpacked::new(&chunk, chunk::most_bytes(Caps::MOST_FILE_BYTES)).ok();
-    Ok(unpacked.filter(|unpacked| unpacked.contents().map(|(hash, _)| hash).eq(hashes)))
 }
 
 fn store_failure(error: &io::Error) -> Failure {

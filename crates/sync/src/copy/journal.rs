@@ -201,6 +201,6 @@ impl Journal {
 }
 
 fn write_snapshot(path: &Path, state: &State) -> io::Result<File> {
-    stored::replace(path, &[&stored::encode(state)], Flush::Yes)?;
+    remote_llm_storage::atomic::replace(path, &[&stored::encode(state)], Flush::Yes)?;
     File::options().append(true).open(path)
 }

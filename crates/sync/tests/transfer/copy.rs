@@ -28,7 +28,10 @@ impl Session {
         let directory = tempfile::tempdir().unwrap();
         fs::create_dir(directory.path().join("project")).unwrap();
         let content = directory.path().join("content");
-        let store = Arc::new(ContentStore::open(&content, Caps::default(), 1 << 30).unwrap());
+        let store = Arc::new(
+            ContentStore::open(remote_llm_storage::Directory(content), Caps::default(), 1 << 30)
+                .unwrap(),
+        );
         let copy = Self::load(&directory, &store);
         let mut session = Self { directory, store, copy, confirmed: Confirmed::default() };
         session.sync(files).unwrap();

@@ -1,4 +1,5 @@
 //! The scanner, the content store and the copy, on real directories.
+#![allow(clippy::disallowed_methods, reason = "tests move files as users do")]
 #![cfg(target_os = "linux")]
 
 mod content;

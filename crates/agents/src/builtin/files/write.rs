@@ -1,10 +1,11 @@
 //! `write_file`, and the writing that `edit_file` shares with it.
 
 use std::fs;
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use remote_llm_protocol::Failure;
+use remote_llm_storage::atomic::{Draft, Flush};
 use serde::{Deserialize, Serialize};
 
 use super::text::{Text, line_number, shared_ends};
@@ -81,11 +82,9 @@ pub(super) fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
     if permissions.readonly() {
         return Err(io::ErrorKind::PermissionDenied.into());
     }
-    let mut file = tempfile::NamedTempFile::new_in(target.parent().unwrap_or(&target))?;
-    file.write_all(bytes)?;
-    file.as_file().set_permissions(permissions)?;
-    file.persist(&target)?;
-    Ok(())
+    let draft = Draft::new(&target, &[bytes])?;
+    draft.file().set_permissions(permissions)?;
+    draft.publish(Flush::No)
 }
 
 impl Change {

@@ -124,7 +124,7 @@ impl Conversation {
         if fault.remedy == Remedy::DropImages {
             turn.say(&format!("(Going on without images: {fault})\n\n")).await;
         }
-        self.history.replace(mended).await
+        self.history.replace(mended)
     }
 
     /// A prompt that the provider refused would spoil every later call of the chat. What was
@@ -134,7 +134,7 @@ impl Conversation {
         if history.pop_if(|last| items::is_prompt(last)).is_none() {
             return Ok(false);
         }
-        self.history.replace(history).await.map(|()| true)
+        self.history.replace(history).map(|()| true)
     }
 
     async fn compact(&mut self, preamble: &Preamble, turn: &BuiltinTurn) -> Result<(), Failure> {
@@ -150,7 +150,7 @@ impl Conversation {
             let Some(result) = result else { return Ok(()) };
             summary = result?;
         }
-        self.history.replace(parts.join(summary.as_deref())).await?;
+        self.history.replace(parts.join(summary.as_deref()))?;
         self.window.measure(self.history.items(), None);
         Ok(())
     }

@@ -2,9 +2,10 @@
 //! A group is there whole or not at all, wherever a kill falls.
 
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use remote_llm_protocol::{Failure, FailureKind};
+use remote_llm_storage::atomic::{self, Flush};
 use serde_json::{Value, json};
 use tokio::fs;
 use tokio::io::AsyncWriteExt;
@@ -23,9 +24,9 @@ pub struct ChatHistory {
 }
 
 impl ChatHistory {
-    pub async fn create(path: PathBuf) -> Result<Self, Failure> {
+    pub fn create(path: PathBuf) -> Result<Self, Failure> {
         let mut history = Self { path, items: Vec::new(), torn: false };
-        history.replace(Vec::new()).await?;
+        history.replace(Vec::new())?;
         Ok(history)
     }
 
@@ -46,26 +47,24 @@ impl ChatHistory {
 
     pub async fn append(&mut self, group: Vec<Value>) -> Result<(), Failure> {
         if self.torn {
-            return self.replace([&self.items[..], &group].concat()).await;
+            return self.replace([&self.items[..], &group].concat());
         }
         self.torn = true;
-        let mut options = fs::OpenOptions::new();
-        write(options.append(true), &self.path, line(&group)).await.map_err(cannot_save)?;
+        let append = async {
+            let mut file = fs::OpenOptions::new().append(true).open(&self.path).await?;
+            file.write_all(line(&group).as_bytes()).await?;
+            file.flush().await
+        };
+        append.await.map_err(cannot_save)?;
         self.torn = false;
         self.items.extend(group);
         Ok(())
     }
 
-    pub async fn replace(&mut self, items: Vec<Value>) -> Result<(), Failure> {
-        let replace = async {
-            let next = self.path.with_extension("next");
-            let text = line(&json!({ "version": VERSION })) + &line(&items);
-            let mut options = fs::OpenOptions::new();
-            options.write(true).create(true).truncate(true).mode(0o600);
-            write(&options, &next, text).await?.sync_data().await?;
-            fs::rename(next, &self.path).await
-        };
-        replace.await.map_err(cannot_save)?;
+    /// It blocks, so that a cancel cannot come between the file and the items.
+    pub fn replace(&mut self, items: Vec<Value>) -> Result<(), Failure> {
+        let text = line(&json!({ "version": VERSION })) + &line(&items);
+        atomic::replace(&self.path, &[text.as_bytes()], Flush::Yes).map_err(cannot_save)?;
         (self.items, self.torn) = (items, false);
         Ok(())
     }
@@ -106,13 +105,6 @@ fn parse(bytes: &[u8]) -> Result<Vec<Value>, Failure> {
     Ok(groups.map_err(damaged)?.into_iter().flatten().collect())
 }
 
-async fn write(options: &fs::OpenOptions, path: &Path, text: String) -> io::Result<fs::File> {
-    let mut file = options.open(path).await?;
-    file.write_all(text.as_bytes()).await?;
-    file.flush().await?;
-    Ok(file)
-}
-
 fn line(value: &impl serde::Serialize) -> String {
     serde_json::to_string(value).expect("items are JSON") + "\n"
 }
@@ -130,7 +122,7 @@ mod tests {
         let directory = tempfile::tempdir().unwrap();
         let path = directory.path().join("history");
         let calls = ["a", "b"].map(|id| json!({"type": "function_call", "call_id": id}));
-        let mut history = ChatHistory::create(path.clone()).await.unwrap();
+        let mut history = ChatHistory::create(path.clone()).unwrap();
         let empty = std::fs::read(&path).unwrap().len();
         history.append(calls.to_vec()).await.unwrap();
         history.append(vec![items::call_output(&calls[0], "é")]).await.unwrap();

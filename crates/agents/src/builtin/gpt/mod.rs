@@ -85,7 +85,7 @@ impl BuiltinAgent for Gpt {
         let path = self.launch.state_directory.join(format!("gpt-{chat}.jsonl"));
         self.conversation = Some(Conversation {
             history: match opening {
-                Opening::New => ChatHistory::create(path).await?,
+                Opening::New => ChatHistory::create(path)?,
                 Opening::Existing => ChatHistory::load(path).await?,
             },
             window: Window::new(self.settings.context_window),

@@ -1,6 +1,8 @@
 //! Tests on real directories. They are inside the crate because they put kills, and filesystems
 //! that fold names, in front of the disk.
 
+#![allow(clippy::disallowed_methods, reason = "tests move files as users do")]
+
 mod applying;
 mod deciding;
 mod disks;

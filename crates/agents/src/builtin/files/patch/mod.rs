@@ -107,6 +107,7 @@ impl FilePatch {
                 }
                 move_to.as_ref().map_or(Ok(()), |target| {
                     target.parent().map(fs::create_dir_all).transpose()?;
+                    #[expect(clippy::disallowed_methods, reason = "the patch moves the file")]
                     fs::rename(&self.path, target)
                 })
             }
