@@ -10,13 +10,13 @@ use crate::view::{notices, wrap};
 const BAR_AFTER: Duration = Duration::from_millis(200);
 
 /// The bar for a transfer, on standard error if that is a terminal.
-pub struct Progress {
+pub struct ProgressBar {
     pub width: Option<usize>,
     started: Instant,
     is_shown: AtomicBool,
 }
 
-impl Progress {
+impl ProgressBar {
     pub fn start() -> Self {
         let width = console::Term::stderr().size_checked().map(|(_, columns)| columns.into());
         Self { width, started: Instant::now(), is_shown: AtomicBool::new(false) }

@@ -2,7 +2,7 @@
 
 use console::style;
 
-use super::screen::Frame;
+use super::screen::LiveRows;
 use super::{App, MenuPurpose};
 use crate::text::one_line;
 
@@ -10,14 +10,14 @@ const MAX_INPUT_ROWS: usize = 12;
 const PLACEHOLDER: &str = "Ask anything · / commands · @ files · ! shell";
 
 impl App {
-    pub fn frame(&self) -> Frame {
+    pub fn frame(&self) -> LiveRows {
         let above = self.transcript.changing(self.status.spinner());
         let mut below = vec![String::new()];
         if let Some((menu, purpose)) = &self.menu {
             let is_permission = matches!(purpose, MenuPurpose::Permission(_));
             below.extend(self.status.activity().filter(|_| self.status.offline.is_some()));
             below.extend(menu.lines(if is_permission { "denies" } else { "closes" }));
-            return Frame {
+            return LiveRows {
                 above: if is_permission { Vec::new() } else { above },
                 below,
                 cursor: None,
@@ -51,6 +51,6 @@ impl App {
         } else {
             below.push(format!("  {}", self.status.footer()));
         }
-        Frame { above, below, cursor }
+        LiveRows { above, below, cursor }
     }
 }

@@ -4,11 +4,12 @@ use std::time::{Duration, Instant};
 
 use console::style;
 use crossterm::event::{Event, KeyCode, KeyEvent, KeyModifiers};
-use remote_llm_client::{Permission, Prompt, reopen, transfer};
+use remote_llm_client::{ChatOptions, Permission, Prompt, reopen, transfer};
 use remote_llm_protocol::acp::{ContentChunk, PermissionOptionKind, SessionUpdate};
 use remote_llm_protocol::{Failure, Mode};
 
 use super::completion::Suggestions;
+use super::history::PromptHistory;
 use super::menu::{Choice, Menu};
 use super::status::{RunningTurn, TurnPhase};
 use super::{App, Fetched, MenuPurpose};
@@ -146,9 +147,9 @@ impl App {
             (KeyCode::Up, ..) if !self.queued.is_empty() => self.unqueue(),
             (KeyCode::Up | KeyCode::Down, ..) => {
                 let step = if key.code == KeyCode::Up {
-                    super::PromptHistory::older
+                    PromptHistory::older
                 } else {
-                    super::PromptHistory::newer
+                    PromptHistory::newer
                 };
                 if let Some(prompt) = step(&mut self.history, self.editor.text()) {
                     self.editor.replace(prompt);
@@ -215,11 +216,10 @@ impl App {
                 self.chat.set_option(&id, &values[row])
             }
             (MenuPurpose::Chats(mut chats), Choice::Row(row)) => {
-                self.switch_chat(
-                    reopen(chats.swap_remove(row), true),
-                    self.options_for_earlier_chat(),
-                )
-                .await?;
+                // An earlier chat keeps its own settings.
+                let options =
+                    ChatOptions { model: None, mode: None, effort: None, ..self.options.clone() };
+                self.switch_chat(reopen(chats.swap_remove(row), true), options).await?;
             }
             (_, Choice::Dismissed) => {}
         }

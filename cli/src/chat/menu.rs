@@ -4,7 +4,7 @@ use console::style;
 use crossterm::event::{Event, KeyCode, KeyEvent, KeyModifiers};
 use remote_llm_protocol::Failure;
 
-use super::screen::{Frame, Screen};
+use super::screen::{LiveRows, Screen};
 use crate::view::wrap::columns;
 
 const VISIBLE_ROWS: usize = 8;
@@ -78,7 +78,7 @@ pub fn window(rows: &[String], selected: usize) -> Vec<String> {
 pub async fn pick(title: &str, rows: &[Vec<String>]) -> Result<Option<usize>, Failure> {
     let (mut screen, mut menu) = (Screen::open()?, Menu::new(title, rows, 0));
     loop {
-        screen.draw(&[], Frame { below: menu.lines("leaves"), ..Frame::default() })?;
+        screen.draw(&[], LiveRows { below: menu.lines("leaves"), ..LiveRows::default() })?;
         for key in screen.input().await?.iter().filter_map(Event::as_key_event) {
             match menu.press(key) {
                 Some(Choice::Row(row)) => return Ok(Some(row)),

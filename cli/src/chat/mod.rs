@@ -27,7 +27,7 @@ use self::editor::LineEditor;
 use self::history::PromptHistory;
 use self::menu::Menu;
 pub use self::menu::pick;
-use self::screen::{Frame, Screen};
+use self::screen::{LiveRows, Screen};
 use self::status::ChatStatus;
 use crate::input;
 use crate::output::{self, Exit};
@@ -75,7 +75,7 @@ pub async fn run(
     };
     let result = app.converse().await;
     app.transcript.end_turn();
-    app.screen.draw(&app.transcript.take_final(), Frame::default())?;
+    app.screen.draw(&app.transcript.take_final(), LiveRows::default())?;
     app.leave_chat().await;
     let farewell = app.farewell();
     drop(app);

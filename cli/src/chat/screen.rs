@@ -17,7 +17,7 @@ use crate::view::wrap::{break_anywhere, clip};
 const TICK: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Default, PartialEq)]
-pub struct Frame {
+pub struct LiveRows {
     /// Wrapped. What does not fit is cut from the top.
     pub above: Vec<String>,
     /// Clipped to one row each.
@@ -29,7 +29,7 @@ pub struct Frame {
 pub struct Screen {
     pub width: usize,
     pub height: usize,
-    shown: Option<Frame>,
+    shown: Option<LiveRows>,
     /// The widths of the drawn rows, up to the cursor.
     before_cursor: Vec<usize>,
     reading: Option<JoinHandle<io::Result<Vec<Event>>>>,
@@ -59,7 +59,7 @@ impl Screen {
         Ok(events)
     }
 
-    pub fn draw(&mut self, final_lines: &[String], frame: Frame) -> Result<(), Failure> {
+    pub fn draw(&mut self, final_lines: &[String], frame: LiveRows) -> Result<(), Failure> {
         if final_lines.is_empty() && self.shown.as_ref() == Some(&frame) {
             return Ok(());
         }
@@ -91,13 +91,13 @@ impl Screen {
     }
 
     pub fn clear(&mut self) -> Result<(), Failure> {
-        self.draw(&[], Frame::default())?;
+        self.draw(&[], LiveRows::default())?;
         put("\x1b[2J\x1b[H\r\n").map_err(broken)
     }
 
     /// Lends the terminal, in its ordinary mode, to a dialogue that blocks.
     pub async fn lend<T>(&mut self, dialogue: impl FnOnce() -> T) -> Result<T, Failure> {
-        self.draw(&[], Frame::default())?;
+        self.draw(&[], LiveRows::default())?;
         if let Some(reading) = self.reading.take() {
             let _ = reading.await;
         }
@@ -123,7 +123,7 @@ impl Screen {
 
 impl Drop for Screen {
     fn drop(&mut self) {
-        let _ = self.draw(&[], Frame::default());
+        let _ = self.draw(&[], LiveRows::default());
         restore();
     }
 }

@@ -127,11 +127,6 @@ impl App {
         }
     }
 
-    /// An earlier chat keeps its own settings.
-    pub fn options_for_earlier_chat(&self) -> ChatOptions {
-        ChatOptions { model: None, mode: None, effort: None, ..self.options.clone() }
-    }
-
     pub async fn switch_chat(
         &mut self,
         target: Target,

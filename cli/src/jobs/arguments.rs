@@ -23,11 +23,11 @@ pub enum JobsAction {
         all: bool,
     },
     /// Show where it stands
-    Status(Job),
+    Status(JobArgument),
     /// Wait for its end, and fail if it or its check did
     Wait {
         #[command(flatten)]
-        job: Job,
+        job: JobArgument,
         /// Give up after this long; the job goes on
         #[arg(long, value_name = "SECONDS")]
         timeout: Option<u64>,
@@ -35,7 +35,7 @@ pub enum JobsAction {
     /// Print what it has said and done
     Logs {
         #[command(flatten)]
-        job: Job,
+        job: JobArgument,
         /// Go on until it ends
         #[arg(short, long)]
         follow: bool,
@@ -46,33 +46,33 @@ pub enum JobsAction {
     /// Print its answer
     Result {
         #[command(flatten)]
-        job: Job,
+        job: JobArgument,
         /// Print its changes as a unified diff, in place of the answer
         #[arg(long)]
         diff: bool,
     },
     /// End it; what it has changed can still be applied
-    Cancel(Job),
+    Cancel(JobArgument),
     /// Give a finished job another prompt
     Resume {
         #[command(flatten)]
-        job: Job,
+        job: JobArgument,
         prompt: Option<String>,
     },
     /// Bring its changes into the project, merged with yours; `undo` reverts them
     Apply {
         #[command(flatten)]
-        job: Job,
+        job: JobArgument,
         /// Make a new branch of its work, and leave your files alone
         #[arg(long, value_name = "NAME")]
         branch: Option<String>,
     },
     /// Remove it from the server, with any change that was not applied
-    Delete(Job),
+    Delete(JobArgument),
 }
 
 #[derive(Args)]
-pub struct Job {
+pub struct JobArgument {
     /// The job's id, or the start of it
     pub id: String,
 }

@@ -14,12 +14,12 @@ use remote_llm_delegation::{Delegator, Paging};
 use remote_llm_protocol::jobs::{JobInfo, JobState, NewJob};
 use remote_llm_protocol::{Failure, FailureKind, Mode, SessionId};
 
-use self::arguments::Job;
+use self::arguments::JobArgument;
 pub use self::arguments::{CompareArguments, JobsAction, ReviewArguments};
 pub use self::compare::compare;
 pub use self::review::review;
 use crate::output::{self, Exit};
-use crate::progress::Progress;
+use crate::progress::ProgressBar;
 use crate::text::visible;
 use crate::view::notices;
 use crate::{attachments, input};
@@ -83,7 +83,7 @@ fn delegator(setup: &Setup) -> Result<Delegator, Failure> {
 /// What a snapshot or an apply has to tell goes to standard error.
 pub fn delegator_for(setup: &Setup, project: Option<Project>) -> Result<Delegator, Failure> {
     let http = setup.http()?;
-    let progress = Progress::start();
+    let progress = ProgressBar::start();
     let tell = move |event: ChatEvent| {
         progress.follow(&event);
         if let Some(text) = notices::of(&event) {
@@ -126,7 +126,7 @@ async fn list(jobs: &Delegator, all_projects: bool) -> Result<Vec<JobInfo>, Fail
     }
 }
 
-async fn find(jobs: &Delegator, Job { id }: Job) -> Result<JobInfo, Failure> {
+async fn find(jobs: &Delegator, JobArgument { id }: JobArgument) -> Result<JobInfo, Failure> {
     match jobs.job(&id.parse()?).await {
         Err(failure) if failure.kind == FailureKind::NotFound => {}
         found => return found,

@@ -15,7 +15,7 @@ use remote_llm_protocol::{Failure, TurnId};
 
 pub use self::exec::exec;
 use self::printer::Printer;
-use self::questions::Questions;
+use self::questions::StderrQuestions;
 use crate::output::{self, Exit};
 use crate::view::notices;
 use crate::{changes, input};
@@ -40,7 +40,7 @@ pub async fn run(
         turn: prompt.map(|prompt| chat.prompt(prompt)),
         changes_wait: false,
     };
-    let mut questions = Questions::default();
+    let mut questions = StderrQuestions::default();
     let mut interrupts = input::interrupts()?;
     let (mut cancelled, mut outcome) = (false, None);
 

@@ -6,7 +6,7 @@ use remote_llm_protocol::acp::{SessionUpdate, ToolCallUpdate};
 use remote_llm_protocol::extension::{Event, Stream};
 
 use crate::output;
-use crate::progress::Progress;
+use crate::progress::ProgressBar;
 use crate::text::visible;
 use crate::view::transcript::{TranscriptView, text_of};
 use crate::view::{notices, wrap};
@@ -15,7 +15,7 @@ use crate::view::{notices, wrap};
 pub struct Printer {
     json: bool,
     transcript: TranscriptView,
-    progress: Progress,
+    progress: ProgressBar,
     /// The answer so far does not end with a line break.
     line_is_open: bool,
     is_offline: bool,
@@ -24,7 +24,7 @@ pub struct Printer {
 
 impl Printer {
     pub fn new(json: bool, prompt: Option<&Prompt>) -> Self {
-        let progress = Progress::start();
+        let progress = ProgressBar::start();
         let mut transcript = TranscriptView::new(progress.width.unwrap_or(wrap::UNLIMITED));
         transcript.is_command = prompt.is_some_and(Prompt::is_shell_command);
         Self {

@@ -10,12 +10,12 @@ use super::printer::Printer;
 use crate::output;
 
 #[derive(Default)]
-pub struct Questions {
+pub struct StderrQuestions {
     waiting: VecDeque<Permission>,
     line: Option<JoinHandle<String>>,
 }
 
-impl Questions {
+impl StderrQuestions {
     pub fn ask(&mut self, permission: Permission, printer: &mut Printer) {
         self.waiting.push_back(permission);
         if self.waiting.len() == 1 {

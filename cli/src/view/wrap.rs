@@ -117,16 +117,11 @@ fn fit(widths: Vec<usize>, room: usize) -> Vec<usize> {
 }
 
 fn column_widths(rows: &[Vec<String>]) -> Vec<usize> {
-    let count = rows.iter().map(Vec::len).max().unwrap_or(0);
-    let widest = |column| rows.iter().filter_map(move |row| row.get(column));
-    (0..count)
-        .map(|column: usize| {
-            widest(column)
-                .map(|cell: &String| cell.lines().map(measure_text_width).max().unwrap_or(0))
-                .max()
-                .unwrap_or(0)
-        })
-        .collect()
+    let mut widths = vec![0; rows.iter().map(Vec::len).max().unwrap_or(0)];
+    for (column, cell) in rows.iter().flat_map(|row| row.iter().enumerate()) {
+        widths[column] = cell.lines().map(measure_text_width).fold(widths[column], usize::max);
+    }
+    widths
 }
 
 fn pad(cell: &str, width: usize) -> String {

@@ -88,13 +88,13 @@ pub fn decide(setup: &Setup, request: DecideRequest) -> Result<Value, Failure> {
 }
 
 #[derive(Deserialize)]
-pub struct Merge {
+pub struct MergeRequest {
     base: String,
     mine: String,
     theirs: String,
 }
 
-pub fn merge(Merge { base, mine, theirs }: Merge) -> Value {
+pub fn merge(MergeRequest { base, mine, theirs }: MergeRequest) -> Value {
     let merged = merge_texts(&base, &mine, &theirs);
     json!({ "clean": merged.is_ok(), "text": merged.unwrap_or_else(|marked| marked) })
 }

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use crate::command::{ChatCommand, Inboxes};
 use crate::paths::{self, PathMap};
 use crate::project::locate;
-use crate::relay::{ChatRelay, Surroundings};
+use crate::relay::{ChatRelay, Pending};
 use crate::stdio::EditorOutput;
 use crate::stock::{StockUpdates, Wording};
 
@@ -24,11 +24,11 @@ pub struct Chats {
     pub editor: EditorOutput,
     /// The editor knows our extension.
     pub extended: bool,
-    pub open: Inboxes,
+    pub inboxes: Inboxes,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Opening {
+pub enum OpenMethod {
     New,
     Load,
     Resume,
@@ -45,11 +45,11 @@ struct OpeningOptions {
 
 impl Chats {
     pub fn new(setup: Setup, wording: Wording, editor: EditorOutput) -> Self {
-        Self { setup, wording, editor, extended: false, open: Inboxes::default() }
+        Self { setup, wording, editor, extended: false, inboxes: Inboxes::default() }
     }
 
     /// Opens a chat, answers the request, and relays the chat until it closes.
-    pub async fn serve(self, id: Value, opening: Opening, params: Open) {
+    pub async fn serve(self, id: Value, opening: OpenMethod, params: Open) {
         match self.start(opening, params).await {
             Ok((relay, events)) => relay.run(id, events).await,
             Err(failure) => self.editor.reply(&id, Err(failure)).await,
@@ -61,13 +61,13 @@ impl Chats {
             return Err(Failure::invalid("an option's value must be a string"));
         };
         let command = ChatCommand::SetOption { id: id.clone(), option: request.config_id, value };
-        self.open.send(&request.session_id, command)
+        self.inboxes.send(&request.session_id, command)
     }
 
     /// A chat that the gateway does not have counts as deleted, as one without a turn is not stored.
     pub async fn delete(self, chat: String) -> Result<Value, Failure> {
         let Ok(id) = chat.parse() else { return Ok(json!({})) };
-        self.open.leave(&id, false).await;
+        self.inboxes.leave(&id, false).await;
         let http = self.setup.http()?;
         if let Some(chat) = http.chats(None).await?.iter().find(|chat| chat.id == id) {
             http.delete_chat(chat).await?;
@@ -77,7 +77,7 @@ impl Chats {
 
     async fn start(
         &self,
-        opening: Opening,
+        opening: OpenMethod,
         params: Open,
     ) -> Result<(ChatRelay, ChatEvents), Failure> {
         let asked: OpeningOptions = from_meta(params.meta.as_ref())?.unwrap_or_default();
@@ -86,13 +86,13 @@ impl Chats {
         let (http, project) = (setup.http()?, locate(&setup, &params.cwd)?);
         let given = setup.attended_options();
         let (target, defaults) = match opening {
-            Opening::New => (setup.new_chat(&project), given.clone()),
-            Opening::Load | Opening::Resume => {
+            OpenMethod::New => (setup.new_chat(&project), given.clone()),
+            OpenMethod::Load | OpenMethod::Resume => {
                 let chat = params.chat()?.parse()?;
                 let found = setup.earlier_chat(&http, &project, Some(&chat)).await?;
-                self.open.leave(&found.id, true).await;
+                self.inboxes.leave(&found.id, true).await;
                 // An earlier chat keeps its own settings.
-                (reopen(found, opening == Opening::Load), ChatOptions::default())
+                (reopen(found, opening == OpenMethod::Load), ChatOptions::default())
             }
         };
         let options = ChatOptions {
@@ -113,16 +113,19 @@ impl Chats {
         let paths =
             PathMap::new(roots.iter().map(AsRef::as_ref).filter(|_| is_synced), cfg!(windows));
         let (chat, events) = Chat::open(http, project.clone(), target, options)?;
-        let surroundings = Surroundings {
+        let relay = ChatRelay {
             setup,
             project,
             root,
             paths,
             editor: self.editor.clone(),
-            inboxes: self.open.clone(),
+            inboxes: self.inboxes.clone(),
+            chat,
+            id,
+            stock: (!self.extended).then(|| StockUpdates::new(self.wording)),
+            pending: Pending::default(),
         };
-        let stock = (!self.extended).then(|| StockUpdates::new(self.wording));
-        Ok((ChatRelay::new(surroundings, chat, id, stock), events))
+        Ok((relay, events))
     }
 }
 

@@ -28,7 +28,7 @@ use serde_json::{Value, json};
 use tokio::task::JoinSet;
 use ts_rs::TS;
 
-use chats::{Chats, Opening};
+use chats::{Chats, OpenMethod};
 use command::ChatCommand;
 use files::FileList;
 use project::{InFolder, blocking};
@@ -52,7 +52,7 @@ requests! {
         Turns(InFolder) = "_remote-llm/turns",
         Diff(changes::TurnPart) = "_remote-llm/diff",
         Decide(changes::DecideRequest) = "_remote-llm/decide",
-        Merge(changes::Merge) = "_remote-llm/merge",
+        Merge(changes::MergeRequest) = "_remote-llm/merge",
     }
 }
 
@@ -72,9 +72,14 @@ pub async fn serve(setup: Setup, wording: Wording) {
         }
     }
     let Bridge { chats, tasks, .. } = bridge;
-    chats.open.leave_all();
+    chats.inboxes.leave_all();
     drop(chats);
     let _ = tokio::time::timeout(FAREWELL, async { tokio::join!(tasks.join_all(), writer) }).await;
+}
+
+#[derive(Deserialize)]
+struct EditorHello {
+    version: u32,
 }
 
 struct Bridge {
@@ -101,12 +106,12 @@ impl Bridge {
             }
             // These two have no answer, also not for a chat that is unknown.
             ClientMessage::Cancel(chat) => {
-                _ = self.chats.open.send(&chat.session_id, ChatCommand::Cancel)
+                _ = self.chats.inboxes.send(&chat.session_id, ChatCommand::Cancel)
             }
             ClientMessage::Answer { id, outcome } => {
                 if let Some((chat, request)) = id.split_once('/') {
                     let (request, option) = (request.to_owned(), methods::chosen(outcome));
-                    _ = self.chats.open.send(chat, ChatCommand::Answer { request, option });
+                    _ = self.chats.inboxes.send(chat, ChatCommand::Answer { request, option });
                 }
             }
             ClientMessage::Ignored => {}
@@ -120,14 +125,14 @@ impl Bridge {
                 let result = self.initialize(request);
                 self.later(id, async { result });
             }
-            Request::New(open) => self.open(id, Opening::New, open),
-            Request::Load(open) => self.open(id, Opening::Load, open),
-            Request::Resume(open) => self.open(id, Opening::Resume, open),
+            Request::New(open) => self.open(id, OpenMethod::New, open),
+            Request::Load(open) => self.open(id, OpenMethod::Load, open),
+            Request::Resume(open) => self.open(id, OpenMethod::Resume, open),
             Request::Prompt(prompt) => {
                 let options = from_meta(prompt.meta.as_ref())?.unwrap_or_default();
                 let command =
                     ChatCommand::Prompt { id: id.clone(), blocks: prompt.prompt, options };
-                chats.open.send(&prompt.session_id.0, command)?;
+                chats.inboxes.send(&prompt.session_id.0, command)?;
             }
             Request::SetMode(mode) => chats.set_option(id, mode.into())?,
             Request::SetOption(option) => chats.set_option(id, option)?,
@@ -135,7 +140,7 @@ impl Bridge {
                 let ours: Value = from_meta(chat.meta.as_ref())?.unwrap_or_default();
                 let command =
                     ChatCommand::Close { id: Some(id.clone()), detach: ours["detach"] == true };
-                chats.open.send(&chat.session_id, command)?;
+                chats.inboxes.send(&chat.session_id, command)?;
             }
             Request::List(list) => {
                 self.later(id, async move { chats::list(&chats.setup, list.cwd).await });
@@ -164,10 +169,6 @@ impl Bridge {
     }
 
     fn initialize(&mut self, request: Initialize) -> Result<Value, Failure> {
-        #[derive(Deserialize)]
-        struct EditorHello {
-            version: u32,
-        }
         let hello: Option<EditorHello> = from_meta(request.meta.as_ref())?;
         if let Some(EditorHello { version }) =
             hello.as_ref().filter(|hello| hello.version != VERSION)
@@ -187,7 +188,7 @@ impl Bridge {
         Ok(result)
     }
 
-    fn open(&mut self, id: &Value, opening: Opening, params: Open) {
+    fn open(&mut self, id: &Value, opening: OpenMethod, params: Open) {
         self.tasks.spawn(self.chats.clone().serve(id.clone(), opening, params));
     }
 

@@ -4,6 +4,7 @@
 use std::path::{Path, PathBuf};
 
 use percent_encoding::percent_decode_str;
+use remote_llm_protocol::acp::{ContentBlock, EmbeddedResourceResource as Embedded};
 use remote_llm_protocol::files::RelativePath;
 use remote_llm_protocol::{PROJECT_ROOT, without_project_root};
 use serde_json::{Value, json};
@@ -28,9 +29,9 @@ impl PathMap {
     }
 
     /// From the editor to the agent.
-    pub fn map_prompt(&self, blocks: &mut Value) {
+    pub fn map_prompt(&self, blocks: &mut [ContentBlock]) {
         let roots = Vec::from_iter(self.roots.iter().map(|root| parts(root, self.windows)));
-        for uri in items(blocks).filter_map(uri_of) {
+        for uri in blocks.iter_mut().filter_map(mentioned_uri) {
             let moved =
                 |root: &Vec<String>| move_uri(uri, root, &parts(PROJECT_ROOT, false), self.windows);
             if let Some(moved) = roots.iter().find_map(moved) {
@@ -96,6 +97,19 @@ fn items(list: &mut Value) -> impl Iterator<Item = &mut Value> {
     list.as_array_mut().into_iter().flatten()
 }
 
+fn mentioned_uri(block: &mut ContentBlock) -> Option<&mut String> {
+    match block {
+        ContentBlock::ResourceLink(link) => Some(&mut link.uri),
+        ContentBlock::Image(image) => image.uri.as_mut(),
+        ContentBlock::Resource(embedded) => match &mut embedded.resource {
+            Embedded::TextResourceContents(text) => Some(&mut text.uri),
+            Embedded::BlobResourceContents(blob) => Some(&mut blob.uri),
+            _ => None,
+        },
+        _ => None,
+    }
+}
+
 fn uri_of(block: &mut Value) -> Option<&mut String> {
     let pointer = if block["type"] == "resource" { "/resource/uri" } else { "/uri" };
     match block.pointer_mut(pointer)? {
@@ -138,14 +152,16 @@ fn move_uri(uri: &str, from: &[String], to: &[String], folds_case: bool) -> Opti
 
 #[cfg(test)]
 mod tests {
+    use remote_llm_protocol::acp::ResourceLink;
+
     use super::*;
 
     const WINDOWS_ROOT: &str = r"C:\work\My App";
 
     fn sent(root: &str, uri: &str) -> String {
-        let mut blocks = json!([{ "type": "resource_link", "uri": uri }]);
+        let mut blocks = [ContentBlock::ResourceLink(ResourceLink::new("a", uri))];
         PathMap::new([root], !root.starts_with('/')).map_prompt(&mut blocks);
-        blocks[0]["uri"].as_str().unwrap().to_owned()
+        json!(blocks)[0]["uri"].as_str().unwrap().to_owned()
     }
 
     #[test]

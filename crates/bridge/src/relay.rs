@@ -20,8 +20,7 @@ use crate::project::blocking;
 use crate::stdio::EditorOutput;
 use crate::stock::{self, StockUpdates};
 
-/// What stays the same while a chat is open.
-pub struct Surroundings {
+pub struct ChatRelay {
     pub setup: Setup,
     pub project: Project,
     /// The project's root as the editor spells it.
@@ -29,15 +28,17 @@ pub struct Surroundings {
     pub paths: PathMap,
     pub editor: EditorOutput,
     pub inboxes: Inboxes,
+    pub chat: Chat,
+    /// Known from the start for an earlier chat, whose replay comes before it is open.
+    pub id: Option<ChatId>,
+    /// Only for an editor that does not know our events.
+    pub stock: Option<StockUpdates>,
+    pub pending: Pending,
 }
 
-pub struct ChatRelay {
-    around: Surroundings,
-    chat: Chat,
-    /// Known from the start for an earlier chat, whose replay comes before it is open.
-    id: Option<ChatId>,
-    /// Only for an editor that does not know our events.
-    stock: Option<StockUpdates>,
+/// What has begun and not ended.
+#[derive(Default)]
+pub struct Pending {
     /// The request that opens the chat and the way to reach us, until it is open.
     opening: Option<(Value, mpsc::UnboundedSender<ChatCommand>)>,
     running: Option<TurnId>,
@@ -51,29 +52,9 @@ pub struct ChatRelay {
 }
 
 impl ChatRelay {
-    pub fn new(
-        around: Surroundings,
-        chat: Chat,
-        id: Option<ChatId>,
-        stock: Option<StockUpdates>,
-    ) -> Self {
-        Self {
-            around,
-            chat,
-            id,
-            stock,
-            opening: None,
-            running: None,
-            prompts: HashMap::new(),
-            option_changes: VecDeque::new(),
-            closings: Vec::new(),
-            questions: HashSet::new(),
-        }
-    }
-
     pub async fn run(mut self, request: Value, mut events: ChatEvents) {
         let (sender, mut commands) = mpsc::unbounded_channel();
-        self.opening = Some((request, sender));
+        self.pending.opening = Some((request, sender));
         let mut is_wanted = true;
         let mut end = Failure::new(FailureKind::Interrupted, "the chat was closed");
         loop {
@@ -92,8 +73,8 @@ impl ChatRelay {
                     None => break,
                 },
             }
-            let is_idle = self.prompts.is_empty() && self.running.is_none();
-            if !is_wanted || is_idle && !self.closings.is_empty() {
+            let is_idle = self.pending.prompts.is_empty() && self.pending.running.is_none();
+            if !is_wanted || is_idle && !self.pending.closings.is_empty() {
                 self.chat.close();
             }
         }
@@ -102,12 +83,12 @@ impl ChatRelay {
         while let Some(command) = commands.recv().await {
             self.carry_out(command).await;
         }
-        let unanswered = self.prompts.into_values().chain(self.option_changes);
-        for id in unanswered.chain(self.opening.map(|(id, _)| id)) {
-            self.around.editor.reply(&id, Err(end.clone())).await;
+        let unanswered = self.pending.prompts.into_values().chain(self.pending.option_changes);
+        for id in unanswered.chain(self.pending.opening.map(|(id, _)| id)) {
+            self.editor.reply(&id, Err(end.clone())).await;
         }
-        for id in self.closings.into_iter().flatten() {
-            self.around.editor.reply(&id, Ok(json!({}))).await;
+        for id in self.pending.closings.into_iter().flatten() {
+            self.editor.reply(&id, Ok(json!({}))).await;
         }
     }
 
@@ -115,21 +96,21 @@ impl ChatRelay {
         match command {
             ChatCommand::Prompt { id, blocks, options } => {
                 if let Err(failure) = self.prompt(&id, blocks, options).await {
-                    self.around.editor.reply(&id, Err(failure)).await;
+                    self.editor.reply(&id, Err(failure)).await;
                 }
             }
             ChatCommand::Cancel => self.chat.cancel(),
             ChatCommand::Answer { request, option } => {
-                if self.questions.remove(&request) {
+                if self.pending.questions.remove(&request) {
                     self.chat.answer(&request, option);
                 }
             }
             ChatCommand::SetOption { id, option, value } => {
-                self.option_changes.push_back(id);
+                self.pending.option_changes.push_back(id);
                 self.chat.set_option(&option, &value);
             }
             ChatCommand::Close { id, detach } => {
-                self.closings.push(id);
+                self.pending.closings.push(id);
                 if detach { self.chat.close() } else { self.chat.cancel() }
             }
         }
@@ -138,32 +119,29 @@ impl ChatRelay {
     async fn prompt(
         &mut self,
         id: &Value,
-        blocks: Vec<acp::ContentBlock>,
+        mut blocks: Vec<acp::ContentBlock>,
         options: PromptOptions,
     ) -> Result<(), Failure> {
-        let mut blocks = json!(blocks);
-        let line = blocks[0]["text"].as_str().filter(|line| stock::is_command(line));
-        if let Some((line, stock)) = line.map(str::to_owned).zip(self.stock.as_ref()) {
-            let (setup, project) = (self.around.setup.clone(), self.around.project.clone());
+        if let Some(stock) = &self.stock
+            && let Some(line) = stock::slash_command(&blocks)
+        {
+            let (setup, project) = (self.setup.clone(), self.project.clone());
             let wording = stock.wording;
             let text = blocking(move || (wording.run_slash_command)(&setup, &project, &line));
             self.update(wording.message(&text.await?, "diff")).await;
-            self.around.editor.reply(id, Ok(json!({ "stopReason": "end_turn" }))).await;
+            self.editor.reply(id, Ok(json!({ "stopReason": "end_turn" }))).await;
             return Ok(());
         }
-        self.around.paths.map_prompt(&mut blocks);
-        let blocks = serde_json::from_value(blocks).map_err(|error| {
-            Failure::invalid(format!("the prompt has the wrong shape: {error}"))
-        })?;
+        self.paths.map_prompt(&mut blocks);
         let turn = options.turn.unwrap_or_else(TurnId::random);
-        if self.prompts.contains_key(&turn) {
+        if self.pending.prompts.contains_key(&turn) {
             return Err(Failure::invalid(format!("a prompt for the turn {turn} is under way")));
         }
         if let Some(review) = options.review {
             self.chat.set_review(review);
         }
         self.chat.prompt_as(turn.clone(), Prompt::Content(blocks));
-        self.prompts.insert(turn, id.clone());
+        self.pending.prompts.insert(turn, id.clone());
         Ok(())
     }
 
@@ -177,30 +155,31 @@ impl ChatRelay {
             ChatEvent::Permission(permission) => return self.ask(permission).await,
             ChatEvent::OptionSet { options, failure } => {
                 let result = failure.clone().map_or(Ok(json!({ "configOptions": options })), Err);
-                if let Some(id) = self.option_changes.pop_front() {
-                    self.around.editor.reply(&id, result).await;
+                if let Some(id) = self.pending.option_changes.pop_front() {
+                    self.editor.reply(&id, result).await;
                 }
                 return;
             }
             ChatEvent::Log(Event::PermissionSettled { request, .. }) => {
                 return self.withdraw(request).await;
             }
-            ChatEvent::Log(Event::TurnStarted { turn, .. }) => self.running = Some(turn.clone()),
+            ChatEvent::Log(Event::TurnStarted { turn, .. }) => {
+                self.pending.running = Some(turn.clone())
+            }
             ChatEvent::Log(Event::TurnEnded(_)) => self.withdraw_questions().await,
             ChatEvent::Opened(opened) => self.opened(opened).await,
             // The error that answers the request says it all.
-            ChatEvent::Failed(_) if self.opening.is_some() => return,
+            ChatEvent::Failed(_) if self.pending.opening.is_some() => return,
             _ => {}
         }
-        let is_own =
-            matches!(&event, ChatEvent::Finished(it) if self.prompts.contains_key(&it.turn));
+        let is_own = matches!(&event, ChatEvent::Finished(it) if self.pending.prompts.contains_key(&it.turn));
         match &mut self.stock {
             None => {
                 let params = json!({ "sessionId": self.id, "event": with_reasons(&event) });
-                self.around.editor.send(rpc::notification(extension::EVENT, &params)).await;
+                self.editor.send(rpc::notification(extension::EVENT, &params)).await;
             }
             Some(stock) => {
-                if let Some(update) = stock.on(&event, self.running.is_some(), is_own) {
+                if let Some(update) = stock.on(&event, self.pending.running.is_some(), is_own) {
                     self.update(update).await;
                 }
             }
@@ -212,7 +191,11 @@ impl ChatRelay {
 
     async fn pass_on_update(&mut self, mut update: Value) {
         if let Some(stock) = &mut self.stock {
-            let is_own = self.running.as_ref().is_some_and(|turn| self.prompts.contains_key(turn));
+            let is_own = self
+                .pending
+                .running
+                .as_ref()
+                .is_some_and(|turn| self.pending.prompts.contains_key(turn));
             match update["sessionUpdate"].as_str() {
                 // The editor has shown its own prompt already.
                 Some("user_message_chunk") if is_own => return,
@@ -220,51 +203,51 @@ impl ChatRelay {
                 _ => {}
             }
         }
-        self.around.paths.map_update(&mut update);
+        self.paths.map_update(&mut update);
         self.update(update).await;
     }
 
     async fn opened(&mut self, opened: &Opened) {
         let Opened { chat, synced, me, options, running, .. } = opened;
         self.id = Some(chat.clone());
-        let Some((request, commands)) = self.opening.take() else { return };
-        self.running.clone_from(running);
-        self.around.inboxes.register(chat.clone(), commands);
-        let root = self.around.root.to_string_lossy();
+        let Some((request, commands)) = self.pending.opening.take() else { return };
+        self.pending.running.clone_from(running);
+        self.inboxes.register(chat.clone(), commands);
+        let root = self.root.to_string_lossy();
         let ours = json!({ "root": root, "synced": synced, "me": me, "running": running });
         let result = json!({ "sessionId": chat, "configOptions": options, "modes": modes(options), "_meta": to_meta(&ours) });
-        self.around.editor.reply(&request, Ok(result)).await;
+        self.editor.reply(&request, Ok(result)).await;
         if let Some(update) = self.stock.as_mut().map(|stock| stock.commands(None)) {
             self.update(update).await;
         }
     }
 
     async fn finished(&mut self, finished: &Finished) {
-        if self.running.take_if(|turn| *turn == finished.turn).is_some() {
+        if self.pending.running.take_if(|turn| *turn == finished.turn).is_some() {
             self.withdraw_questions().await;
         }
-        let Some(id) = self.prompts.remove(&finished.turn) else { return };
+        let Some(id) = self.pending.prompts.remove(&finished.turn) else { return };
         let ended = json!({ "stopReason": finished.stop_reason() });
-        self.around.editor.reply(&id, finished.failure.clone().map_or(Ok(ended), Err)).await;
+        self.editor.reply(&id, finished.failure.clone().map_or(Ok(ended), Err)).await;
     }
 
     async fn ask(&mut self, permission: &Permission) {
         let mut params = json!(permission.request);
-        self.around.paths.map_update(&mut params["toolCall"]);
-        self.questions.insert(permission.id.clone());
+        self.paths.map_update(&mut params["toolCall"]);
+        self.pending.questions.insert(permission.id.clone());
         let id = self.question_id(&permission.id);
-        self.around.editor.send(rpc::request(&id, methods::REQUEST_PERMISSION, &params)).await;
+        self.editor.send(rpc::request(&id, methods::REQUEST_PERMISSION, &params)).await;
     }
 
     async fn withdraw(&mut self, question: &str) {
-        if self.questions.remove(question) {
+        if self.pending.questions.remove(question) {
             let params = json!({ "requestId": self.question_id(question) });
-            self.around.editor.send(rpc::notification("$/cancel_request", &params)).await;
+            self.editor.send(rpc::notification("$/cancel_request", &params)).await;
         }
     }
 
     async fn withdraw_questions(&mut self) {
-        for question in self.questions.clone() {
+        for question in self.pending.questions.clone() {
             self.withdraw(&question).await;
         }
     }
@@ -279,7 +262,7 @@ impl ChatRelay {
     }
 
     async fn update(&self, update: impl Serialize) {
-        self.around.editor.send(methods::update(self.chat_id(), &update)).await;
+        self.editor.send(methods::update(self.chat_id(), &update)).await;
     }
 }
 

@@ -2,6 +2,7 @@
 //! and slash commands.
 
 use remote_llm_client::{ChatEvent, Project, Setup};
+use remote_llm_protocol::acp::ContentBlock;
 use remote_llm_protocol::{Failure, random_hex};
 use serde_json::{Value, json};
 
@@ -87,9 +88,11 @@ impl StockUpdates {
     }
 }
 
-pub fn is_command(line: &str) -> bool {
-    let word = line.strip_prefix('/').and_then(|rest| rest.split(char::is_whitespace).next());
-    COMMANDS.iter().any(|(name, ..)| word == Some(name))
+/// The prompt's line, if it is one of our commands.
+pub fn slash_command(prompt: &[ContentBlock]) -> Option<String> {
+    let ContentBlock::Text(first) = prompt.first()? else { return None };
+    let word = first.text.strip_prefix('/').and_then(|rest| rest.split(char::is_whitespace).next());
+    COMMANDS.iter().any(|(name, ..)| word == Some(name)).then(|| first.text.clone())
 }
 
 impl Wording {

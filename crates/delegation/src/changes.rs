@@ -7,7 +7,7 @@ use remote_llm_protocol::files::{Change, ChangeSummary, Offer, RelativePath};
 use remote_llm_protocol::jobs::JobInfo;
 use serde::Serialize;
 
-use crate::{Delegator, ModelOutcome, Patch};
+use crate::{Delegator, ModelOutcome, UnifiedDiff};
 
 /// What has not been applied yet. Lines need the files' content, which only a workspace fetches.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -34,7 +34,7 @@ impl Delegator {
     pub async fn changes(&self, job: &JobInfo) -> Result<JobChanges, Failure> {
         let net = net_changes(&self.get(&format!("/v1/sessions/{}/offer", job.id)).await?);
         let patch = match &self.workspace {
-            Some(_) if net.is_empty() => Some(Patch::default()),
+            Some(_) if net.is_empty() => Some(UnifiedDiff::default()),
             Some(workspace) => Some(workspace.patch(&job.id, &net).await?),
             None => None,
         };

@@ -29,13 +29,13 @@ pub enum Agreement {
 #[derive(Debug, Serialize)]
 pub struct Vote {
     pub model: Model,
-    pub verdict: Verdict,
+    pub verdict: ClaimVerdict,
     pub reason: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Verdict {
+pub enum ClaimVerdict {
     Agree,
     Disagree,
     Unsure,
@@ -61,9 +61,9 @@ impl Consensus {
         let all = |verdict| votes.iter().all(|vote| vote.verdict == verdict);
         let result = if votes.len() < outcomes.len().max(2) {
             Agreement::Incomplete
-        } else if all(Verdict::Agree) {
+        } else if all(ClaimVerdict::Agree) {
             Agreement::AllAgree
-        } else if all(Verdict::Disagree) {
+        } else if all(ClaimVerdict::Disagree) {
             Agreement::AllDisagree
         } else {
             Agreement::None

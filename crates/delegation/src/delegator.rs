@@ -43,14 +43,14 @@ pub trait Workspace: Send + Sync {
     async fn diff(&self, base: Option<&str>) -> Result<String, Failure>;
 
     /// Changes that the job offers, as a unified diff. Nothing is written or confirmed.
-    async fn patch(&self, job: &SessionId, changes: &[Change]) -> Result<Patch, Failure>;
+    async fn patch(&self, job: &SessionId, changes: &[Change]) -> Result<UnifiedDiff, Failure>;
 
     /// With a `branch`, the work becomes a new branch of that name, and no file changes.
     async fn apply(&self, job: &SessionId, branch: Option<&str>) -> Result<Applied, Failure>;
 }
 
 #[derive(Default)]
-pub struct Patch {
+pub struct UnifiedDiff {
     pub text: String,
     /// Lines.
     pub added: usize,

@@ -14,7 +14,7 @@ mod review;
 mod round;
 
 pub use changes::{Compared, JobChanges};
-pub use delegator::{Applied, Delegator, GatewayRoutes, Paging, Patch, Workspace};
+pub use delegator::{Applied, Delegator, GatewayRoutes, Paging, UnifiedDiff, Workspace};
 pub use log::JobLog;
 pub use mcp::McpServer;
 pub use review::{Comment, Finding, Review, ReviewRequest, Severity};

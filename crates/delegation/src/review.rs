@@ -119,11 +119,6 @@ impl Review {
         review
     }
 
-    /// Every model reviewed the change, and none found anything.
-    pub fn passed(&self) -> bool {
-        self.findings.is_empty() && self.failed.is_empty() && self.pending.is_empty()
-    }
-
     fn add(&mut self, model: &Model, reported: Reported) {
         let (file, line, severity) = (reported.path(), reported.line(), reported.severity());
         let distance = |finding: &Finding| {
@@ -185,6 +180,10 @@ mod tests {
         outcome(model, "done", &json!({ "findings": findings }).to_string())
     }
 
+    fn passed(review: &Review) -> bool {
+        review.findings.is_empty() && review.failed.is_empty() && review.pending.is_empty()
+    }
+
     #[test]
     fn findings_at_one_place_merge_across_models_but_not_within_one() {
         let review = Review::of(&[
@@ -207,7 +206,7 @@ mod tests {
     #[test]
     fn only_a_finished_and_readable_answer_is_a_clean_review() {
         const CLEAN: &str = r#"{"findings": []}"#;
-        assert!(Review::of(&[outcome("a", "done", CLEAN)]).passed());
+        assert!(passed(&Review::of(&[outcome("a", "done", CLEAN)])));
         for (state, answer) in [
             ("failed", CLEAN),
             ("cancelled", CLEAN),
@@ -216,7 +215,7 @@ mod tests {
             ("done", &format!("echo: {CLEAN} {FORM}")),
         ] {
             let review = Review::of(&[outcome("a", "done", CLEAN), outcome("b", state, answer)]);
-            assert!(!review.passed() && review.reviewed.len() == 1, "{state} {answer}");
+            assert!(!passed(&review) && review.reviewed.len() == 1, "{state} {answer}");
         }
     }
 }

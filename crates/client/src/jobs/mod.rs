@@ -3,7 +3,7 @@
 mod patches;
 
 use async_trait::async_trait;
-use remote_llm_delegation::{Applied, GatewayRoutes, Patch, Workspace};
+use remote_llm_delegation::{Applied, GatewayRoutes, UnifiedDiff, Workspace};
 use remote_llm_protocol::files::{Change, SyncRefusal};
 use remote_llm_protocol::jobs::JobInfo;
 use remote_llm_protocol::{Failure, ProjectKey, SessionId};
@@ -114,7 +114,7 @@ impl Workspace for LocalWorkspace {
         diff.await.map_err(|error| Failure::because("cannot make the diff", &error))?
     }
 
-    async fn patch(&self, job: &SessionId, changes: &[Change]) -> Result<Patch, Failure> {
+    async fn patch(&self, job: &SessionId, changes: &[Change]) -> Result<UnifiedDiff, Failure> {
         let hashes = patches::hashes_to_show(changes);
         let contents = self.project.sync(&self.http).contents(job, hashes).await?;
         Ok(patches::of_changes(changes, &contents))

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::io;
 use std::path::Path;
 
-use remote_llm_delegation::Patch;
+use remote_llm_delegation::UnifiedDiff;
 use remote_llm_protocol::Failure;
 use remote_llm_protocol::files::{Change, ContentHash, Entry, RelativePath};
 use remote_llm_sync::folder::{Folder, Reader};
@@ -43,7 +43,7 @@ pub fn of_project(project: &Project, base: Option<&str>) -> Result<String, Failu
         None => head(root).map_err(|error| git::failure(root, &error))?,
     };
     let text = tracked(root, &scan, &start).map_err(|error| git::failure(root, &error))?;
-    let mut diff = Patch { text, ..Patch::default() };
+    let mut diff = UnifiedDiff { text, ..UnifiedDiff::default() };
     let folder = Folder::open(root)?;
     let mut reader = Reader::new(&folder);
     for path in &scan.untracked {
@@ -66,10 +66,10 @@ pub fn hashes_to_show(changes: &[Change]) -> Vec<ContentHash> {
     entries.filter(|entry| entry.size() <= MAX_SHOWN_BYTES).filter_map(Entry::hash).collect()
 }
 
-pub fn of_changes(changes: &[Change], contents: &HashMap<ContentHash, Vec<u8>>) -> Patch {
+pub fn of_changes(changes: &[Change], contents: &HashMap<ContentHash, Vec<u8>>) -> UnifiedDiff {
     let side = |entry| Side::of(entry, contents);
     let is_file = |it: &&Change| it.before.iter().chain(&it.after).any(Entry::is_file_or_link);
-    let mut patch = Patch::default();
+    let mut patch = UnifiedDiff::default();
     for change in changes.iter().filter(is_file) {
         add_file(&mut patch, &change.path, side(&change.before), side(&change.after));
     }
@@ -103,7 +103,7 @@ impl<'a> Side<'a> {
     }
 }
 
-fn add_file(patch: &mut Patch, path: &RelativePath, before: Side, after: Side) {
+fn add_file(patch: &mut UnifiedDiff, path: &RelativePath, before: Side, after: Side) {
     let name = |prefix, side| match side {
         Side::Absent => "/dev/null".to_owned(),
         _ => format!("{prefix}/{path}"),
@@ -183,7 +183,7 @@ mod tests {
     #[test]
     fn git_applies_a_patch_and_its_lines_are_counted() {
         let root = tempfile::tempdir().unwrap();
-        let mut patch = Patch::default();
+        let mut patch = UnifiedDiff::default();
         let files = [
             ("plain", "same\n-- comment\n\n", "same\n++i\nb\n\n"),
             ("no end", "a", "b"),
