@@ -108,14 +108,6 @@ pub fn zone_name(settings: &Settings) -> &str {
     settings.time_zone.iana_name().unwrap_or_default()
 }
 
-pub fn policy_name(policy: NetworkPolicy) -> &'static str {
-    match policy {
-        NetworkPolicy::Off => "off",
-        NetworkPolicy::Ask => "ask",
-        NetworkPolicy::Open => "open",
-    }
-}
-
 /// For the audit log: each subject, and what changed in it.
 fn changes(before: &Settings, after: &Settings) -> Vec<(String, Vec<String>)> {
     let differing =
@@ -152,7 +144,7 @@ fn proxy_changes(before: &Settings, after: &Settings) -> Vec<String> {
 
 fn network_fields(settings: &Settings) -> Vec<Field> {
     vec![
-        ("policy", policy_name(settings.network_policy).to_owned()),
+        ("policy", settings.network_policy.to_string()),
         ("provider tools", if settings.provider_tools { "on" } else { "off" }.to_owned()),
     ]
 }

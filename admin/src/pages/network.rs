@@ -1,13 +1,13 @@
 use askama::Template;
 use remote_llm_protocol::Failure;
-use remote_llm_store::{NetworkPolicy, Settings};
+use remote_llm_store::Settings;
 
 use super::form::Form;
 use super::submission::{Submission, finish};
 use super::visit::Visit;
 use super::{Rendered, assets, password, render, typed, unknown_action};
 use crate::operations::proxy::{Proxy, ProxyTest};
-use crate::operations::settings::{SettingsFields, policy_name};
+use crate::operations::settings::SettingsFields;
 
 #[derive(Template)]
 #[template(path = "network.html")]
@@ -72,17 +72,13 @@ fn fill_proxy(form: &mut Form, settings: &Settings) {
 
 fn fill_access(form: &mut Form, settings: &Settings) {
     let hosts = Vec::from_iter(settings.allowed_hosts.iter().map(ToString::to_string));
-    form.fill("policy", policy_name(settings.network_policy));
+    form.fill("policy", settings.network_policy);
     form.fill("hosts", hosts.join("\n"));
     form.fill("tools", if settings.provider_tools { "on" } else { "off" });
 }
 
 fn read_access(form: &mut Form) -> Option<SettingsFields> {
-    let policy = |text: &str| {
-        let all = [NetworkPolicy::Off, NetworkPolicy::Ask, NetworkPolicy::Open];
-        let named = all.into_iter().find(|policy| policy_name(*policy) == text);
-        named.ok_or_else(|| Failure::invalid("choose a policy"))
-    };
+    let policy = |text: &str| text.parse().map_err(|_| Failure::invalid("choose a policy"));
     Some(SettingsFields {
         network_policy: Some(form.read("policy", policy)?),
         allowed_hosts: Some(form.read("hosts", typed::hosts)?),

@@ -3,12 +3,11 @@ use std::str::FromStr;
 
 use remote_llm_protocol::Failure;
 use remote_llm_protocol::http::is_loopback;
-use serde::{Deserialize, Serialize};
+use serde_with::{DeserializeFromStr, SerializeDisplay};
 use url::{Host, Url};
 
 /// Where a gateway is. It is `https`, or `http` on loopback, so a token may be sent there.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(try_from = "String", into = "String")]
+#[derive(Clone, Debug, PartialEq, Eq, SerializeDisplay, DeserializeFromStr)]
 pub struct GatewayUrl(String);
 
 impl GatewayUrl {
@@ -59,20 +58,6 @@ impl FromStr for GatewayUrl {
         let port = port.map(|port| format!(":{port}")).unwrap_or_default();
         let path = url.path().trim_end_matches('/');
         Ok(Self(format!("{scheme}://{host}{port}{}", path.strip_suffix("/ws").unwrap_or(path))))
-    }
-}
-
-impl TryFrom<String> for GatewayUrl {
-    type Error = Failure;
-
-    fn try_from(text: String) -> Result<Self, Failure> {
-        text.parse()
-    }
-}
-
-impl From<GatewayUrl> for String {
-    fn from(url: GatewayUrl) -> Self {
-        url.0
     }
 }
 

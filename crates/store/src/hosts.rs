@@ -3,12 +3,11 @@ use std::net::Ipv6Addr;
 use std::str::FromStr;
 
 use remote_llm_protocol::Failure;
-use serde::{Deserialize, Serialize};
+use serde_with::{DeserializeFromStr, SerializeDisplay};
 use url::Host;
 
 /// A host that the admin allows: `name`, `*.name` or an address, with or without `:port`.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(try_from = "String", into = "String")]
+#[derive(Clone, Debug, PartialEq, Eq, SerializeDisplay, DeserializeFromStr)]
 pub struct HostPattern {
     subdomains: bool,
     host: Host,
@@ -71,20 +70,6 @@ impl fmt::Display for HostPattern {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(formatter, "{}{}", if self.subdomains { "*." } else { "" }, self.host)?;
         self.port.map_or(Ok(()), |port| write!(formatter, ":{port}"))
-    }
-}
-
-impl TryFrom<String> for HostPattern {
-    type Error = Failure;
-
-    fn try_from(text: String) -> Result<Self, Failure> {
-        text.parse()
-    }
-}
-
-impl From<HostPattern> for String {
-    fn from(pattern: HostPattern) -> Self {
-        pattern.to_string()
     }
 }
 

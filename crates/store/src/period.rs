@@ -7,7 +7,7 @@ use jiff::civil::{DateTime, date};
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, SpanRelativeTo, Timestamp};
 use remote_llm_protocol::Failure;
-use serde::{Deserialize, Serialize};
+use serde_with::{DeserializeFromStr, SerializeDisplay};
 
 const HOUR: i64 = 3600;
 const DAY: i64 = 24 * HOUR;
@@ -15,8 +15,9 @@ const DAY: i64 = 24 * HOUR;
 /// Periods are counted from this midnight, which begins a week and a month.
 const ORIGIN: DateTime = date(2024, 1, 1).at(0, 0, 0, 0);
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(try_from = "String", into = "String")]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Hash, SerializeDisplay, DeserializeFromStr,
+)]
 pub enum Period {
     Day,
     /// From Monday.
@@ -150,20 +151,6 @@ impl fmt::Display for Period {
     }
 }
 
-impl TryFrom<String> for Period {
-    type Error = Failure;
-
-    fn try_from(text: String) -> Result<Self, Failure> {
-        text.parse()
-    }
-}
-
-impl From<Period> for String {
-    fn from(period: Period) -> Self {
-        period.to_string()
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -208,7 +195,7 @@ mod tests {
 
     #[test]
     fn a_period_is_read_as_people_type_it() {
-        let read = |text: &str| text.parse::<Period>().map(String::from).ok();
+        let read = |text: &str| text.parse::<Period>().map(|period| period.to_string()).ok();
         for (typed, meant) in [
             (" Month ", "month"),
             ("12H", "12h"),

@@ -160,7 +160,7 @@ impl ProviderCall {
         self.settle(&admitted.reservation, ending).await;
         drop(in_flight);
         if result.is_ok() {
-            let labels = [&*self.provider.name, ending.outcome()];
+            let labels = [&*self.provider.name, ending.as_ref()];
             self.broker.metrics.calls.with_label_values(&labels).inc();
         }
         result

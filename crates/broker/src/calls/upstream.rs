@@ -49,7 +49,7 @@ impl ProviderCall {
         let streamed = inference.streamed;
         let rendered = inference.render(&terms)?;
         for removal in self.turn.report.note_removed(rendered.removed.into_iter().chain(removed)) {
-            let labels = [&*provider.name, removal.kind.name()];
+            let labels = [&*provider.name, removal.kind.as_ref()];
             self.broker.metrics.removals.with_label_values(&labels).inc();
             self.broker.removals.note(&provider.name, removal);
         }

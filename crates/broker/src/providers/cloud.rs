@@ -5,7 +5,8 @@ use remote_llm_protocol::Failure;
 use super::Lookup;
 use crate::wire::{VertexPlace, Wire};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 pub enum Cloud {
     Azure,
     Bedrock,
@@ -26,12 +27,7 @@ impl Cloud {
     pub const ALL: [Self; 4] = [Self::Azure, Self::Bedrock, Self::Foundry, Self::Vertex];
 
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Azure => "azure",
-            Self::Bedrock => "bedrock",
-            Self::Foundry => "foundry",
-            Self::Vertex => "vertex",
-        }
+        self.into()
     }
 
     /// Reads `PREFIX_CLOUD`.

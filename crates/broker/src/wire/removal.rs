@@ -31,7 +31,8 @@ pub struct Removal {
     pub name: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::AsRefStr)]
+#[strum(serialize_all = "lowercase")]
 pub enum RemovalKind {
     Field,
     Tool,
@@ -57,16 +58,6 @@ impl Removal {
 
 impl fmt::Display for Removal {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "the {} {}", self.kind.name(), self.name)
-    }
-}
-
-impl RemovalKind {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Field => "field",
-            Self::Tool => "tool",
-            Self::Header => "header",
-        }
+        write!(formatter, "the {} {}", self.kind.as_ref(), self.name)
     }
 }

@@ -20,7 +20,9 @@ pub(crate) struct UsageReader {
     searches: u64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// Its name is the `outcome` in the metrics.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::AsRefStr)]
+#[strum(serialize_all = "lowercase")]
 pub(crate) enum CallEnding {
     Metered(Usage),
     Estimated(Usage),
@@ -35,15 +37,6 @@ impl CallEnding {
         match self {
             Self::Metered(usage) | Self::Estimated(usage) => Some(usage),
             Self::Free | Self::Rejected => None,
-        }
-    }
-
-    pub fn outcome(self) -> &'static str {
-        match self {
-            Self::Metered(_) => "metered",
-            Self::Estimated(_) => "estimated",
-            Self::Free => "free",
-            Self::Rejected => "rejected",
         }
     }
 }

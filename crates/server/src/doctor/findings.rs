@@ -1,7 +1,7 @@
 //! Puts a live turn into words, with what the operator can do about it. Pure.
 
 use remote_llm_agents::AgentInfo;
-use remote_llm_broker::{ProviderError, Removal, RemovalKind};
+use remote_llm_broker::{ProviderError, Removal};
 use remote_llm_protocol::{Failure, Usage};
 use remote_llm_store::CheckStatus;
 
@@ -70,13 +70,9 @@ pub fn metered(usage: &Usage) -> String {
 
 fn list(removed: &[Removal]) -> String {
     let lines = removed.chunk_by(|first, second| first.kind == second.kind).map(|group| {
-        let kind = match group[0].kind {
-            RemovalKind::Field => "fields",
-            RemovalKind::Tool => "tools",
-            RemovalKind::Header => "headers",
-        };
+        let kind = group[0].kind.as_ref();
         let names: Vec<&str> = group.iter().map(|removal| removal.name.as_str()).collect();
-        format!("the broker removed these {kind}: {}", names.join(", "))
+        format!("the broker removed these {kind}s: {}", names.join(", "))
     });
     lines.collect::<Vec<_>>().join("\n")
 }

@@ -38,11 +38,6 @@ impl fmt::Display for Report {
         let width = self.checks.iter().map(|check| check.name.len()).max().unwrap_or_default();
         let next_line = format!("\n{:1$}", "", width + 9);
         for Check { name, status, detail, fix } in &self.checks {
-            let status = match status {
-                Status::Ok => "ok",
-                Status::Note => "note",
-                Status::Fault => "fault",
-            };
             write!(formatter, "{status:5}  {name:width$}  {}", detail.replace('\n', &next_line))?;
             if let Some(fix) = fix {
                 write!(formatter, "{next_line}fix: {fix}")?;
