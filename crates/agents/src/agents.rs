@@ -143,7 +143,7 @@ impl Agents {
             }
         };
         let mut agent = Agent::initialize(link, supervisor, endpoint).await?;
-        agent.notices = tools.problems().to_vec();
+        agent.notices = tools.problems.to_vec();
         if let Kind::Outside(profile, _) = &entry.kind {
             agent.takes_images = profile.about.takes_images.unwrap_or(agent.takes_images);
         }

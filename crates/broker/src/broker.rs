@@ -76,7 +76,7 @@ impl Broker {
     pub async fn check_credential(&self, provider: &str) -> Result<String, Failure> {
         let credential = &self.0.providers.get(provider)?.credential;
         credential.current(&self.http_client().await?).await?;
-        Ok(credential.origin())
+        Ok(credential.origin.clone())
     }
 
     /// For a user with this pin.
@@ -93,7 +93,7 @@ impl Broker {
 
     /// Whether commands can reach a name that the admin has not listed.
     pub async fn can_look_up(&self) -> Result<bool, Failure> {
-        Ok(self.0.outbound.can_look_up(&*self.0.store.settings().await?))
+        Ok(self.0.outbound.resolver(&*self.0.store.settings().await?).is_some())
     }
 
     /// Tests the outbound proxy in force, if there is one, and gives its URL without the password.

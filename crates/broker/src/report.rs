@@ -21,19 +21,11 @@ pub struct ProviderError {
 /// Of one turn.
 #[derive(Default)]
 pub(crate) struct TurnReport {
-    removed: Mutex<BTreeSet<Removal>>,
-    errors: Mutex<Vec<ProviderError>>,
+    pub removed: Mutex<BTreeSet<Removal>>,
+    pub errors: Mutex<Vec<ProviderError>>,
 }
 
 impl TurnReport {
-    pub fn removed(&self) -> Vec<Removal> {
-        self.removed.lock().iter().cloned().collect()
-    }
-
-    pub fn errors(&self) -> Vec<ProviderError> {
-        self.errors.lock().clone()
-    }
-
     /// Gives those that are new in this turn.
     pub fn note_removed(&self, removals: impl Iterator<Item = Removal>) -> Vec<Removal> {
         let mut known = self.removed.lock();

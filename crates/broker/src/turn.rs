@@ -61,12 +61,12 @@ impl Meter {
 
     /// What the broker has taken out of the turn's requests so far, each once.
     pub fn removed(&self) -> Vec<Removal> {
-        self.turn.report.removed()
+        self.turn.report.removed.lock().iter().cloned().collect()
     }
 
     /// The first errors that the provider has given in this turn, in their order.
     pub fn provider_errors(&self) -> Vec<ProviderError> {
-        self.turn.report.errors()
+        self.turn.report.errors.lock().clone()
     }
 
     /// Ends the turn, and gives what it used once all of its calls are settled.

@@ -50,7 +50,7 @@ impl Script<'_> {
             ..Command::new("bash", ["-c", "--", self.text])
         };
         let mut running = Running::start(&launch.sandbox, command, Vec::new()).await?;
-        let cancelled = call.turn().cancelled();
+        let cancelled = call.turn.cancelled();
         let mut stop = pin!(tokio::time::timeout(self.timeout, cancelled));
         let (mut output, mut live) = (Clipped::new(self.budget), LiveText::default());
         let (mut killed, mut updates) = (false, 0);

@@ -23,7 +23,7 @@ pub struct BuiltinTurn {
 
 /// A tool call that the client has been shown, until it has its result.
 pub struct ShownCall<'a> {
-    turn: &'a BuiltinTurn,
+    pub turn: &'a BuiltinTurn,
     call: acp::ToolCall,
 }
 
@@ -105,10 +105,6 @@ impl BuiltinTurn {
 }
 
 impl ShownCall<'_> {
-    pub fn turn(&self) -> &BuiltinTurn {
-        self.turn
-    }
-
     /// Asks the user whether the call may run, showing them `content`.
     pub async fn ask(&self, content: Vec<acp::ToolCallContent>) -> bool {
         let id = self.call.tool_call_id.to_string();

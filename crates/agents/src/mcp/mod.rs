@@ -36,7 +36,8 @@ pub struct McpServers {
 pub struct McpTools {
     /// By the name that agents know. The order is fixed, which a provider's prompt cache needs.
     offered: Arc<BTreeMap<String, OfferedTool>>,
-    problems: Arc<[String]>,
+    /// Notices for the user.
+    pub problems: Arc<[String]>,
 }
 
 struct OfferedTool {
@@ -110,11 +111,6 @@ impl McpServers {
 }
 
 impl McpTools {
-    /// Notices for the user.
-    pub fn problems(&self) -> &[String] {
-        &self.problems
-    }
-
     pub fn list(&self) -> impl Iterator<Item = &Tool> {
         self.offered.values().map(|offered| &offered.tool)
     }

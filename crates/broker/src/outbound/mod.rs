@@ -92,10 +92,6 @@ impl Outbound {
         }
     }
 
-    pub fn can_look_up(&self, settings: &Settings) -> bool {
-        self.resolver(settings).is_some()
-    }
-
     pub async fn connect(
         &self,
         settings: &Settings,

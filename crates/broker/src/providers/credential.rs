@@ -25,7 +25,7 @@ pub(crate) struct Credential {
     pub files: Vec<PathBuf>,
     provider: String,
     /// Where it comes from, or the variable that should give it.
-    origin: String,
+    pub origin: String,
     source: Source,
     /// With the time until which it is used. Locked while it is read, so that calls in parallel
     /// run a helper once.
@@ -101,10 +101,6 @@ impl Credential {
                     "set {origin}, {origin}_FILE or {origin}_COMMAND on the server and restart it"
                 ))
         })
-    }
-
-    pub fn origin(&self) -> String {
-        self.origin.clone()
     }
 
     pub fn is_command(&self) -> bool {

@@ -130,7 +130,7 @@ impl Provider {
 
     /// What the operator should check when the credential is rejected.
     pub fn key_settings(&self) -> String {
-        let (origin, prefix) = (self.credential.origin(), &self.prefix);
+        let (origin, prefix) = (self.credential.origin.clone(), &self.prefix);
         match self.credential.is_command() {
             true => format!("{origin} and {prefix}_KEY_TYPE"),
             false => origin,
