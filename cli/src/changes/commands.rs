@@ -5,7 +5,7 @@ use std::num::NonZeroUsize;
 use clap::Args;
 use remote_llm_protocol::Failure;
 use remote_llm_sync::writeback::{
-    Decision, FileReport, Reason, Report, Resolution, Selection, Status, WriteBack,
+    Decision, FileReport, GitReport, Reason, Report, Resolution, Selection, Status, WriteBack,
 };
 
 use super::Context;
@@ -103,12 +103,18 @@ pub fn diff(context: &Context, arguments: DiffArguments) -> Result<CommandOutput
         let wanted = |status| whole || status == Status::Waiting;
         let mut report = write_back.report(selection.turn)?;
         report.files.retain(|file| selection.includes(&file.path) && wanted(file.status));
+        if !report.git.as_ref().is_some_and(|git| selection.is_whole() && wanted(git.status)) {
+            (report.commits, report.git) = Default::default();
+        }
         texts.push(match (list, context.json) {
-            _ if report.files.is_empty() => continue,
+            _ if report.is_empty() => continue,
             (true, true) => serde_json::json!(report).to_string(),
             (true, false) => summary::describe(&report, Occasion::Listed),
             (false, true) => report.with_diffs(write_back.diff(selection, wanted)?)?.to_string(),
-            (false, false) => patch::text(&report, write_back.diff(selection, wanted)?)?,
+            (false, false) => {
+                let held = report.git.as_ref().and(write_back.held_commits(selection.turn)?);
+                patch::text(&report, write_back.diff(selection, wanted)?, held.as_deref())?
+            }
         });
     }
     Ok(CommandOutput { texts, nothing: "No turn has changed this project yet.", waits: false })
@@ -132,7 +138,14 @@ pub fn apply(context: &Context, arguments: ApplyArguments) -> Result<CommandOutp
     };
     let mut write_back = context.open()?;
     let (decision, selections) = if redo {
-        let latest = latest(&write_back, context, &target, is_declined, "to redo")?;
+        let latest = latest(
+            &write_back,
+            context,
+            &target,
+            is_declined,
+            GitReport::can_be_redone,
+            "to redo",
+        )?;
         (Decision::Redo(resolution), Vec::from_iter(latest))
     } else {
         let waits = |file: &FileReport| file.status == Status::Waiting;
@@ -174,7 +187,8 @@ pub fn undo(context: &Context, arguments: UndoArguments) -> Result<CommandOutput
 fn reopen_conflicts(context: &Context, target: &TypedSelection) -> Result<CommandOutput, Failure> {
     let mut write_back = context.open()?;
     let settled = |file: &FileReport| file.resolution.is_some();
-    let latest = latest(&write_back, context, target, settled, "with a settled conflict")?;
+    let latest =
+        latest(&write_back, context, target, settled, |_| false, "with a settled conflict")?;
     let reports = Vec::from_iter(latest.map(|it| write_back.reopen(&it)).transpose()?);
     let waits = write_back.waiting_files()? > 0 || reports.iter().any(falls_short);
     let texts = describe(context, &reports, Occasion::Reopened);
@@ -190,18 +204,20 @@ fn is_declined(file: &FileReport) -> bool {
     is_declined && !matches!(file.reason, Some(Reason::Forbidden(_)))
 }
 
-/// The last turn with a file for which `concerns` holds.
+/// The last turn with a file, or with commits, that the decision concerns.
 fn latest(
     write_back: &WriteBack,
     context: &Context,
     target: &TypedSelection,
     concerns: fn(&FileReport) -> bool,
+    concerns_commits: fn(&GitReport) -> bool,
     what: &str,
 ) -> Result<Option<Selection>, Failure> {
     let selections =
         target.select(write_back, &context.root, write_back.turns()?, concerns, what)?;
     for selection in selections.into_iter().rev() {
-        if write_back.report(selection.turn)?.files.iter().any(concerns) {
+        let Report { files, git, .. } = write_back.report(selection.turn)?;
+        if files.iter().any(concerns) || git.as_ref().is_some_and(concerns_commits) {
             return Ok(Some(selection));
         }
     }
@@ -236,13 +252,14 @@ fn decide(
     for selection in selections {
         let report =
             write_back.decide(&Selection { hunks: hunks.clone(), ..selection }, decision)?;
-        reports.extend((!report.files.is_empty()).then_some(report));
+        reports.extend((!report.is_empty()).then_some(report));
     }
     Ok(reports)
 }
 
 fn falls_short(report: &Report) -> bool {
     report.files.iter().any(|file| file.reason.is_some())
+        || report.git.as_ref().is_some_and(GitReport::falls_short)
 }
 
 fn describe(context: &Context, reports: &[Report], occasion: Occasion) -> Vec<String> {

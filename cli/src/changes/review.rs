@@ -6,7 +6,7 @@ use std::collections::VecDeque;
 use console::{Key, Term, style};
 use remote_llm_protocol::Failure;
 use remote_llm_sync::writeback::{
-    ChangeKind, Decision, FileDiff, FileReport, Reason, Resolution, Selection, Status,
+    ChangeKind, Decision, FileDiff, FileReport, GitReport, Reason, Resolution, Selection, Status,
 };
 
 use super::Context;
@@ -32,7 +32,9 @@ pub fn review(context: &Context) -> Result<bool, Failure> {
     let turns = context.open()?.waiting_turns()?;
     let had_any = !turns.is_empty();
     for turn in turns {
-        if review_turn(context, turn)? == Answer::Quit {
+        if review_turn(context, turn)? == Answer::Quit
+            || review_commits(context, turn)? == Answer::Quit
+        {
             break;
         }
     }
@@ -42,7 +44,7 @@ pub fn review(context: &Context) -> Result<bool, Failure> {
         0 => "No change waits.".to_owned(),
         _ => format!(
             "{} left undecided; `remote-llm apply --review` goes on.",
-            figures::count(waiting, "file")
+            figures::count(waiting, "change")
         ),
     });
     Ok(waiting > 0)
@@ -82,6 +84,24 @@ fn review_turn(context: &Context, turn: u32) -> Result<Answer, Failure> {
         outcome.into_iter().rev().for_each(|file| files.push_front(file));
     }
     Ok(Answer::Skip)
+}
+
+fn review_commits(context: &Context, turn: u32) -> Result<Answer, Failure> {
+    let write_back = context.open()?;
+    let (report, held) = (write_back.report(turn)?, write_back.held_commits(turn)?);
+    drop(write_back);
+    if report.git.as_ref().is_none_or(|git| git.status != Status::Waiting) {
+        return Ok(Answer::Skip);
+    }
+    output::tell(&format!("\n{}", patch::of_commits(&report, held.as_deref())));
+    let answer = ask("Apply the commits?", vec![('y', "yes", ACCEPT), ('n', "no", REJECT)])?;
+    if let Answer::Decide(decision) = answer {
+        let report = context.open()?.decide_commits(turn, decision)?;
+        if report.git.as_ref().is_some_and(GitReport::falls_short) {
+            output::tell(&summary::describe(&report, Occasion::Decided));
+        }
+    }
+    Ok(answer)
 }
 
 /// Gives back where the file stands then, or `None` if the user quits.

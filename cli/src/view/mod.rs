@@ -1,5 +1,6 @@
 //! Turns what happens in a chat into lines of styled text. Nothing here touches the terminal.
 
+pub mod commits;
 pub mod figures;
 pub mod notices;
 pub mod patch;

@@ -6,8 +6,8 @@ use remote_llm_sync::writeback::{
     Content, Counts, DiffLine, FileDiff, HunkText, Kind, Report, Side, Status, text_hunks,
 };
 
-use super::figures;
 use super::summary::{self, Occasion};
+use super::{commits, figures};
 use crate::text::{one_line, visible};
 
 /// The hunks between two texts, with no heading.
@@ -21,12 +21,20 @@ pub fn render_diff(old: &str, new: &str) -> String {
 pub fn text(
     report: &Report,
     files: impl Iterator<Item = Result<FileDiff, Failure>>,
+    held_commits: Option<&str>,
 ) -> Result<String, Failure> {
     let mut parts = vec![summary::heading(report, Occasion::Listed)];
     for diff in files {
         parts.push(file(&diff?));
     }
+    parts.extend(report.git.is_some().then(|| of_commits(report, held_commits)));
     Ok(parts.join("\n\n"))
+}
+
+/// `held` is what they change. The files show only that of the commit which is checked out.
+pub fn of_commits(report: &Report, held: Option<&str>) -> String {
+    let list = commits::lines(report, false).join("\n");
+    held.map_or(list.clone(), |text| format!("{}\n\n{list}", commits::patch(text)))
 }
 
 pub fn file(diff: &FileDiff) -> String {

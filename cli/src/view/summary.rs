@@ -1,9 +1,9 @@
-//! A turn's files, one a line, with where each stands and what to do next.
+//! A turn's files and commits, one a line, with where each stands and what to do next.
 
 use console::{Alignment, measure_text_width, pad_str, style};
 use remote_llm_sync::writeback::{ChangeKind, FileReport, Reason, Report, Resolution, Status};
 
-use super::figures;
+use super::{commits, figures};
 use crate::text::one_line;
 
 /// Files that need the user come first, so this cuts off the others.
@@ -49,6 +49,8 @@ pub fn describe(report: &Report, occasion: Occasion) -> String {
     if more > 0 {
         lines.push(format!("  and {more} more"));
     }
+    let is_decided = matches!(occasion, Occasion::Decided | Occasion::Redone);
+    lines.extend(commits::lines(report, is_decided).iter().map(|line| format!("  {line}")));
     if occasion != Occasion::Listed {
         lines.extend(
             hints(report, occasion).map(|hint| format!("{} {hint}", style("hint:").cyan())),
@@ -67,9 +69,14 @@ pub fn heading(report: &Report, occasion: Occasion) -> String {
     }
     let sum = |lines: fn(&FileReport) -> usize| report.files.iter().map(lines).sum();
     let counts = counts(sum(|file| file.added), sum(|file| file.removed));
-    let files = figures::count(report.files.len(), "file");
     let verb = if occasion == Occasion::Received && !report.waits() { " changed" } else { "" };
-    format!("{} {files}{verb}  {counts}", style(title + ":").bold()).trim_end().to_owned()
+    let files = format!("{}{verb}", figures::count(report.files.len(), "file"));
+    let contents = match commits::count(report) {
+        Some(commits) if report.files.is_empty() => commits,
+        Some(commits) if !report.commits.is_empty() => format!("{files}, {commits}"),
+        _ => files,
+    };
+    format!("{} {contents}  {counts}", style(title + ":").bold()).trim_end().to_owned()
 }
 
 /// The path after a letter for the kind of change, as git has them.
@@ -118,9 +125,7 @@ fn counts(added: usize, removed: usize) -> String {
 }
 
 fn hints(report: &Report, occasion: Occasion) -> impl Iterator<Item = String> {
-    let any = |test: fn(&Reason) -> bool| {
-        report.files.iter().filter_map(|file| file.reason.as_ref()).any(test)
-    };
+    let any = |test: fn(&Reason) -> bool| report.reasons().any(test);
     let command = match occasion {
         Occasion::Undone => format!("remote-llm undo --turn {}", report.number),
         Occasion::Redone => format!("remote-llm apply --redo --turn {}", report.number),
@@ -155,5 +160,8 @@ fn hints(report: &Report, occasion: Occasion) -> impl Iterator<Item = String> {
         (any(Reason::needs_consent), held),
         (any(is_blocked), blocked),
     ];
-    hints.into_iter().filter_map(|(applies, hint)| applies.then_some(hint))
+    hints
+        .into_iter()
+        .filter_map(|(applies, hint)| applies.then_some(hint))
+        .chain(commits::hint(report))
 }

@@ -28,6 +28,9 @@ pub struct TurnPart {
 pub struct DecideRequest {
     #[serde(flatten)]
     part: TurnPart,
+    /// Only the turn's commits are meant.
+    #[serde(default)]
+    commits: bool,
     decision: DecisionKind,
     #[serde(default)]
     resolution: Resolution,
@@ -61,11 +64,14 @@ pub fn diff(setup: &Setup, part: TurnPart) -> Result<Value, Failure> {
 }
 
 pub fn decide(setup: &Setup, request: DecideRequest) -> Result<Value, Failure> {
-    let DecideRequest { part, decision, resolution, force, preview } = request;
+    let DecideRequest { part, commits, decision, resolution, force, preview } = request;
     let (selection, (mut write_back, _)) = (part.selection()?, open(setup, &part.cwd)?);
     let decision = match (decision, resolution) {
         (DecisionKind::Reopen, _) if preview || !selection.hunks.is_empty() => {
             return Err(Failure::invalid("reopen is for whole files, and has no preview"));
+        }
+        _ if commits && (preview || !selection.is_whole()) => {
+            return Err(Failure::invalid("commits go with no path, and have no preview"));
         }
         (DecisionKind::Reopen, _) => return Ok(json!(write_back.reopen(&selection)?)),
         (DecisionKind::Redo | DecisionKind::Undo, Resolution::Mine) => {
@@ -83,6 +89,7 @@ pub fn decide(setup: &Setup, request: DecideRequest) -> Result<Value, Failure> {
     };
     Ok(json!(match preview {
         true => write_back.preview(&selection, decision)?,
+        false if commits => write_back.decide_commits(selection.turn, decision)?,
         false => write_back.decide(&selection, decision)?,
     }))
 }

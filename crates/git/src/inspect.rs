@@ -73,6 +73,20 @@ impl Repository {
         Ok(Inspection { commits, stashes, touches, unstaged: unstaged.cloned().collect() })
     }
 
+    /// The messages and patches of the commits that no ref of the user's reaches, oldest first.
+    /// None of the user's programs for diffs is run on them.
+    pub fn show(&self, changes: &GitChanges) -> io::Result<String> {
+        let commits = self.git.walk(
+            &["--topo-order", "--reverse"],
+            changes.tips(),
+            &self.position()?.tips(),
+        )?;
+        let arguments =
+            ["diff-tree", "--stdin", "--cc", "--root", "--always", "--pretty=medium", "-M"];
+        let text = self.git.run(&arguments, one_a_line(commits))?;
+        Ok(String::from_utf8_lossy(&text).into_owned())
+    }
+
     fn describe<'a>(
         &self,
         order: &[&str],

@@ -22,8 +22,15 @@ const BY_HAND: Obstacle["answers"] = [["Merge by hand", { resolution: "markers" 
 /** The order with the user's answers in it, or nothing if they cancel. */
 export async function agree(project: Project, order: Order): Promise<Order | null> {
   if (order.decision !== "undo" && order.decision !== "redo") return order;
+  if (order.commits) return order;
   const params = { cwd: project.cwd, ...order, preview: true };
-  const { files } = await project.bridge.request("_remote-llm/decide", params);
+  const { files, git } = await project.bridge.request("_remote-llm/decide", params);
+  if (order.decision === "undo" && !order.force && git?.reason) {
+    const held = files.filter((file) => needsConsent(file) && file.reason?.kind !== "withCommits");
+    const detail = summary([told(git.reason.kind, git.reasonText ?? ""), ...held.map(explained)]);
+    const agrees = await ask(t("Revert the commits too?"), detail, t("Revert"));
+    return agrees ? agree(project, { ...order, force: true }) : null;
+  }
   const obstacle = obstacles(order, files).find(({ files }) => files.length > 0);
   if (!obstacle) return order;
 

@@ -4,7 +4,7 @@ import { homedir } from "node:os";
 import { setTimeout } from "node:timers/promises";
 import type * as acp from "@agentclientprotocol/sdk";
 import type * as vscode from "vscode";
-import { isWaiting } from "../shared/choices.ts";
+import { waits } from "../shared/choices.ts";
 import type { ChatEvent, Failure, Me, Skipped, Status } from "../shared/contract.ts";
 import type { ChatState, Question } from "../shared/messages.ts";
 import { shortened } from "../shared/text.ts";
@@ -106,7 +106,7 @@ export class Chat implements Follower {
       this.transcript.follow(reports);
       for (const report of reports) {
         const isOthers = !this.transcript.owns(report);
-        if (isOthers && report.files.some(isWaiting)) this.transcript.report(report);
+        if (isOthers && waits(report)) this.transcript.report(report);
       }
       this.isOpen = this.connection !== "closed";
       if (this.connection === "opening") this.connection = "online";

@@ -1,7 +1,14 @@
 /** The user's decisions about a turn's changes. */
 
 import * as vscode from "vscode";
-import { CHOICES, type Choice, isOnDisk, isWaiting, needsConsent } from "../shared/choices.ts";
+import {
+  CHOICES,
+  type Choice,
+  canRevert,
+  isOnDisk,
+  isWaiting,
+  needsConsent,
+} from "../shared/choices.ts";
 import type { Decision, FileReport, Selection } from "../shared/contract.ts";
 import { t } from "../shared/words.ts";
 import { agree, explained, summary } from "./agreement.ts";
@@ -33,10 +40,13 @@ export class Review {
   /** Another chat's turn is never meant. */
   async undoLastTurn(project: Project, { transcript }: Chat): Promise<void> {
     await project.refresh();
-    const last = project.reports.findLast((it) => transcript.owns(it) && it.files.some(isOnDisk));
+    const last = project.reports.findLast((it) => transcript.owns(it) && canRevert(it));
     if (!last) return void inform(t("This chat has no changes to revert."));
     const paths = last.files.filter(isOnDisk).map((file) => file.path);
-    if (await ask(t("Revert turn {0}?", last.number), summary(paths), t("Revert"))) {
+    const subjects = last.commits.map(({ id, subject }) => `${id.slice(0, 7)} ${subject}`);
+    if (
+      await ask(t("Revert turn {0}?", last.number), summary([...subjects, ...paths]), t("Revert"))
+    ) {
       await this.choose(project, { number: last.number }, "revert");
     }
   }

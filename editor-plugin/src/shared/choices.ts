@@ -1,6 +1,6 @@
 /** What the user can do about a change, for the chat's cards and the diff editor alike. */
 
-import type { ChangeStatus, Decision, FileReport } from "./contract.ts";
+import type { ChangeStatus, Decision, FileReport, GitReport, Report } from "./contract.ts";
 import { type Phrase, t } from "./words.ts";
 
 export type Choice = keyof typeof CHOICES;
@@ -46,6 +46,26 @@ export function choicesFor(status: ChangeStatus, file: FileReport, kept: boolean
   return file.reason?.kind === "forbidden" ? ["discard"] : ["apply", "discard"];
 }
 
+/** Applied commits are reverted only with their whole turn. */
+export function choicesForCommits({ status, reason }: GitReport): [Choice, Phrase][] {
+  if (status === "waiting") {
+    return [
+      ["apply", "Apply commits"],
+      ["discard", "Discard commits"],
+    ];
+  }
+  const isDeclined = status === "undone" || status === "rejected";
+  return isDeclined && reason?.kind !== "forbidden" ? [["restore", "Restore commits"]] : [];
+}
+
+export function canRevert({ files, git }: Report): boolean {
+  return files.some(isOnDisk) || git?.status === "applied" || git?.status === "partial";
+}
+
+export function waits({ files, git }: Report): boolean {
+  return files.some(isWaiting) || git?.status === "waiting";
+}
+
 export function isWaiting(file: FileReport): boolean {
   return file.status === "waiting";
 }
@@ -66,7 +86,7 @@ export function clashes(file: FileReport): boolean {
 
 /** What a word on all files takes. One that could run something gets a decision of its own. */
 export function isPlainlyHeld(file: FileReport): boolean {
-  const isRisky = ["sensitive", "exposes"].includes(file.reason?.kind ?? "");
+  const isRisky = ["sensitive", "exposes", "withCommits"].includes(file.reason?.kind ?? "");
   return isWaiting(file) && !isRisky && (needsConsent(file) || !file.reason);
 }
 
@@ -79,6 +99,7 @@ export function needsConsent(file: FileReport): boolean {
     "branchSwitched",
     "discardsWork",
     "movedAway",
+    "withCommits",
   ];
   return kinds.includes(file.reason?.kind ?? "");
 }

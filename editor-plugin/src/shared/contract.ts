@@ -21,7 +21,7 @@ export type Status = Omit<bridge.Status, "failure"> & { failure: Failure | null 
 export type FileReport = bridge.FileReport & { hasMarkers?: boolean };
 export type Report = Omit<bridge.Report, "files"> & { files: FileReport[] };
 
-/** A turn's changes, or some of its files, or some hunks of one file. */
-export type Selection = Fields<"number"> & Partial<Fields<"paths" | "hunks">>;
+/** A turn's changes, or some of its files, or some hunks of one file, or its commits. */
+export type Selection = Fields<"number"> & Partial<Fields<"paths" | "hunks" | "commits">>;
 export type Decision = Fields<"decision"> & Partial<Fields<"resolution" | "force" | "preview">>;
 type Fields<Name extends keyof bridge.DecideRequest> = Pick<bridge.DecideRequest, Name>;

@@ -1,9 +1,10 @@
-/** The card after a turn: its files, and what can be done about each. */
+/** The card after a turn: its files and commits, and what can be done about each. */
 
 import { useState } from "preact/hooks";
 import {
   CHOICES,
   type Choice,
+  canRevert,
   choicesForFile,
   isOnDisk,
   isPlainlyHeld,
@@ -12,6 +13,7 @@ import {
 } from "../shared/choices.ts";
 import type { FileReport, Report, Skipped } from "../shared/contract.ts";
 import { t, told } from "../shared/words.ts";
+import { Commits } from "./commits.tsx";
 import { Button, Icon, PathLabel } from "./controls.tsx";
 import { call, useAnswer } from "./host.ts";
 
@@ -31,13 +33,18 @@ interface Props {
 }
 
 export function Changes({ report, isOwn, kept = [] }: Props) {
-  const { number } = report;
+  const { number, commits, git } = report;
   const [shown, setShown] = useState(FIRST_FILES);
   const files = report.files.toSorted((one, other) => +needsUser(other) - +needsUser(one));
   const sum = (side: "added" | "removed") => files.reduce((sum, file) => sum + file[side], 0);
   const all = (label: string, choice: Choice, chosen: FileReport[]) => {
     const paths = chosen.map((file) => file.path);
-    const onClick = () => call("choose", { number, paths }, choice);
+    const onClick = async () => {
+      await call("choose", { number, paths }, choice);
+      if (choice !== "keep" && git?.reason?.kind === "review") {
+        await call("choose", { number, commits: true }, choice);
+      }
+    };
     return paths.length > 0 && <Button onClick={onClick}>{label}</Button>;
   };
   const unseen = files.filter(
@@ -47,16 +54,14 @@ export function Changes({ report, isOwn, kept = [] }: Props) {
   return (
     <section class="changes" aria-label={t("Changes")}>
       <header>
-        <strong>
-          {files.length === 1 ? t("1 file changed") : t("{0} files changed", files.length)}
-        </strong>
+        <strong>{heading(report)}</strong>
         <span class="muted">{t("Turn {0}", number)}</span>
-        <Counts added={sum("added")} removed={sum("removed")} />
+        {files.length > 0 && <Counts added={sum("added")} removed={sum("removed")} />}
         <span class="actions">
           {all(t("Apply all"), "apply", held)}
           {all(t("Discard all"), "discard", held)}
           {all(t("Keep all"), "keep", unseen)}
-          {files.some(isOnDisk) && (
+          {canRevert(report) && (
             <Button onClick={() => call("choose", { number }, "revert")}>{t("Revert all")}</Button>
           )}
         </span>
@@ -72,8 +77,17 @@ export function Changes({ report, isOwn, kept = [] }: Props) {
           {t("and {0} more", files.length - shown)}
         </Button>
       )}
+      {git && <Commits number={number} commits={commits} git={git} />}
     </section>
   );
+}
+
+function heading({ files: { length: files }, commits: { length: commits } }: Report): string {
+  const parts = [
+    files > 0 && (files === 1 ? t("1 file changed") : t("{0} files changed", files)),
+    commits > 0 && (commits === 1 ? t("1 commit") : t("{0} commits", commits)),
+  ];
+  return parts.filter(Boolean).join(" · ") || t("Git changes");
 }
 
 function Origin({ report: { turn, chat } }: { report: Report }) {

@@ -121,7 +121,7 @@ const Entry = memo(({ item, isLive, kept }: { item: Item; isLive: boolean; kept?
     case "end":
       return (
         <>
-          {item.report && item.report.files.length > 0 && (
+          {item.report && (item.report.files.length > 0 || item.report.git) && (
             <Changes report={item.report} isOwn={item.isOwn} kept={kept} />
           )}
           {item.summary && <TurnSummary {...item.summary} />}

@@ -33,6 +33,7 @@ pub struct Incoming<'a> {
 }
 
 #[derive(Debug)]
+#[expect(clippy::large_enum_variant, reason = "one is made for a turn, and matched at once")]
 pub enum Received {
     /// Each change is durably applied or waiting, so the set can be confirmed.
     Done(Report),

@@ -89,6 +89,12 @@ impl Report {
             || self.git.as_ref().is_some_and(|git| git.status == Status::Waiting)
     }
 
+    /// Those of the files, and that of the commits.
+    pub fn reasons(&self) -> impl Iterator<Item = &Reason> {
+        let of_commits = self.git.iter().map(|git| &git.reason);
+        self.files.iter().map(|file| &file.reason).chain(of_commits).flatten()
+    }
+
     pub fn is_empty(&self) -> bool {
         self.files.is_empty() && self.git.is_none()
     }

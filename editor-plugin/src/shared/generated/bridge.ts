@@ -32,7 +32,11 @@ export type Content = { kind: Kind, size: number, text: string | null,
  */
 base64?: string, };
 
-export type DecideRequest = { decision: DecisionKind, resolution: Resolution, force: boolean, preview: boolean, cwd: string, number: number, paths: Array<RelativePath>, hunks: Array<number>, };
+export type DecideRequest = {
+/**
+ * Only the turn's commits are meant.
+ */
+commits: boolean, decision: DecisionKind, resolution: Resolution, force: boolean, preview: boolean, cwd: string, number: number, paths: Array<RelativePath>, hunks: Array<number>, };
 
 export type DecisionKind = "accept" | "reject" | "undo" | "redo" | "reopen";
 

@@ -16,6 +16,8 @@ const OWN_DIRECTORY: &str = "remote-llm";
 const BASELINE: &str = "baseline";
 /// Without this file the repository is set to the user's state again.
 const APPLIED: &str = "applied";
+/// That was left out, because the repository had work that no change set had.
+const POSTPONED: &str = "postponed";
 
 pub const MOST_STATE_BYTES: u64 = 8 << 20;
 /// A repository with more files of refs, or deeper ones, is taken to have changed.
@@ -63,11 +65,17 @@ impl Baseline {
         directory.rename(draft, directory, BASELINE)
     }
 
+    pub fn is_set_up_postponed(&self) -> bool {
+        modified(&self.own, POSTPONED).is_some()
+    }
+
     pub fn have_set_up_again(&self) -> io::Result<()> {
-        match self.own.directory().remove_file(APPLIED) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
-            result => result,
-        }
+        [APPLIED, POSTPONED].iter().try_for_each(|name| {
+            match self.own.directory().remove_file(name) {
+                Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+                result => result,
+            }
+        })
     }
 
     /// A write in the same tick of the clock may have come later.

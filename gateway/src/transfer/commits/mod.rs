@@ -93,12 +93,16 @@ impl SessionCopy {
     pub(super) async fn follow_the_user_again(&self) -> Result<(), Failure> {
         let (directory, mark) = (self.0.directory.clone(), self.mark(CAPTURED));
         blocking(move || {
-            if !mark.exists() {
-                return Ok(());
+            let baseline = Baseline::find(&directory);
+            if let Some(baseline) = baseline.filter(|it| mark.exists() || it.is_set_up_postponed())
+            {
+                let reset = baseline.have_set_up_again();
+                reset.map_err(|error| {
+                    Failure::because("cannot reset the copy's repository", &error)
+                })?;
+                fs::remove_file(mark).ok();
             }
-            let reset = Baseline::find(&directory).map_or(Ok(()), |it| it.have_set_up_again());
-            let reset = reset.and_then(|()| fs::remove_file(mark));
-            reset.map_err(|error| Failure::because("cannot reset the copy's repository", &error))
+            Ok(())
         })
         .await
     }

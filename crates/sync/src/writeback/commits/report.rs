@@ -2,13 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use remote_llm_git::{Commit, Left};
+use remote_llm_git::{Commit, Error, Left, Repository};
+use remote_llm_protocol::Failure;
 use remote_llm_protocol::files::{Checkout, GitChanges, RefChange};
 use serde::Serialize;
 use ts_rs::TS;
 
 use super::GitRecord;
-use crate::writeback::{Reason, Status};
+use crate::writeback::{Reason, Status, WriteBack};
 
 #[derive(Clone, Debug, Serialize, TS)]
 #[serde(rename_all = "camelCase")]
@@ -62,6 +63,22 @@ impl GitReport {
     /// Whether the last attempt left something as it was.
     pub fn falls_short(&self) -> bool {
         self.reason.is_some() || self.refs.iter().any(|it| it.left.is_some())
+    }
+
+    pub fn can_be_redone(&self) -> bool {
+        matches!(self.status, Status::Undone | Status::Rejected)
+            && !matches!(self.reason, Some(Reason::Forbidden(_)))
+    }
+}
+
+impl WriteBack {
+    /// The patches of the turn's commits and stashes, while those wait.
+    pub fn held_commits(&self, turn: u32) -> Result<Option<String>, Failure> {
+        let git = self.history.turn(turn)?.git.filter(|git| git.status == Status::Waiting);
+        let show =
+            |git: GitRecord| Ok::<_, Error>(Repository::open(&self.root)?.show(&git.changes)?);
+        let text = git.map(show).transpose().map_err(|error| self.git_failure(error))?;
+        Ok(text.filter(|text| !text.is_empty()))
     }
 }
 
