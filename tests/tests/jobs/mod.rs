@@ -2,7 +2,7 @@
 
 mod compare;
 mod instructions;
-mod jobs;
+mod lifecycle;
 mod real;
 mod review;
 
