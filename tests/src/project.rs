@@ -44,7 +44,10 @@ impl Project {
             tempfile::Builder::new().prefix("remote-llm-client-").tempdir_in(parent).unwrap();
         let (root, home) = (directory.path().join("project"), directory.path().join("home"));
         fs::create_dir(&root).unwrap();
-        write_file(&home.join(".gitconfig"), b"[user]\nname = Ann\nemail = ann@example.test\n");
+        write_file(
+            &home.join(".gitconfig"),
+            b"[user]\nname = Ann\nemail = ann@example.test\n[remote-llm]\nhistory = true\n",
+        );
         let mut project = Self { root, variables: base_variables(&home), _directory: directory };
         project.set_variable("GIT_CONFIG_NOSYSTEM", 1);
         project.git(&["init", "--quiet", "--initial-branch=main"]);

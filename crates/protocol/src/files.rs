@@ -56,16 +56,18 @@ pub struct Edit {
 
 /// Where the project's git repository stands.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Head {
     /// `None` if HEAD is detached.
     pub branch: Option<String>,
-    /// Changes whenever the files at HEAD do.
+    /// `None` before the first commit.
+    pub commit: Option<String>,
+    /// Changes whenever git in the copy is to show something else.
     pub version: ContentHash,
     /// Changes whenever other tracked files are kept from the server.
     pub withholding: ContentHash,
-    /// Pages of the edits that turn the manifest's tree into the tree at HEAD. They travel as
-    /// the manifest's content does, and are left out once the server has this version.
-    pub pages: Option<Vec<ContentHash>>,
+    /// This version is being sent beside the prompt. Otherwise the server must have it.
+    pub is_coming: bool,
 }
 
 /// Why the copy was not brought to the expected tree.

@@ -38,6 +38,8 @@ pub struct SandboxSettings {
 pub struct Layout {
     pub project: PathBuf,
     pub home: PathBuf,
+    /// The project's git history, which is mounted read-only. Its `bin` starts the PATH.
+    pub history: Option<PathBuf>,
     /// Whether the project is mounted read-only.
     pub read_only: bool,
     /// Shown read-only, each at its own path.
@@ -111,7 +113,7 @@ impl Launcher {
             .then_some((UNPRIVILEGED_ID, UNPRIVILEGED_ID))
     }
 
-    /// Makes the project's directory and HOME if they are missing.
+    /// Makes the layout's directories if they are missing.
     pub async fn start(&self, mut layout: Layout) -> Result<Sandbox, Failure> {
         if layout.read_only && !self.is_enabled() {
             return Err(Failure::invalid("read-only mode needs the sandbox, which is turned off")
@@ -119,7 +121,9 @@ impl Launcher {
         }
         layout.mounts.iter().try_for_each(|mount| view::check_mount(mount))?;
         layout.mounts.extend_from_slice(&self.0.settings.mounts);
-        for directory in [&mut layout.project, &mut layout.home] {
+        for directory in
+            [&mut layout.project, &mut layout.home].into_iter().chain(&mut layout.history)
+        {
             *directory = path::absolute(&directory)
                 .map_err(|error| Failure::because("cannot find the session's files", &error))?;
             tokio::fs::create_dir_all(&directory).await.map_err(cannot_make)?;

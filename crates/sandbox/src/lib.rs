@@ -23,5 +23,5 @@ pub use inside::run_init_if_asked;
 pub use launcher::{Launcher, Layout, SandboxSettings};
 pub use limits::{Limits, Share};
 pub use process::{Command, Output, Process};
-pub use sandbox::Sandbox;
-pub use view::check_mount;
+pub use sandbox::{Sandbox, WeakSandbox};
+pub use view::{HISTORY, HOME, check_mount};

@@ -3,7 +3,7 @@ use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::Path;
 use std::process::Stdio;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 
 use parking_lot::Mutex;
 use remote_llm_protocol::{Failure, PROJECT_ROOT};
@@ -27,6 +27,18 @@ pub struct Sandbox {
     layout: Arc<Layout>,
     user: Arc<str>,
     /// Why it ended, or is being stopped.
+    verdict: Arc<OnceLock<Failure>>,
+    restriction: Arc<Mutex<Option<Failure>>>,
+}
+
+/// Reaches a sandbox without keeping it alive.
+#[derive(Clone)]
+pub struct WeakSandbox {
+    control: Weak<Channel>,
+    ending: Ending,
+    launcher: Arc<Shared>,
+    layout: Arc<Layout>,
+    user: Arc<str>,
     verdict: Arc<OnceLock<Failure>>,
     restriction: Arc<Mutex<Option<Failure>>>,
 }
@@ -59,11 +71,18 @@ impl Sandbox {
         &self.user
     }
 
-    /// The PATH that programs get. It starts with a place in HOME for the server's wrappers.
+    /// The PATH that programs get. It starts with the place of the server's wrapper for git.
     pub fn search_path(&self) -> String {
         let path = self.launcher.variables.iter().find(|(name, _)| name == "PATH");
-        let wrappers = self.home_path().join(".remote-llm/bin");
-        format!("{}:{}", wrappers.display(), path.map_or("", |(_, value)| value))
+        let history = self.layout.history.as_ref().map(|path| self.inside(view::HISTORY, path));
+        let wrappers = history.map(|path| format!("{}/bin:", path.display())).unwrap_or_default();
+        wrappers + path.map_or("", |(_, value)| value)
+    }
+
+    pub fn downgrade(&self) -> WeakSandbox {
+        let Self { control, ending, launcher, layout, user, verdict, restriction } = self.clone();
+        let control = Arc::downgrade(&control);
+        WeakSandbox { control, ending, launcher, layout, user, verdict, restriction }
     }
 
     /// Listens on a free port of the sandbox's loopback. The listener does not block.
@@ -240,6 +259,14 @@ impl Sandbox {
 
     fn inside<'a>(&self, sandboxed: &'a str, on_host: &'a Path) -> &'a Path {
         if self.launcher.settings.enabled { Path::new(sandboxed) } else { on_host }
+    }
+}
+
+impl WeakSandbox {
+    pub fn upgrade(&self) -> Option<Sandbox> {
+        let Self { control, ending, launcher, layout, user, verdict, restriction } = self.clone();
+        let control = control.upgrade()?;
+        Some(Sandbox { control, ending, launcher, layout, user, verdict, restriction })
     }
 }
 

@@ -66,8 +66,13 @@ pub async fn gateway(
         tracing::warn!(hint, "no provider has a key, so no model can be called");
     }
     let agents = Agents::new(config, &variables::get, broker.clone(), launcher.clone())?;
-    let (caps, content_bytes) = (settings.caps, settings.content_bytes);
-    let transfer = TransferSettings { caps, content_bytes, owner: launcher.owner() };
+    let transfer = TransferSettings {
+        caps: settings.caps,
+        content_bytes: settings.content_bytes,
+        history_bytes: settings.history_bytes,
+        user_disk_bytes: settings.limits.user_disk_bytes,
+        owner: launcher.owner(),
+    };
     let transfer = Transfer::new(transfer, launcher.clone(), registry);
     let (store, limits) = (store.clone(), settings.limits);
     let cluster = node_url.map(Cluster::new).transpose()?;

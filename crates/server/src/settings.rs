@@ -33,6 +33,7 @@ pub struct Settings {
     pub cgroup_delegated: bool,
     pub caps: Caps,
     pub content_bytes: u64,
+    pub history_bytes: u64,
     pub limits: Limits,
     pub drain_time: Duration,
     pub log_filter: String,
@@ -112,6 +113,10 @@ impl Settings {
                 tracked: cap(lookup, "SYNC", Caps::default().tracked)?,
                 untracked: cap(lookup, "SYNC_UNTRACKED", Caps::default().untracked)?,
             },
+            history_bytes: parsed(lookup, "HISTORY_MAX_BYTES", 1 << 30, |text| match text {
+                "0" => Ok(0),
+                _ => size(text),
+            })?,
             content_bytes: parsed(lookup, "CONTENT_MAX_BYTES", 10 << 30, size)?,
             limits: Limits {
                 turn_time: time("TURN_TIME", 24 * 60 * 60)?,

@@ -8,7 +8,7 @@ use crate::git;
 
 /// No more content than this is read at once.
 const MOST_BYTES: u64 = 64 << 20;
-const LFS_POINTER: &str = "version https://git-lfs.github.com/spec/";
+pub(crate) const LFS_POINTER: &str = "version https://git-lfs.github.com/spec/";
 
 #[derive(Clone)]
 pub struct Blob {
@@ -22,8 +22,6 @@ pub struct Conversion {
     pub filter: Option<String>,
     /// It expands `$Id$` or changes the encoding.
     pub rewrites: bool,
-    /// Its attributes ask for CRLF. The user's settings may do so too.
-    pub wants_crlf: bool,
 }
 
 /// `names` are ids, or of the form `HEAD:./path`. A name that is no blob here gives `None`.
@@ -82,12 +80,11 @@ pub fn conversions<'a>(
     let output = git::run(directory, &["check-attr", "-z", "--stdin", "--all"], input.as_bytes())?;
     let output = String::from_utf8_lossy(&output);
     for [path, name, value] in Vec::from_iter(output.split('\0')).as_chunks().0 {
-        let is_converting = ["filter", "ident", "working-tree-encoding", "eol"].contains(name);
+        let is_converting = ["filter", "ident", "working-tree-encoding"].contains(name);
         if is_converting && *value != "unset" {
             let conversion = found.entry((*path).to_owned()).or_default();
             match *name {
                 "filter" => conversion.filter = Some((*value).to_owned()),
-                "eol" => conversion.wants_crlf = *value == "crlf",
                 _ => conversion.rewrites = true,
             }
         }

@@ -6,16 +6,26 @@ use std::process::{Command, Stdio};
 
 use remote_llm_protocol::Failure;
 
-/// Gives git's output. Status 1 with no message is how git says "none", and gives empty output.
-pub fn run(directory: &Path, arguments: &[&str], input: &[u8]) -> io::Result<Vec<u8>> {
+/// What the copy's repository has in place of each blob that was withheld.
+pub const STAND_IN: &str = "remote-llm: this content stays on the developer's machine.\n";
+
+/// Git in this directory, with no arguments of its own yet.
+pub fn command(directory: &Path) -> Command {
     let mut command = Command::new("git");
     // Files that an agent wrote could pass for a bare repository, whose settings can run programs.
     command.args(["-c", "safe.bareRepository=explicit", "-c", "core.fsmonitor=false"]);
-    command.arg("--no-optional-locks").arg("-C").arg(directory).args(arguments);
+    command.arg("--no-optional-locks").arg("-C").arg(directory);
     // Inside a hook these name the outer repository, also for a nested one.
     for variable in ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR"] {
         command.env_remove(variable);
     }
+    command
+}
+
+/// Gives git's output. Status 1 with no message is how git says "none", and gives empty output.
+pub fn run(directory: &Path, arguments: &[&str], input: &[u8]) -> io::Result<Vec<u8>> {
+    let mut command = command(directory);
+    command.args(arguments);
     let mut child =
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
     let mut stdin = child.stdin.take().expect("it is piped");

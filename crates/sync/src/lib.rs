@@ -4,14 +4,13 @@
 pub mod ages;
 pub mod allocator;
 pub mod chunk;
-mod committed;
+pub mod committed;
 #[cfg(target_os = "linux")]
 pub mod content;
 #[cfg(target_os = "linux")]
 pub mod copy;
 pub mod folder;
 pub mod git;
-pub mod head;
 mod likeness;
 pub mod scan;
 pub mod stored;

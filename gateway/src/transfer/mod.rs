@@ -2,8 +2,8 @@
 //! user's content store. The work itself blocks, and is in `remote_llm_sync`.
 
 mod commits;
-mod git;
 mod reclaim;
+mod repository;
 mod routes;
 mod session_copy;
 
@@ -33,6 +33,10 @@ pub struct TransferSettings {
     pub caps: Caps,
     /// How much packed content each user may have uploaded.
     pub content_bytes: u64,
+    /// How much of a repository's history may come. With 0, none does.
+    pub history_bytes: u64,
+    /// All of a user's histories count against it, and never take more.
+    pub user_disk_bytes: u64,
     /// The user and group that get a copy's files, if they are not the server's own.
     pub owner: Option<(u32, u32)>,
 }
@@ -89,7 +93,9 @@ impl Transfer {
         let slot = shared_by_path(&self.0.stores, user_directory, StoreSlot::new);
         let copies: Vec<_> = sessions.iter().map(|it| self.copy(user_directory, it)).collect();
         let (content, settings) = (user_directory.join("content"), self.0.settings);
+        let pool = repository::pool(user_directory, settings);
         blocking(move || {
+            pool.collect(cutoff)?;
             let (store, mut live) = (slot.load(&content, settings)?, HashSet::new());
             let _alone = slot.collecting.lock();
             for copy in copies {

@@ -76,11 +76,12 @@ impl Drop for Waiting<'_> {
 }
 
 impl Transfer {
-    /// How far the user's content is over its limit, as edits that nobody takes can bring it. This
-    /// blocks.
+    /// What the user's git histories take, and how far their content is over its limit, as edits
+    /// that nobody takes can bring it. This blocks.
     pub fn excess_bytes(&self, user_directory: &Path) -> u64 {
-        let bytes = remote_llm_sandbox::disk_use(&user_directory.join("content"));
-        bytes.unwrap_or_default().saturating_sub(self.0.settings.content_bytes)
+        let bytes = |name| remote_llm_sandbox::disk_use(&user_directory.join(name)).unwrap_or(0);
+        bytes("content").saturating_sub(self.0.settings.content_bytes)
+            + bytes(super::repository::DIRECTORY)
     }
 }
 

@@ -4,8 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::{Body, HttpBody};
+use axum::extract::DefaultBodyLimit;
 use axum::http::StatusCode;
-use axum::routing::{get, post};
+use axum::routing::{get, post, put};
 use axum::{Json, Router};
 use futures_util::StreamExt;
 use remote_llm_protocol::files::{ContentHash, CopyFile, Missing, RelativePath};
@@ -17,12 +18,14 @@ use remote_llm_web::{ApiError, JsonBody, QueryParameters};
 use serde::Deserialize;
 use tokio_util::io::ReaderStream;
 
-use super::{SessionCopy, blocking};
+use super::{SessionCopy, blocking, repository};
 use crate::Gateway;
 use crate::http::CopyOf;
 
 /// A chunk that brings nothing for this long has lost its link.
 const SILENCE: Duration = Duration::from_secs(60);
+/// A delivery lists the id of each withheld blob.
+const MOST_DELIVERY_BYTES: usize = 32 << 20;
 const MOST_LISTED_FILES: usize = 20_000;
 
 type Hashes = JsonBody<Vec<ContentHash>>;
@@ -39,6 +42,11 @@ pub fn routes() -> Router<Gateway> {
         .route("/v1/sessions/{id}/sync/held", post(held))
         .route("/v1/sessions/{id}/sync/abandon", post(abandon))
         .route("/v1/sessions/{id}/sync/contents", post(contents))
+        .route("/v1/sessions/{id}/sync/layers", post(repository::ask))
+        .route(
+            "/v1/sessions/{id}/sync/repository",
+            put(repository::deliver).layer(DefaultBodyLimit::max(MOST_DELIVERY_BYTES)),
+        )
         .route("/v1/sessions/{id}/sync/files", get(files))
         .route("/v1/sessions/{id}/sync/file", get(file))
 }

@@ -11,6 +11,7 @@ use remote_llm_protocol::files::{
 };
 use remote_llm_protocol::http::Waiting;
 use remote_llm_protocol::{ChatId, Failure, TurnId};
+use remote_llm_sandbox::WeakSandbox;
 use remote_llm_sync::content::{ContentStore, Patience};
 use remote_llm_sync::copy::{CopySettings, ProjectCopy, flush_filesystem};
 use tokio_util::task::AbortOnDropHandle;
@@ -27,8 +28,9 @@ pub struct SessionCopy(pub(super) Arc<Shared>);
 pub(super) struct Shared {
     pub transfer: Transfer,
     pub directory: PathBuf,
-    pub git: tokio::sync::Mutex<Option<Arc<super::git::Attempt>>>,
     pub capturing: tokio::sync::Mutex<()>,
+    /// Of the last turn.
+    pub sandbox: Mutex<Option<WeakSandbox>>,
     pub slot: Arc<StoreSlot>,
     pub content_directory: PathBuf,
     store: Mutex<Option<Arc<ContentStore>>>,
@@ -89,7 +91,12 @@ impl SessionCopy {
     /// Makes a new session of the same user hold what this copy did after its last turn.
     pub async fn fork(&self, target: &Self) -> Result<(), Failure> {
         let origin = self.with(|copy| copy.origin()).await?;
-        target.with(|copy| copy.start_from(origin)).await?;
+        let (source, own) = (self.0.clone(), target.0.clone());
+        let start = move |copy: &mut ProjectCopy| {
+            copy.start_from(origin)?;
+            own.inherit_repository(copy, &source)
+        };
+        target.with(start).await?;
         target.flush_later();
         Ok(())
     }
@@ -210,13 +217,13 @@ impl Shared {
         content: PathBuf,
         directory: &Path,
     ) -> Self {
-        let (capturing, git, store, copy, flush, waiting) = Default::default();
+        let (capturing, sandbox, store, copy, flush, waiting) = Default::default();
         let (content_directory, directory) = (content, directory.to_owned());
         Self {
             transfer,
             directory,
             capturing,
-            git,
+            sandbox,
             slot,
             content_directory,
             store,
@@ -271,6 +278,9 @@ impl Shared {
         let prepared = copy.prepare(request, patience);
         drop(waiting);
         if matches!(prepared, Ok(Ok(()))) {
+            if !self.want_repository(copy, request.head.as_ref())? {
+                return Ok(Err(SyncRefusal::Incomplete));
+            }
             self.slot.syncs.finish(&self.directory);
         }
         prepared

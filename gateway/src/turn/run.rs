@@ -81,10 +81,8 @@ pub async fn run(
     let mut relay =
         Relay::new(gateway, session, turn, &submission, meter, workshop.sandbox.clone());
     let conducted = async {
+        session.copy.refresh_git(&workshop.sandbox);
         setup::set_up(gateway, session, &mut relay, workshop, &terms).await?;
-        if workshop.sandbox.room().await.is_ok() {
-            relay.during(session.copy.refresh_git(&workshop.sandbox, &submission.text())).await?;
-        }
         match command {
             Some((line, request)) => {
                 execute(gateway, &mut relay, workshop, &terms, line, request).await

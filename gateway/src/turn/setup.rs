@@ -27,7 +27,6 @@ pub async fn set_up(
     if terms.mode == Mode::Ask && !relay.confirm(&format!("Run {SCRIPT}")).await? {
         return Ok(());
     }
-    relay.during(session.copy.refresh_git(&workshop.sandbox, "git")).await?;
     // A checkout may lack the executable bit, or have CRLF and a byte order mark.
     let line = format!(
         r#"s=$(mktemp) && sed '1s/^\xef\xbb\xbf//;s/\r$//' {SCRIPT} >"$s" && chmod +x "$s" && "$s""#

@@ -62,6 +62,7 @@ impl Workshop {
         let layout = Layout {
             project: session.directory.join("project"),
             home: session.directory.join("home"),
+            history: Some(session.directory.join("history")),
             read_only: mode == Mode::ReadOnly,
             mounts: gateway.agents.mounts(),
         };

@@ -8,7 +8,7 @@ use super::{World, noise, write_all};
 /// Prints every object that the copy's repository has.
 const OBJECTS: &str = "git cat-file --batch-all-objects --batch";
 
-/// Whether any file of the copy or of its HOME holds the text. The objects are not compressed.
+/// Whether any file of the copy or of its HOME holds the text.
 fn sandbox_holds(world: &World, text: &str) -> bool {
     let mut grep = Command::new("grep");
     grep.args(["-rqa", text]).arg(world.copy()).arg(world.copy().with_file_name("home"));
@@ -38,7 +38,10 @@ async fn what_git_stores_encrypted_stays_here() {
     project.write("deploy/new", "password=swordfish3\n");
 
     assert!(!world.shell(OBJECTS).await.stdout.contains("swordfish"));
-    assert!(!sandbox_holds(&world, "swordfish") && !sandbox_holds(&world, "GITCRYPT"));
+    assert!(
+        !sandbox_holds(&world, "swordfish")
+            && !world.shell(OBJECTS).await.stdout.contains("GITCRYPT")
+    );
     let skipped = project.run(&["files", "--skipped"]).await.success().stdout;
     assert_eq!(skipped.matches("git stores it encrypted").count(), 4, "{skipped}");
     project.run(&["exec", "--", "sh", "-c", "echo x >deploy/edited"]).await.exits(3);

@@ -1,10 +1,10 @@
 //! What travels between a project and its copy, through the real binaries.
 
 mod bounds;
-mod commit;
 mod cost;
 mod directories;
 mod filters;
+mod history;
 mod ignoring;
 mod random;
 mod recovery;

@@ -77,11 +77,7 @@ async fn a_submodules_files_travel_and_no_git_entry_does() {
     project.git(&["submodule", "deinit", "--force", "empty"]);
     project.write("vendor/full/lib.c", "edited\n");
     let link = project.read("vendor/full/.git");
-    world
-        .shell(
-            "test ! -e vendor/full/.git; echo more >>vendor/full/lib.c; echo x >vendor/full/.git",
-        )
-        .await;
+    world.shell("echo more >>vendor/full/lib.c; echo x >vendor/full/.git").await;
     assert_eq!(project.read("vendor/full/lib.c"), "edited\nmore\n");
     assert_eq!(project.read("vendor/full/.git"), link);
 }

@@ -69,10 +69,11 @@ pub enum ChatEvent {
 
 impl ChatEvent {
     pub(crate) fn of_settled(settled: Settled, earlier: bool) -> Vec<Self> {
-        let Settled { reports, withheld, .. } = settled;
+        let Settled { reports, withheld, notices, .. } = settled;
         let changes = reports.into_iter().map(|report| Self::Changes { report, earlier });
         let withheld = (!withheld.is_empty()).then_some(Self::Withheld { files: withheld });
-        changes.chain(withheld).collect()
+        let notices = notices.into_iter().map(|text| Self::Log(Event::Notice { text }));
+        notices.chain(changes).chain(withheld).collect()
     }
 }
 

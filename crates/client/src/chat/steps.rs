@@ -202,7 +202,7 @@ impl Driver {
 
     fn scan(&mut self) {
         let for_agent = self.turns.own.as_ref().is_some_and(|own| own.prompt.reaches_agent());
-        let purpose = Purpose { for_agent, review: self.options.review };
+        let purpose = Purpose { for_agent, review: self.options.review, ..Purpose::default() };
         let sync = self.follow_project().map(|()| self.sync.clone());
         let session = self.session.clone();
         let scan = async move {

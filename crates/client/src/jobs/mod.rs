@@ -4,6 +4,7 @@ mod patches;
 
 use async_trait::async_trait;
 use remote_llm_delegation::{Applied, GatewayRoutes, UnifiedDiff, Workspace};
+use remote_llm_protocol::extension::Event;
 use remote_llm_protocol::files::{Change, SyncRefusal};
 use remote_llm_protocol::jobs::JobInfo;
 use remote_llm_protocol::{Failure, ProjectKey, SessionId};
@@ -57,11 +58,14 @@ impl LocalWorkspace {
     async fn bring_up(&self, sync: &ProjectSync, session: &SessionId) -> Result<(), Failure> {
         for _ in 0..MAX_SYNC_ROUNDS {
             // Asking who we are reports a gateway that is down at once, and not after retries.
-            let (prepared, _) =
-                tokio::try_join!(sync.request(session, Purpose::default()), self.http.me())?;
+            let purpose = Purpose { is_left_alone: true, ..Purpose::default() };
+            let (prepared, _) = tokio::try_join!(sync.request(session, purpose), self.http.me())?;
             let Some(refusal) = Persistence::alone().run(|| self.put(session, &prepared)).await?
             else {
                 (self.tell)(ChatEvent::Skipped { files: prepared.skipped });
+                for text in sync.finish_history(session).await? {
+                    (self.tell)(ChatEvent::Log(Event::Notice { text }));
+                }
                 return Ok(());
             };
             sync.recover(session, refusal, true).await?;

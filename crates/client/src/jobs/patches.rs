@@ -158,8 +158,8 @@ fn tracked(root: &Path, scan: &Scan, start: &str) -> io::Result<String> {
     let travels = |name: &[u8]| {
         let path: RelativePath = str::from_utf8(name).ok()?.parse().ok()?;
         let is_deleted = || root.join(path.as_str()).symlink_metadata().is_err();
-        let travels =
-            scan.tree.has_file_or_link(path.as_str()) || is_deleted() && !scan.excludes(&path);
+        let travels = scan.tree.has_file_or_link(path.as_str())
+            || is_deleted() && !scan.exclusions.excludes(path.as_str());
         travels.then_some(path)
     };
     let mut diff = Vec::new();

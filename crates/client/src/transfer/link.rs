@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use parking_lot::Mutex;
+use remote_llm_history::wire::{Catalog, Delivery, Lacking, Question};
 use remote_llm_protocol::files::{ContentHash, CopyFile, Missing, RelativePath};
 use remote_llm_protocol::{Failure, FailureKind, SessionId};
 use reqwest::{Method, RequestBuilder, Response};
@@ -48,6 +49,15 @@ impl Link {
 
     pub async fn abandon(&self, upload: u32) -> Result<(), Failure> {
         self.http.send(self.request(Method::POST, "abandon").json(&upload)).await.map(drop)
+    }
+
+    pub async fn layers(&self, question: &Question) -> Result<Catalog, Failure> {
+        self.http.json(self.request(Method::POST, "layers").json(question)).await
+    }
+
+    /// The gateway answers once it has put the files together, however large they are.
+    pub async fn deliver(&self, delivery: &Delivery) -> Result<Lacking, Failure> {
+        self.http.json_whenever(self.request(Method::PUT, "repository").json(delivery)).await
     }
 
     /// A chunk with some of this content. It is empty only if the gateway has none of it.

@@ -5,6 +5,7 @@
 
 mod download;
 mod early;
+mod history;
 mod link;
 mod request;
 mod settle;
@@ -18,14 +19,16 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
+use remote_llm_history::home::Notice;
 use remote_llm_protocol::files::{
     Confirmed, ContentHash, Offer, RelativePath, Skipped, SyncRefusal, SyncRequest,
 };
-use remote_llm_protocol::{Failure, SessionId};
+use remote_llm_protocol::{Failure, FailureKind, SessionId};
 use remote_llm_sync::scan::{OnRead, Scan, Scanner};
 use remote_llm_sync::writeback::{Report, WriteBack};
 use tokio::sync::watch;
 
+use self::history::HistoryUpload;
 use self::link::Link;
 use self::state::{Base, Memory, Policy, StateFiles};
 pub use self::upload::Upload;
@@ -43,6 +46,8 @@ struct Shared {
     watching: AtomicBool,
     /// What the last request to each session said.
     sent: Mutex<HashMap<SessionId, Arc<request::Sent>>>,
+    /// It goes on after its turn.
+    sent_history: Mutex<HashMap<SessionId, Arc<HistoryUpload>>>,
     /// Spares an open chat the reading of what it has just stored.
     remembered: Mutex<HashMap<SessionId, Base>>,
     downloads: watch::Sender<(u64, u64)>,
@@ -55,6 +60,8 @@ pub struct Purpose {
     pub for_agent: bool,
     /// The turn's changes are to wait for the user.
     pub review: bool,
+    /// The client leaves before anything runs in the copy.
+    pub is_left_alone: bool,
 }
 
 /// What a prompt needs.
@@ -74,6 +81,8 @@ pub struct Settled {
     /// What stays in the copy, and comes only by `get`.
     pub withheld: Vec<Skipped>,
     pub confirmed: Confirmed,
+    /// What the user should know of their git history.
+    pub notices: Vec<String>,
 }
 
 /// A branch to make of what a session offers.
@@ -115,9 +124,19 @@ pub(crate) fn remembered_paths(
 
 impl ProjectSync {
     pub fn open(root: PathBuf, state_directory: PathBuf, http: Http) -> Self {
-        let (scanner, watching, sent, remembered, downloads) = Default::default();
+        let (scanner, watching, sent, sent_history, remembered, downloads) = Default::default();
         let files = StateFiles::new(&state_directory);
-        Self(Arc::new(Shared { root, files, http, scanner, watching, sent, remembered, downloads }))
+        Self(Arc::new(Shared {
+            root,
+            files,
+            http,
+            scanner,
+            watching,
+            sent,
+            sent_history,
+            remembered,
+            downloads,
+        }))
     }
 
     /// For a process that will send many prompts: later scans look only where something happened.
@@ -161,9 +180,22 @@ impl ProjectSync {
                 .extend(sent.filter(|_| settled.is_err()).map(|it| (link.session.clone(), it)));
             // The process may end next, and should not while the cache is being saved.
             drop(sync.scanner.lock());
-            settled
+            settled.map(|it| Settled { notices: Notice::take_untold(&sync.files.history()), ..it })
         })
         .await
+    }
+
+    /// Waits until the copy has the repository that the last request named, and gives what the user
+    /// should know of it. Only a lost link is a failure, since a copy works without git.
+    pub async fn finish_history(&self, session: &SessionId) -> Result<Vec<String>, Failure> {
+        let upload = self.0.sent_history.lock().remove(session);
+        if let Some(upload) = upload
+            && let Err(failure) = upload.outcome().await
+            && failure.kind == FailureKind::Unavailable
+        {
+            return Err(failure);
+        }
+        Ok(self.blocking(session, |sync, _| Notice::take_untold(&sync.files.history())).await)
     }
 
     /// Applies any other offer.

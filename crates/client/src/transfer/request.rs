@@ -3,18 +3,19 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use remote_llm_history::home::State;
 use remote_llm_protocol::Failure;
 use remote_llm_protocol::extension::Base64;
-use remote_llm_protocol::files::{Caps, ContentHash, Edit, Head, Manifest, SyncRequest};
+use remote_llm_protocol::files::{ContentHash, Edit, Manifest, SyncRequest};
 use remote_llm_sync::ages;
 use remote_llm_sync::chunk::{self, Packer};
 use remote_llm_sync::folder::{Folder, Reader};
-use remote_llm_sync::head::uncommitted;
 use remote_llm_sync::scan::Scan;
 use remote_llm_sync::tree::{self, Tree};
 use remote_llm_sync::writeback::Notes;
 
 use super::early::Fresh;
+use super::history::HistoryUpload;
 use super::link::Link;
 use super::state::{Base, Policy};
 use super::upload::{Page, Source, Upload};
@@ -30,11 +31,27 @@ const MOST_ADOPTED: usize = 20_000;
 /// What a request said, for the end of its turn.
 pub struct Sent {
     pub tree: Tree,
-    pub head_version: Option<ContentHash>,
+    /// The version of the repository that the copy had before.
+    known_version: Option<ContentHash>,
+    history: Option<Arc<HistoryUpload>>,
     pub notes: Option<Notes>,
     pub purpose: Purpose,
+    has_same_files: bool,
+}
+
+impl Sent {
+    /// The version of the repository that the copy has now.
+    pub fn head_version(&self) -> Option<ContentHash> {
+        match &self.history {
+            Some(upload) => upload.has_arrived().then_some(upload.version),
+            None => self.known_version,
+        }
+    }
+
     /// The session's stored memory says all this already.
-    pub is_remembered: bool,
+    pub fn is_remembered(&self) -> bool {
+        self.has_same_files && self.head_version() == self.known_version
+    }
 }
 
 impl Shared {
@@ -54,31 +71,34 @@ impl Shared {
         let notes = purpose.for_agent.then(|| write_back.notes(&link.session)).transpose()?;
 
         let mut source = Source { root: Folder::open(&self.root)?, fresh, made: HashMap::new() };
-        let (head, head_pages) = self.head(&scan, memory.head_version, policy.caps, &mut source)?;
+        let state = State::read(&self.root, &self.files.history(), &scan, policy.caps)?;
         let edits = memory.tree.as_ref().map(|base| base.edits_to(&scan.tree));
         let agreed_at = self.files.agreed_at(&link.session).filter(|_| edits.is_some());
         let aged = aged_files(&scan, edits.as_deref().unwrap_or_default(), agreed_at);
         let inline = (memory.tree.as_ref().zip(base_id).zip(edits))
-            .and_then(|((base, id), edits)| inline(base, id, edits, &head_pages, &source));
-        let head_version = head.as_ref().map(|head| head.version);
-        let is_remembered = head_version == memory.head_version
-            && aged.is_empty()
+            .and_then(|((base, id), edits)| inline(base, id, edits, &source));
+        let has_same_files = aged.is_empty()
             && matches!(&inline, Some(Manifest::Inline { edits, .. }) if edits.is_empty());
         let (manifest, upload) = match inline {
             Some(manifest) => (manifest, None),
             None => {
-                let mut pages = paginate(&Tree::default().edits_to(&scan.tree), &mut source);
+                let pages = paginate(&Tree::default().edits_to(&scan.tree), &mut source);
                 let hashes = pages.iter().map(|page| page.hash).collect();
-                pages.extend(head_pages);
                 let upload = Upload::new(link.clone(), pages, source, early);
                 (Manifest::Paged { upload: upload.id(), pages: hashes }, Some(upload))
             }
         };
 
+        let known_version = memory.head_version;
+        let is_new = |state: &State| Some(state.id().version) != known_version;
+        let head = state.as_ref().map(|state| state.head(is_new(state)));
+        let history =
+            state.filter(is_new).map(|it| self.send_history(link, it, upload.as_ref(), &purpose));
+
         let Scan { tree, mut skipped, rules, .. } = scan;
         skipped.retain(|skipped| !skipped.reason.is_routine());
         let texts = notes.as_ref().map(|notes| notes.texts.clone()).unwrap_or_default();
-        let sent = Sent { tree, head_version, notes, purpose, is_remembered };
+        let sent = Sent { tree, known_version, history, notes, purpose, has_same_files };
         self.sent.lock().insert(link.session.clone(), Arc::new(sent));
         let request = SyncRequest {
             confirmed: memory.confirmed,
@@ -92,27 +112,22 @@ impl Shared {
         Ok(Prepared { request, upload, skipped, notes: texts })
     }
 
-    /// Asks git what is uncommitted only if the gateway has not heard of this version.
-    fn head(
+    /// The upload of this state that is under way, or else a new one.
+    fn send_history(
         &self,
-        scan: &Scan,
-        known: Option<ContentHash>,
-        caps: Caps,
-        source: &mut Source,
-    ) -> Result<(Option<Head>, Vec<Page>), Failure> {
-        let Some(checkout) = &scan.checkout else { return Ok((None, Vec::new())) };
-        let (branch, version) = (checkout.branch.clone(), scan.head_version(checkout));
-        let withholding = scan.withholding();
-        if known == Some(version) {
-            return Ok((Some(Head { branch, version, withholding, pages: None }), Vec::new()));
-        }
-        let differences = uncommitted(&self.root, scan, checkout, caps.tracked)?;
-        for content in differences.contents {
-            source.keep(content);
-        }
-        let pages = paginate(&differences.edits, source);
-        let hashes = pages.iter().map(|page| page.hash).collect();
-        Ok((Some(Head { branch, version, withholding, pages: Some(hashes) }), pages))
+        link: &Link,
+        state: State,
+        files: Option<&Upload>,
+        purpose: &Purpose,
+    ) -> Arc<HistoryUpload> {
+        let running = self.sent_history.lock().remove(&link.session);
+        let running = running.filter(|it| it.version == state.id().version && it.is_running());
+        let upload = running.unwrap_or_else(|| {
+            let is_patient = !purpose.for_agent && !purpose.is_left_alone;
+            Arc::new(HistoryUpload::start(link.clone(), state, files.map(Upload::over), is_patient))
+        });
+        self.sent_history.lock().insert(link.session.clone(), upload.clone());
+        upload
     }
 
     /// A path that is absent may be a change that waits for the user, and so is kept.
@@ -152,14 +167,13 @@ fn inline(
     base: &Tree,
     base_id: ContentHash,
     edits: Vec<Edit>,
-    head_pages: &[Page],
     source: &Source,
 ) -> Option<Manifest> {
-    let all = || edits.iter().chain(head_pages.iter().flat_map(|page| &page.edits));
-    if all().count() > MOST_INLINE_EDITS {
+    if edits.len() > MOST_INLINE_EDITS {
         return None;
     }
-    let mut wanted: HashSet<_> = all().filter_map(|edit| edit.entry.as_ref()?.hash()).collect();
+    let mut wanted: HashSet<_> =
+        edits.iter().filter_map(|edit| edit.entry.as_ref()?.hash()).collect();
     if !wanted.is_empty() {
         // Comparing first bytes is far cheaper than hashing each of a large tree's hashes again.
         let mut first_bytes = [false; 256];
@@ -169,8 +183,7 @@ fn inline(
         }
     }
     let (mut packer, mut reader) = (Packer::default(), Reader::new(&source.root));
-    head_pages.iter().for_each(|page| packer.add(&source.made[&page.hash]));
-    for edit in all() {
+    for edit in &edits {
         let Some(entry) = &edit.entry else { continue };
         if entry.hash().is_some_and(|hash| wanted.remove(&hash)) {
             if packer.bytes() as u64 + entry.size() > MOST_INLINE_BYTES {

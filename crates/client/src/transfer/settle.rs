@@ -27,7 +27,7 @@ impl Shared {
         let mut write_back = self.lock()?;
         self.remembered.lock().remove(&link.session);
         let Memory { confirmed, head_version, tree } = match sent {
-            Some(sent) => Memory { head_version: sent.head_version, ..Memory::default() },
+            Some(sent) => Memory { head_version: sent.head_version(), ..Memory::default() },
             None => self.files.memory(&link.session)?,
         };
         if let Some(notes) = sent.and_then(|sent| sent.notes.as_ref()) {
@@ -37,7 +37,7 @@ impl Shared {
         let sets: Vec<_> = offer.change_sets.iter().filter(|set| set.number > known).collect();
         let last = Confirmed { number: offer.last.number.max(known), ..offer.last.clone() };
         let withheld = sets.iter().flat_map(|set| set.withheld.clone()).collect();
-        if sets.is_empty() && sent.map_or(confirmed == last, |sent| sent.is_remembered) {
+        if sets.is_empty() && sent.map_or(confirmed == last, |sent| sent.is_remembered()) {
             return Ok(Settled { confirmed: last, ..Settled::default() });
         }
 
@@ -54,7 +54,7 @@ impl Shared {
         let reports = reports?;
         draft?.publish()?;
         self.remembered.lock().extend(base.map(|base| (link.session.clone(), base)));
-        Ok(Settled { reports, withheld, confirmed: last })
+        Ok(Settled { reports, withheld, confirmed: last, notices: Vec::new() })
     }
 
     /// The server's word on what was uploaded does not count. Without our own, a scan tells.
@@ -131,7 +131,7 @@ impl Shared {
             )?);
         }
         let withheld = offer.change_sets.iter().flat_map(|set| set.withheld.clone()).collect();
-        Ok(Settled { reports, withheld, confirmed: offer.last.clone() })
+        Ok(Settled { reports, withheld, confirmed: offer.last.clone(), notices: Vec::new() })
     }
 
     /// Fetches what `attempt` needs of the sets, and tells it what the gateway does not have.

@@ -25,6 +25,7 @@ pub struct Policy {
 pub struct Memory {
     /// First, so that it can be read alone.
     pub confirmed: Confirmed,
+    /// The version of the repository that the copy has been sent.
     pub head_version: Option<ContentHash>,
     /// The tree after the confirmed change set.
     pub tree: Option<Tree>,
@@ -51,6 +52,10 @@ impl StateFiles {
 
     pub fn state_directory(&self) -> &Path {
         &self.0
+    }
+
+    pub fn history(&self) -> PathBuf {
+        self.file("history")
     }
 
     pub fn scan_cache(&self) -> PathBuf {

@@ -11,6 +11,7 @@ use remote_llm_protocol::{Failure, random_hex};
 use remote_llm_sync::chunk::{self, Packer};
 use remote_llm_sync::folder::{Folder, Reader};
 use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
 
 use super::blocking;
 use super::early::{EarlySenders, Fresh};
@@ -32,6 +33,8 @@ struct Plan {
     pages: Vec<Page>,
     source: Source,
     early: Mutex<Option<EarlySenders>>,
+    /// Cancelled when its first run has ended in any way, or there will be none.
+    over: CancellationToken,
 }
 
 pub(super) struct Page {
@@ -43,7 +46,7 @@ pub(super) struct Page {
 pub(super) struct Source {
     pub root: Folder,
     pub fresh: Arc<Fresh>,
-    /// What is in no file: pages, and content at git's HEAD.
+    /// What is in no file: pages.
     pub made: HashMap<ContentHash, Arc<Vec<u8>>>,
 }
 
@@ -72,7 +75,18 @@ impl Upload {
         early: Option<EarlySenders>,
     ) -> Self {
         let id = u32::from_str_radix(&random_hex::<4>(), 16).expect("it is four bytes");
-        Self(Arc::new(Plan { id, link, pages, source, early: Mutex::new(early) }))
+        Self(Arc::new(Plan {
+            id,
+            link,
+            pages,
+            source,
+            early: Mutex::new(early),
+            over: CancellationToken::new(),
+        }))
+    }
+
+    pub(super) fn over(&self) -> CancellationToken {
+        self.0.over.clone()
     }
 
     pub(super) fn id(&self) -> u32 {
@@ -85,6 +99,7 @@ impl Upload {
     /// If a file has changed since the scan, the gateway is told to refuse the prompt, and the next
     /// scan keeps that file in memory.
     pub async fn run(&self, progress: impl Fn(u64, u64) + Send + Sync) -> Result<(), Failure> {
+        let _over = self.0.over.drop_guard_ref();
         loop {
             let missing = self.missing().await;
             let (mut seen, early) = (self.0.source.fresh.stop(), self.0.early.lock().take());
@@ -156,6 +171,12 @@ impl Upload {
             });
         let whole: HashSet<bool> = sending.buffer_unordered(CHUNKS_AT_ONCE).try_collect().await?;
         Ok(!whole.contains(&false))
+    }
+}
+
+impl Drop for Plan {
+    fn drop(&mut self) {
+        self.over.cancel();
     }
 }
 

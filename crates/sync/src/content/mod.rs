@@ -123,6 +123,16 @@ impl ContentStore {
         })
     }
 
+    /// Gives `None` if it is not here.
+    pub fn content(&self, wanted: ContentHash) -> Result<Option<Vec<u8>>, Failure> {
+        let mut found = None;
+        self.read([wanted], |unpacked| {
+            found = unpacked.contents().find(|(hash, _)| *hash == wanted).map(|it| it.1.to_vec());
+            Ok(found.is_none())
+        })?;
+        Ok(found)
+    }
+
     /// One chunk with as much of the content as fits.
     pub fn pack(&self, hashes: &[ContentHash]) -> Result<Vec<u8>, Failure> {
         let (mut wanted, mut packer) = (HashSet::<_>::from_iter(hashes), Packer::default());

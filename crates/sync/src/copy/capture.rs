@@ -60,7 +60,7 @@ impl ProjectCopy {
         let git = git.map(|git| store_git(git, &mut packing)).transpose()?;
         let chunk = packing.finish()?;
 
-        let commit = None;
+        let commit = self.head().and_then(|head| head.commit.clone());
         let state = self.journal()?.state();
         let is_news = |skipped: &&Skipped| {
             !matches!(skipped.reason, SkipReason::Ignored | SkipReason::Excluded)

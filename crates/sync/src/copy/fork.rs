@@ -1,21 +1,21 @@
 //! Fills a new copy from another of the same user, with no client.
 
 use remote_llm_protocol::Failure;
-use remote_llm_protocol::files::{IgnoreRules, RelativePath};
+use remote_llm_protocol::files::{Head, IgnoreRules, RelativePath};
 
+use super::ProjectCopy;
 use super::differences::Differences;
 use super::journal::Record;
-use super::{Committed, ProjectCopy};
 use crate::ages::{self, Ages};
 use crate::content::Patience;
-use crate::stored::{self, Flush};
+use crate::stored::Flush;
 use crate::tree::Tree;
 
 /// What a copy held when it was last written or captured. Its content is in the store.
 pub struct Origin {
     tree: Tree,
     branch: Option<String>,
-    head: Option<Committed>,
+    head: Option<Head>,
     rules: IgnoreRules,
     /// Oldest first.
     ages: Vec<Vec<RelativePath>>,
@@ -29,7 +29,7 @@ impl ProjectCopy {
         let Differences { scan, .. } = self.differences(&root)?;
         let paths = scan.tree.entries().iter().map(|(path, _)| path.clone());
         let ages = ages::groups(paths.zip(scan.modified));
-        let head = Committed::load(&self.state_file(Committed::WANTED))?;
+        let head = self.head.clone();
         let state = self.journal()?.state();
         let (tree, branch, rules) = (state.tree.clone(), state.branch.clone(), state.rules.clone());
         Ok(Origin { tree, branch, head, rules, ages })
@@ -47,10 +47,7 @@ impl ProjectCopy {
         {
             return Err(not_synced("the server has lost some of the session's files"));
         }
-        if let Some(head) = head {
-            stored::save(&self.state_file(Committed::WANTED), &head)?;
-            self.head_version = Some(head.version);
-        }
+        self.take_head(head.as_ref())?;
         self.looked_at = Some(ages::nanoseconds(ages::file_clock()));
         self.record(Record::Synced { branch, pages: None }, Flush::No)
     }

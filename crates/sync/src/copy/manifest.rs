@@ -1,12 +1,11 @@
-//! Reads the trees that a request names: the project's, and the one at its HEAD.
+//! Reads the tree that a request names.
 
 use remote_llm_protocol::Failure;
-use remote_llm_protocol::files::{ContentHash, Edit, Head, Manifest, SyncRequest};
+use remote_llm_protocol::files::{ContentHash, Edit, Manifest, SyncRequest};
 
-use super::{Committed, ProjectCopy};
+use super::ProjectCopy;
 use crate::ages::Ages;
 use crate::content::Patience;
-use crate::stored;
 use crate::tree::Tree;
 
 impl ProjectCopy {
@@ -37,39 +36,6 @@ impl ProjectCopy {
         target.apply_checked(&edits, self.settings.caps.together())?;
         let ages = Ages::unpack(&request.ages.0, &target)?;
         Ok(Some((self.journal()?.state().tree.edits_to(&target), ages)))
-    }
-
-    /// Keeps the tree at HEAD for the made-up commit. Says whether it is known.
-    pub(super) fn take_head(
-        &mut self,
-        head: Option<&Head>,
-        patience: &Patience,
-    ) -> Result<bool, Failure> {
-        let Some(Head { version, withholding, pages, .. }) = head else { return Ok(true) };
-        if self.head_version == Some(*version) {
-            return Ok(true);
-        }
-        let Some(pages) = pages else { return Ok(false) };
-        let Some(edits) = self.receive_pages(pages, patience)? else { return Ok(false) };
-        let hashes: Vec<_> = edits.iter().filter_map(|edit| edit.entry.as_ref()?.hash()).collect();
-        if !self.store.wait_for(&hashes, patience) {
-            return Ok(false);
-        }
-        let mut tree = self.journal()?.state().tree.clone();
-        // HEAD may hold what the caps or a filesystem do not, and that is no reason to refuse a turn.
-        if tree.apply_checked(&edits, self.settings.caps.together()).is_err() {
-            tree = self.journal()?.state().tree.clone();
-        }
-        let file = self.state_file(Committed::WANTED);
-        if Committed::load(&file)?.is_some_and(|old| old.withholding != Some(*withholding)) {
-            self.remove_repository()?;
-        }
-        stored::save(
-            &file,
-            &Committed { version: *version, withholding: Some(*withholding), tree },
-        )?;
-        self.head_version = Some(*version);
-        Ok(true)
     }
 
     fn receive_pages(

@@ -4,11 +4,11 @@
 
 mod aside;
 mod capture;
-mod commit;
 mod differences;
 mod fork;
 mod format_1;
 mod format_2;
+mod head;
 mod journal;
 mod manifest;
 mod moves;
@@ -22,15 +22,14 @@ use std::sync::Arc;
 
 use cap_std::fs::MetadataExt;
 use remote_llm_protocol::extension::Base64;
-use remote_llm_protocol::files::{Caps, Confirmed, ContentHash, Offer, RelativePath};
+use remote_llm_protocol::files::{Caps, Confirmed, ContentHash, Head, Offer, RelativePath};
 use remote_llm_protocol::{Failure, random_hex};
 
 pub use self::aside::ASIDE_DIRECTORY;
 pub use self::capture::CapturedGit;
-use self::commit::Committed;
-pub use self::commit::{Commit, CommitGoal};
 use self::differences::Differences;
 pub use self::fork::Origin;
+pub use self::head::REPOSITORY;
 use self::journal::{Journal, Record, State};
 use crate::content::ContentStore;
 use crate::folder::Folder;
@@ -65,8 +64,7 @@ pub struct ProjectCopy {
     refused_for_writes: bool,
     /// When the copy was last written or captured, in nanoseconds since 1970.
     looked_at: Option<i64>,
-    head_version: Option<ContentHash>,
-    commit_made: Option<CommitGoal>,
+    head: Option<Head>,
 }
 
 impl ProjectCopy {
@@ -89,9 +87,7 @@ impl ProjectCopy {
             newest_chunk: None,
             refused_for_writes: false,
             looked_at: None,
-            // Only the first field is read.
-            head_version: stored::load(&state.join(Committed::WANTED))?,
-            commit_made: None,
+            head: stored::load(&state.join(head::STATE_FILE))?.flatten(),
         })
     }
 
@@ -140,8 +136,6 @@ impl ProjectCopy {
         live.extend(entries.filter_map(|entry| entry.hash()));
         live.extend(state.offered.iter().flat_map(|set| &set.git).flat_map(|git| git.pack()));
         live.extend(state.tree.hashes().chain(state.pages.iter().copied()));
-        let head = Committed::load(&self.state_file(Committed::WANTED))?;
-        live.extend(head.iter().flat_map(|head| head.tree.hashes()));
         Ok(())
     }
 
@@ -212,7 +206,6 @@ impl ProjectCopy {
                 let modified = scan.modified_at(edit.path.as_str());
                 writing.contains(&edit.path) || !modified.is_some_and(|time| edited.contains(&time))
             });
-            self.forget_commit();
         }
         state.tree.apply(edits);
         let copy = if state.copy.is_empty() { random_hex::<12>() } else { state.copy };

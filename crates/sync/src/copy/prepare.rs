@@ -83,9 +83,7 @@ impl ProjectCopy {
         self.note_uncovered(&root)?;
         self.looked_at = Some(ages::nanoseconds(ages::file_clock()));
 
-        if !self.take_head(request.head.as_ref(), patience)? {
-            return Ok(Err(SyncRefusal::Incomplete));
-        }
+        self.take_head(request.head.as_ref())?;
         let pages = match &request.manifest {
             Manifest::Paged { pages, .. } => Some(pages.clone()),
             Manifest::Inline { .. } => None,

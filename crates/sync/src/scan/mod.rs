@@ -6,12 +6,14 @@
 mod allowance;
 mod dependencies;
 mod encryption;
+mod exclusions;
 mod found;
 mod listing;
 mod read;
 pub(crate) mod repository;
 pub(crate) mod rules;
-mod secrets;
+pub mod secrets;
+mod sources;
 mod stamp;
 mod walk;
 mod watch;
@@ -28,8 +30,10 @@ use remote_llm_protocol::files::{
 };
 
 pub(crate) use self::allowance::Allowance;
-pub use self::repository::Checkout;
-use self::rules::{Rules, Verdict};
+pub use self::exclusions::Exclusions;
+pub use self::repository::{Checkout, encrypting_filters_in};
+use self::rules::Rules;
+pub use self::sources::Sources;
 use self::walk::{Context, Place, Walk};
 #[cfg(target_os = "linux")]
 pub(crate) use self::{listing::Known, stamp::Stamp};
@@ -66,7 +70,10 @@ pub struct Scan {
     pub rules: IgnoreRules,
     /// Of the repository that the root lies in.
     pub checkout: Option<Checkout>,
-    own_rules: Rules,
+    /// Changes when the settings, the index or HEAD of that repository do. `None` if they are too
+    /// new to tell.
+    pub git_sources: Option<ContentHash>,
+    pub exclusions: Exclusions,
 }
 
 impl Scanner {
@@ -127,11 +134,13 @@ impl Scanner {
         walk.refresh_repository(&mut self.cache.repository, "", in_git)
             .map_err(|error| git::failure(root, &error))?;
         let checkout = self.cache.repository.as_ref().map(|found| found.checkout.clone());
+        let git_sources = self.cache.repository.as_ref().and_then(|found| found.sources.digest());
         let found = walk_root(&walk, &folder, &mut self.cache, &[])?;
         let written = &HashMap::new();
         let reading =
             read::Reading { root: &folder, caps, adopted, written, on_read, started, effort };
-        let mut scan = Scan { checkout, own_rules, ..reading.select(found) };
+        let exclusions = Exclusions { rules: own_rules.clone(), hidden: hidden.cloned() };
+        let mut scan = Scan { checkout, git_sources, exclusions, ..reading.select(found) };
         let ignored = Skipped { path: OWN_IGNORE_FILE.into(), reason: SkipReason::Ignored };
         scan.rules.own_file = own_text.filter(|_| scan.skipped.binary_search(&ignored).is_ok());
         Ok(scan)
@@ -170,29 +179,15 @@ impl Scanner {
 }
 
 impl Scan {
-    /// Changes when the files at HEAD that may travel do.
-    pub fn head_version(&self, checkout: &Checkout) -> ContentHash {
-        ContentHash::of(format!("{} {}", checkout.commit, self.withholding()).as_bytes())
-    }
-
     /// Changes when other files are excluded or encrypted.
     pub fn withholding(&self) -> ContentHash {
         let encrypted = self.skipped.iter().filter(|it| it.reason == SkipReason::Encrypted);
         let paths: Vec<_> = encrypted.map(|skipped| skipped.path.as_str()).collect();
-        ContentHash::of(format!("{} {paths:?}", self.own_rules.digest()).as_bytes())
+        ContentHash::of(format!("{} {paths:?}", self.exclusions.digest()).as_bytes())
     }
 
     pub fn modified_at(&self, path: &str) -> Option<i64> {
         self.tree.position(path).ok().map(|at| self.modified[at])
-    }
-
-    /// Whether `.remotellmignore` would exclude a file at this path.
-    pub fn excludes(&self, path: &RelativePath) -> bool {
-        let path = path.as_str();
-        let parents = path.match_indices('/').map(|(at, _)| (&path[..at], true));
-        let mut parts = parents.chain([(path, false)]);
-        parts
-            .any(|(part, is_directory)| self.own_rules.judge(part, is_directory) == Verdict::Ignore)
     }
 }
 

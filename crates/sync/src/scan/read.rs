@@ -11,7 +11,6 @@ use remote_llm_protocol::files::{Cap, Caps, Entry, RelativePath, SkipReason, Ski
 use super::found::{Candidate, Found};
 use super::listing::Known;
 use super::repository::IndexMode;
-use super::rules::Rules;
 use super::stamp::Stamp;
 use super::{OPEN_EFFORT, OnRead, Scan, secrets};
 use crate::folder::{Folder, Reader, has_other_names, is_absent, is_executable};
@@ -88,7 +87,8 @@ impl Reading<'_> {
             untracked,
             rules,
             checkout: None,
-            own_rules: Rules::new(false),
+            git_sources: None,
+            exclusions: Default::default(),
         }
     }
 

@@ -5,13 +5,12 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use cap_std::fs::Metadata;
 use remote_llm_protocol::files::RepositoryRules;
 use serde::{Deserialize, Serialize};
 
 use super::encryption::encrypting_filters;
 use super::rules::{Rules, patterns};
-use super::stamp::Stamp;
+use super::sources::Sources;
 use crate::git;
 
 /// Where a repository stands.
@@ -36,8 +35,7 @@ pub struct Repository {
     hidden_modes: BTreeMap<String, IndexMode>,
     has_modes: bool,
     pub outer_rules: RepositoryRules,
-    /// The files that all this came from. `None` if one was too new to trust.
-    sources: Option<Vec<(String, Option<Stamp>)>>,
+    pub sources: Sources,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -47,29 +45,38 @@ pub enum IndexMode {
     Link,
 }
 
+impl Checkout {
+    pub fn encrypting_filters(&self) -> &[String] {
+        &self.encrypting_filters
+    }
+}
+
+/// The names of the filters under which the repository around `directory` stores files encrypted.
+pub fn encrypting_filters_in(directory: &Path) -> io::Result<Vec<String>> {
+    encrypting_filters(directory, &Settings::read(directory)?.filter_commands)
+}
+
 impl Repository {
     /// Reads the repository that `directory`, a path below `root`, lies in. Gives `None` if git
     /// is not installed, or if only a repository further up claims it, and tracks nothing here.
     pub fn read(root: &Path, directory: &str, started: SystemTime) -> io::Result<Option<Self>> {
         let here = root.join(directory);
         let ask = ["rev-parse", "--absolute-git-dir", "--git-common-dir", "--show-prefix"];
-        let head = || {
-            let reference = git::text(&here, &["symbolic-ref", "-q", "HEAD"]);
-            (reference, git::text(&here, &["rev-parse", "-q", "--verify", "HEAD"]))
-        };
-        let ((index, places), (settings, (reference, commit))) = rayon::join(
-            || {
-                rayon::join(
-                    || git::run(&here, &["ls-files", "--stage", "-z"], &[]),
-                    || git::text(&here, &ask),
-                )
-            },
-            || rayon::join(|| Settings::read(&here), head),
-        );
-        let places = match places {
+        // This comes alone, so that a machine without git learns that from one attempt.
+        let places = match git::text(&here, &ask) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
             places => places?,
         };
+        let ((index, settings), (reference, commit)) = rayon::join(
+            || {
+                let index = || git::run(&here, &["ls-files", "--stage", "-z"], &[]);
+                rayon::join(index, || Settings::read(&here))
+            },
+            || {
+                let reference = git::text(&here, &["symbolic-ref", "-q", "HEAD"]);
+                (reference, git::text(&here, &["rev-parse", "-q", "--verify", "HEAD"]))
+            },
+        );
         let mut places = places.split('\n');
         let mut place = || places.next().unwrap_or_default();
         let (own, common, prefix) = (here.join(place()), here.join(place()), place().to_owned());
@@ -99,10 +106,6 @@ impl Repository {
         sources.extend(["index", "HEAD", "reftable/tables.list"].map(|name| own.join(name)));
         sources.extend(["packed-refs", "reftable/tables.list"].map(|name| common.join(name)));
         sources.extend((!reference.is_empty()).then(|| common.join(&reference)));
-        let settle = |path: PathBuf| match stamp(&path) {
-            Some(stamp) => Some((path.to_str()?.to_owned(), Some(stamp.settled_by(started)?))),
-            None => Some((path.to_str()?.to_owned(), None)),
-        };
 
         let branch = reference.strip_prefix("refs/heads/").map(str::to_owned);
         let mut repository = Self {
@@ -111,15 +114,14 @@ impl Repository {
             hidden_modes: BTreeMap::new(),
             has_modes: settings.has_modes,
             outer_rules: RepositoryRules { ignore_case: settings.ignore_case, outer_files },
-            sources: sources.into_iter().map(settle).collect(),
+            sources: Sources::new(sources, started),
         };
         repository.take_index(&index, directory, settings.has_links);
         Ok(Some(repository))
     }
 
     pub fn is_current(&self) -> bool {
-        let unchanged = |(path, old): &(String, Option<Stamp>)| stamp(Path::new(path)) == *old;
-        self.sources.as_ref().is_some_and(|sources| sources.iter().all(unchanged))
+        self.sources.are_current()
     }
 
     pub fn tracked(&self) -> Vec<&str> {
@@ -202,8 +204,4 @@ impl Settings {
         }
         Ok(settings)
     }
-}
-
-fn stamp(path: &Path) -> Option<Stamp> {
-    Some(Stamp::of(&Metadata::from_just_metadata(std::fs::metadata(path).ok()?)))
 }

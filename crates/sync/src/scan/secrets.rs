@@ -47,6 +47,11 @@ const BACKUP_WORDS: &[&str] = &[
     "swp", "swo", "swn", "un",
 ];
 
+/// By its own name or that of a directory above it.
+pub fn is_secret_path(path: &str) -> bool {
+    is_secret_file(path) || path.match_indices('/').any(|(at, _)| is_secret_directory(&path[..at]))
+}
+
 pub fn is_secret_directory(path: &str) -> bool {
     let path = path.to_ascii_lowercase();
     let path = without_backup_marks(&path);

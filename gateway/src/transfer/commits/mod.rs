@@ -143,6 +143,7 @@ impl SessionCopy {
         let layout = Layout {
             project: directory.join("project"),
             home: directory.join("home"),
+            history: Some(directory.join(super::repository::DIRECTORY)),
             read_only: launcher.is_enabled(),
             mounts: Vec::new(),
         };

@@ -3,6 +3,7 @@
 mod exposure;
 pub(super) mod names;
 mod own_work;
+mod placeholder;
 mod repository;
 
 use std::collections::HashSet;
@@ -108,6 +109,9 @@ impl WriteBack {
     ) -> Result<Option<&'static str>, Failure> {
         if own.is_some_and(|own| names::is_within(file.path.as_str(), own)) {
             return Ok(Some("it is in remote-llm's own state"));
+        }
+        if let Some(why) = self.placeholder(file, intent)? {
+            return Ok(Some(why));
         }
         let link = file.end_with(&intent.statuses).flatten().filter(|end| end.kind == Kind::Link);
         let target = self.history.content(link)?;

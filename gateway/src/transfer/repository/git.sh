@@ -1,0 +1,96 @@
+# shellcheck shell=sh disable=SC2154
+# The `git` on the sandbox's PATH. It runs the real one once the repository shows the user's state.
+
+real_git=/usr/bin/git
+find_real_git() {
+  IFS=:
+  set -f
+  for directory in $PATH; do
+    if [ -x "$directory/git" ] && [ "$directory" != "$shelf/bin" ]; then
+      real_git=$directory/git
+      break
+    fi
+  done
+  unset IFS
+}
+
+# Says whether the repository shows this stage of the wanted state.
+shows() {
+  [ -e "$shelf/wanted" ] || return 0
+  read -r wanted <"$shelf/wanted"
+  [ -e "$repository/remote-llm/applied" ] || return 1
+  read -r applied <"$repository/remote-llm/applied"
+  [ "$applied" = "$wanted $1" ]
+}
+
+# Sets `need` to how much of the repository these arguments need: nothing, outline or whole.
+find_need() {
+  need=whole
+  case "$PWD/ ${GIT_DIR-}$1" in
+  "$project"/* | *" "-* | *" "*/*) ;;
+  *) need=nothing && return ;;
+  esac
+  while :; do
+    case ${1-} in
+    -c | -C) shift && shift ;;
+    --version | --help | --exec-path | "") need=nothing && return ;;
+    -*) shift ;;
+    *) break ;;
+    esac
+  done
+  case "$*" in
+  version* | help* | clone* | ls-remote* | "config --global "*) need=nothing ;;
+  *--stdin* | *--output*) ;;
+  status* | log* | show | "show "* | diff | "diff "* | describe* | rev-parse* | rev-list* | \
+    merge-base* | ls-files* | for-each-ref* | "config --get"* | "config user.name" | \
+    "config user.email" | branch | "branch --show-current" | remote | "remote -v" | \
+    "remote get-url "* | "symbolic-ref --short "*) need=outline ;;
+  esac
+}
+
+# Git complains when it meets an object that has not arrived. Only an answer without that counts.
+answer_from_outline() {
+  scratch=$(mktemp -d) || return
+  if "$real_git" "$@" </dev/null >"$scratch/output" 2>"$scratch/errors" &&
+    [ ! -s "$scratch/errors" ]; then
+    exec <"$scratch/output"
+    rm -rf "$scratch"
+    exec cat
+  fi
+  rm -rf "$scratch"
+}
+
+give_up() {
+  echo "fatal: $1" >&2
+  echo "hint: run \`remote-llm exec -- git status\` in the project, on the developer's machine" >&2
+  exit 128
+}
+
+set_up() {
+  "$shelf/set_up" "$wanted" "$1" </dev/null >&2 || give_up "the repository cannot be set up"
+}
+
+find_real_git
+shows whole && exec "$real_git" "$@"
+find_need "$@"
+[ "$need" = nothing ] && exec "$real_git" "$@"
+
+until shows whole; do
+  state=$shelf/states/$wanted
+  if [ -d "$state/whole" ]; then
+    set_up whole
+  elif [ "$need" = outline ] && [ -d "$state/outline" ]; then
+    need=whole
+    shows outline || set_up outline
+    answer_from_outline "$@"
+  elif [ -d "$state/failed" ]; then
+    give_up "the project's git history did not arrive: $(cat "$state/failed/problem")"
+  elif [ -z "$(find "$shelf/heard" -newermt '1 minute ago' 2>/dev/null)" ]; then
+    give_up "the project's git history has not arrived, and no client is sending it"
+  else
+    # The client of a short command sends history only when it is asked for.
+    [ -p "$shelf/demand" ] && echo 1<>"$shelf/demand"
+    sleep 0.02
+  fi
+done
+exec "$real_git" "$@"

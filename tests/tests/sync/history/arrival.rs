@@ -1,0 +1,128 @@
+//! What history costs, and what git in the copy does until it is there.
+
+use remote_llm_tests::{Project, Relay, eventually};
+use serde_json::{Value, json};
+
+use super::super::{World, shell};
+use super::{VIEW, assert_same, here, long_history, run};
+
+const HISTORY_BYTES: u64 = 600 * 3000;
+
+async fn long_project() -> (World, Relay) {
+    let mut world = World::new().await;
+    let relay = Relay::start(world.server.gateway).await;
+    world.project.through(&relay);
+    long_history(&world.project, 600, 4000);
+    (world, relay)
+}
+
+/// The bytes that go up for a script, which must print what it does at home.
+async fn cost(relay: &Relay, project: &Project, session: &str) -> u64 {
+    let (before, script) = (relay.traffic().up, "git log -p | cksum");
+    let output = project.run(&["--session", session, "exec", "--", "sh", "-c", script]).await;
+    assert_eq!(output.success().stdout, here(project, script));
+    relay.traffic().up - before
+}
+
+#[tokio::test]
+async fn history_goes_once_for_each_user_and_a_commit_costs_its_own_bytes() {
+    let (world, relay) = long_project().await;
+    let first = cost(&relay, &world.project, "1").await;
+    assert!((HISTORY_BYTES..HISTORY_BYTES * 3 / 2).contains(&first), "{first}");
+    assert!(cost(&relay, &world.project, "2").await < 20_000);
+
+    let mut clone = Project::new(&world.server, &world.token);
+    clone.through(&relay);
+    let script = format!("git pull -q {} main", world.project.root().display());
+    here(&clone, &script);
+    assert!(cost(&relay, &clone, "1").await < 20_000);
+
+    // Past 16 layers, the small ones are merged.
+    for round in 0..17 {
+        here(&clone, &format!("echo {round} >note; git add note; git commit -qm Note"));
+        let before = relay.traffic().up;
+        assert_eq!(shell(&clone, "git show HEAD:note").await.stdout, format!("{round}\n"));
+        let bytes = relay.traffic().up - before;
+        assert!(bytes < 30_000, "{round}: {bytes}");
+    }
+    let packs =
+        shell(&clone, "ls $(cat ~/.remote-llm/git/objects/info/alternates)/pack/*.pack").await;
+    assert!(packs.stdout.lines().count() < 8, "{}", packs.stdout);
+}
+
+#[tokio::test]
+async fn git_answers_from_the_outline_and_waits_for_the_rest_which_a_later_run_sends() {
+    let (world, _relay) = long_project().await;
+    world.project.write("src/0", "edited\n");
+    world.shell("git log -p >/dev/null").await;
+    let as_before_the_rest = "rm -r history/states/*/whole home/.remote-llm; touch history/heard";
+    run(&world.project, &world.copy().with_file_name(""), as_before_the_rest);
+    let (_, sessions) = world.server.get(&world.token, "/v1/sessions").await;
+    let session = sessions["items"][0]["id"].as_str().unwrap();
+    let early = "git status -s; git log --oneline -2; git describe --always";
+    let script = format!("{early}; timeout 0.5 git log -p; echo $?");
+    let expected = format!("{}124\n", here(&world.project, early));
+    assert_eq!(without_sync(&world, session, &script).await, expected);
+
+    assert_same(&world, &format!("{VIEW}; git log -p | cksum")).await;
+}
+
+#[tokio::test]
+async fn git_says_so_when_no_client_sends_the_history() {
+    let world = World::new().await;
+    here(&world.project, "echo 1 >file; git add file; git commit -qm One");
+    world.shell("git status").await;
+    let script =
+        "rm -r history/states/*/whole home/.remote-llm; touch -d '2 minutes ago' history/heard";
+    run(&world.project, &world.copy().with_file_name(""), script);
+    let (_, sessions) = world.server.get(&world.token, "/v1/sessions").await;
+    let said =
+        without_sync(&world, sessions["items"][0]["id"].as_str().unwrap(), "git log 2>&1").await;
+    assert!(said.contains("no client is sending it"), "{said}");
+    assert_same(&world, VIEW).await;
+}
+
+#[tokio::test]
+async fn a_job_has_the_history_after_its_client_has_left() {
+    let world = World::on(remote_llm_tests::Server::builder().scripted_agent()).await;
+    long_history(&world.project, 3, 10);
+    let start = ["jobs", "start", "--model", "scripted", "run git log --format=%H"];
+    world.project.run(&start).await.success();
+    let answer = eventually("the job's answer", async || {
+        let (_, jobs) = world.server.get(&world.token, "/v1/jobs").await;
+        let path = format!("/v1/jobs/{}", jobs["items"][0]["id"].as_str()?);
+        world.server.get(&world.token, &path).await.1["answer"].as_str().map(str::to_owned)
+    });
+    assert!(answer.await.contains(here(&world.project, "git log --format=%H").trim()));
+}
+
+#[tokio::test]
+async fn history_counts_against_the_users_disk() {
+    let world = World::on(remote_llm_tests::Server::builder().variable("USER_DISK", "3M")).await;
+    long_history(&world.project, 600, 4000);
+    world.shell("git log -p >/dev/null; head -c 1500K /dev/urandom >~/cache").await;
+    eventually("the limit to hold", async || {
+        let output = world.project.run(&["exec", "--", "true"]).await;
+        output.stderr.contains("over your disk limit").then_some(())
+    })
+    .await;
+
+    let other = Project::new(&world.server, &world.server.add_user("bob").await);
+    long_history(&other, 1200, 4000);
+    let output = shell(&other, "git rev-list --count HEAD -- src").await;
+    assert!(output.stdout == "1\n" && output.stderr.contains("have reached"), "{}", output.stderr);
+}
+
+/// Runs a script in a session as a stock client does, and gives all that it has printed.
+async fn without_sync(world: &World, session: &str, script: &str) -> String {
+    let mut client =
+        remote_llm_tests::AcpClient::connect(&world.server, &world.token, session).await;
+    client.initialize().await;
+    let chat = client.new_chat(json!({"mode": "auto"})).await;
+    let prompt = json!([{"type": "text", "text": format!("!({script}) >~/printed")}]);
+    let _: Value = client
+        .request("session/prompt", json!({"sessionId": chat, "prompt": prompt}))
+        .await
+        .unwrap();
+    std::fs::read_to_string(world.copy().with_file_name("home/printed")).unwrap()
+}
