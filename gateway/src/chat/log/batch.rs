@@ -7,7 +7,7 @@ use remote_llm_protocol::ChatId;
 use remote_llm_protocol::extension::Event;
 
 use super::entry::Entry;
-use super::lines::{self, CHECKSUM_BYTES, Format, Kind, Line, Position};
+use super::lines::{self, Format, Kind, Line, Position};
 
 #[derive(Default)]
 pub(super) struct Batch {
@@ -52,14 +52,14 @@ impl Batch {
         let (text, kind) = (&mut self.text, entry.kind());
         let start = text.len();
         if format == Format::Checksummed {
-            text.extend(['0'; CHECKSUM_BYTES]);
+            text.push_str("00000000");
         }
         let tag = text.len();
         text.push(char::from(kind as u8));
         entry.write_frame(text, chat, number);
         if format == Format::Checksummed {
-            let checksum = crc32fast::hash(&text.as_bytes()[tag..]);
-            text.replace_range(start..tag, &format!("{checksum:08x}"));
+            let checksum = lines::checksum(&text.as_bytes()[tag..]);
+            text.replace_range(start..tag, str::from_utf8(&checksum).expect("digits are ASCII"));
         }
         let frame = tag + 1..text.len();
         text.push('\n');

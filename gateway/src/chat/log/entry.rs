@@ -1,13 +1,11 @@
 //! Writes an event as its frame. What an agent sent is copied into the frame, not parsed again.
 
-use std::fmt::Write;
-
 use remote_llm_protocol::ChatId;
 use remote_llm_protocol::extension::{EVENT, META_KEY};
 use serde_json::value::RawValue;
 
 use super::Kind;
-use super::lines::FRAME_START;
+use super::lines::{FRAME_END, FRAME_START};
 
 pub(super) enum Entry<'a> {
     /// A `session/update`.
@@ -46,7 +44,8 @@ impl Entry<'_> {
             write_field(text, "options", options);
         }
         write_field(text, field, json);
-        let _ = write!(text, r#","_meta":{{"{META_KEY}":{{"event":{number}}}}}}}}}"#);
+        text.extend([r#","_meta":{""#, META_KEY, r#"":{"event":"#]);
+        text.extend([itoa::Buffer::new().format(number), FRAME_END]);
     }
 }
 

@@ -12,8 +12,9 @@ use serde::de::IgnoredAny;
 
 pub(super) const HEADER: &str = "remote-llm events 2\n";
 pub(super) const FRAME_START: &str = r#"{"jsonrpc":"2.0","#;
-/// The CRC-32 of the kind and the frame, in hexadecimal.
-pub(super) const CHECKSUM_BYTES: usize = 8;
+/// Follows the event's number.
+pub(super) const FRAME_END: &str = "}}}}";
+const CHECKSUM_BYTES: usize = 8;
 
 static FRAME_STARTS: LazyLock<Finder> = LazyLock::new(|| Finder::new(FRAME_START));
 
@@ -88,6 +89,12 @@ impl<'a> Line<'a> {
     }
 }
 
+/// The CRC-32 of a line's kind and frame, in hexadecimal.
+pub(super) fn checksum(text: &[u8]) -> [u8; CHECKSUM_BYTES] {
+    let sum = crc32fast::hash(text);
+    [28, 24, 20, 16, 12, 8, 4, 0].map(|shift| b"0123456789abcdef"[(sum >> shift & 0xf) as usize])
+}
+
 /// The whole events in `bytes`, which start at `from`, each with the place after it.
 pub(super) fn whole_lines(
     bytes: &[u8],
@@ -96,8 +103,7 @@ pub(super) fn whole_lines(
     let (mut last, mut start) = (from, 0);
     memchr::memchr_iter(b'\n', bytes).filter_map(move |end| {
         let text = &bytes[std::mem::replace(&mut start, end + 1)..end];
-        // After a damaged line break, this holds the rest of one event and then a whole one.
-        let (line, length) = FRAME_STARTS.find_iter(text).find_map(|at| parse(text, at))?;
+        let (line, length) = last_event(text)?;
         let offset = from.offset + end as u64 + 1;
         // Events can be missing only where bytes were skipped. Else the number itself is damaged.
         let skipped = offset - last.offset - length as u64 - 1;
@@ -113,7 +119,7 @@ pub(super) fn whole_lines(
 pub(super) fn end_after(rest: &[u8], last: Position) -> Position {
     let mut length = memchr::memrchr(b'\n', rest).map_or(0, |at| at + 1);
     if let [text @ .., _damaged_line_break] = &rest[length..]
-        && FRAME_STARTS.find_iter(text).any(|at| parse(text, at).is_some())
+        && last_event(text).is_some()
     {
         length = rest.len();
     }
@@ -121,19 +127,26 @@ pub(super) fn end_after(rest: &[u8], last: Position) -> Position {
     Position { event: last.event + events as u64, offset: last.offset + length as u64 }
 }
 
-/// The event whose frame runs from `at` to the end of `text`, and how many bytes it takes.
+/// The event that ends a line, and how many bytes it takes. It is usually the whole line, but after
+/// a damaged line break it follows the rest of another.
+fn last_event(text: &[u8]) -> Option<(Line<'_>, usize)> {
+    let search = || FRAME_STARTS.find_iter(text).find_map(|at| parse(text, at));
+    parse(text, CHECKSUM_BYTES + 1).or_else(search)
+}
+
+/// The event whose frame runs from `at` to the end of `text`.
 fn parse(text: &[u8], at: usize) -> Option<(Line<'_>, usize)> {
     use Kind::*;
     let tag = at.checked_sub(1)?;
     let kinds = [Update, Prompt, Question, TurnStarted, TurnEnded, Notice, Extension];
-    let kind = kinds.into_iter().find(|kind| *kind as u8 == text[tag])?;
-    let frame = str::from_utf8(&text[at..]).ok()?;
-    let number = frame.strip_suffix("}}}}")?.rsplit_once(':')?.1.parse().ok()?;
-    let start = tag.saturating_sub(CHECKSUM_BYTES);
-    let checksum = str::from_utf8(&text[start..tag]).map(|it| u32::from_str_radix(it, 16));
-    let start = match checksum {
-        Ok(Ok(checksum)) => (checksum == crc32fast::hash(&text[tag..])).then_some(start)?,
-        _ => serde_json::from_str::<IgnoredAny>(frame).is_ok().then_some(tag)?,
+    let kind = kinds.into_iter().find(|kind| text.get(tag) == Some(&(*kind as u8)))?;
+    let frame = str::from_utf8(&text[at..]).ok().filter(|it| it.starts_with(FRAME_START))?;
+    let numbered = frame.strip_suffix(FRAME_END)?;
+    let number = numbered[numbered.bytes().rposition(|byte| byte == b':')? + 1..].parse().ok()?;
+    let length = match text[..tag].last_chunk().filter(|it| it.iter().all(u8::is_ascii_hexdigit)) {
+        Some(stored) if *stored == checksum(&text[tag..]) => text.len() - tag + CHECKSUM_BYTES,
+        None if serde_json::from_str::<IgnoredAny>(frame).is_ok() => text.len() - tag,
+        _ => return None,
     };
-    Some((Line { number, kind, frame }, text.len() - start))
+    Some((Line { number, kind, frame }, length))
 }

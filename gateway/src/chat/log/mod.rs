@@ -28,7 +28,8 @@ use self::index::Index;
 use self::lines::{Format, HEADER, Position};
 pub use self::lines::{Kind, Line};
 
-const MAX_TAIL_BYTES: usize = 256 << 10;
+/// How far a follower can fall behind a fast agent before it reads from storage.
+const MAX_TAIL_BYTES: usize = 1 << 20;
 
 pub struct EventLog {
     storage: Storage,
@@ -45,7 +46,7 @@ struct State {
     /// This and the tail last only until [`EventLog::rest`], since thousands of idle chats may be
     /// followed.
     appender: Option<Box<dyn Appender>>,
-    /// The latest flushes.
+    /// The latest flushes, without those that an only follower has passed.
     tail: VecDeque<Arc<Batch>>,
     tail_bytes: usize,
 }
@@ -157,7 +158,7 @@ impl EventLog {
     /// least one, if there is one.
     pub async fn read(&self, after: u64, until: u64) -> Result<Events, Failure> {
         let (from, to) = {
-            let state = self.state.lock();
+            let mut state = self.state.lock();
             let last = until.min(state.index.end.event);
             if after >= last {
                 return Ok(Events { batches: Vec::new(), after, last: after });
@@ -165,6 +166,9 @@ impl EventLog {
             if state.tail.front().is_some_and(|first| first.spans[0].number <= after + 1) {
                 let unread = state.tail.partition_point(|batch| batch.last() <= after);
                 let batches = state.tail.range(unread..).cloned().collect();
+                if state.readers.len() == 1 {
+                    (0..unread).for_each(|_| state.drop_oldest());
+                }
                 return Ok(Events { batches, after, last });
             }
             state.index.segment_after(after)
@@ -222,9 +226,13 @@ impl State {
         self.tail_bytes += batch.text.capacity();
         self.tail.push_back(Arc::new(batch));
         let most = if self.readers.is_empty() { 0 } else { MAX_TAIL_BYTES };
-        while let Some(oldest) = self.tail.pop_front_if(|_| self.tail_bytes > most) {
-            self.tail_bytes -= oldest.text.capacity();
+        while self.tail_bytes > most {
+            self.drop_oldest();
         }
+    }
+
+    fn drop_oldest(&mut self) {
+        self.tail_bytes -= self.tail.pop_front().map_or(0, |oldest| oldest.text.capacity());
     }
 }
 
