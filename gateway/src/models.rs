@@ -3,42 +3,48 @@
 use std::collections::HashMap;
 
 use parking_lot::Mutex;
-use remote_llm_agents::AgentInfo;
+use remote_llm_agents::{AgentInfo, Agents};
 use remote_llm_protocol::http::ModelInfo;
 use remote_llm_protocol::{Failure, FailureKind, Model};
-use remote_llm_store::{User, UserId};
+use remote_llm_store::{Store, User, UserId};
 
-use crate::{Gateway, passes};
+use crate::revocation::revoked;
 
 const MAX_OFFERED: usize = 100;
 
-/// The model ids that each agent last offered to each user. An agent runs the user's commands,
-/// so what it says is never shown to anybody else.
-#[derive(Default)]
-pub struct Offered(Mutex<HashMap<(UserId, String), Vec<String>>>);
-
-impl Offered {
-    pub fn note(&self, user: &UserId, agent: &str, mut ids: Vec<String>) {
-        ids.truncate(MAX_OFFERED);
-        self.0.lock().insert((user.clone(), agent.to_owned()), ids);
-    }
+pub struct Models {
+    agents: Agents,
+    store: Store,
+    /// The model ids that each agent last offered to each user. An agent runs the user's commands,
+    /// so what it says is never shown to anybody else.
+    offered: Mutex<HashMap<(UserId, String), Vec<String>>>,
 }
 
-pub struct Menu {
+/// The models as one user sees them.
+pub struct ModelCatalog {
     agents: Vec<AgentInfo>,
     pin: Option<Model>,
     last: Option<Model>,
 }
 
-impl Menu {
-    /// Every model of the server.
-    pub fn whole(gateway: &Gateway) -> Self {
-        Self { agents: gateway.agents.list(), pin: None, last: None }
+impl Models {
+    pub fn new(agents: Agents, store: Store) -> Self {
+        Self { agents, store, offered: Mutex::default() }
     }
 
-    pub fn of(gateway: &Gateway, user: &User) -> Self {
-        let mut agents = gateway.agents.list();
-        let offered = gateway.offered_models.0.lock();
+    pub fn note_offered(&self, user: &UserId, agent: &str, mut ids: Vec<String>) {
+        ids.truncate(MAX_OFFERED);
+        self.offered.lock().insert((user.clone(), agent.to_owned()), ids);
+    }
+
+    /// Every model of the server.
+    pub fn whole_catalog(&self) -> ModelCatalog {
+        ModelCatalog { agents: self.agents.list(), pin: None, last: None }
+    }
+
+    pub fn catalog_of(&self, user: &User) -> ModelCatalog {
+        let mut agents = self.agents.list();
+        let offered = self.offered.lock();
         for agent in &mut agents {
             for id in offered.get(&(user.id.clone(), agent.name.clone())).into_iter().flatten() {
                 if !agent.models.contains(id) {
@@ -46,14 +52,17 @@ impl Menu {
                 }
             }
         }
-        Self { agents, pin: user.allowance.pinned_model.clone(), last: user.last_model.clone() }
+        let (pin, last) = (user.allowance.pinned_model.clone(), user.last_model.clone());
+        ModelCatalog { agents, pin, last }
     }
 
     /// With the user's pin and last choice as the store has them now.
-    pub async fn read(gateway: &Gateway, user: &UserId) -> Result<Self, Failure> {
-        Ok(Self::of(gateway, &gateway.store.user(user).await?.ok_or_else(passes::withdrawn)?))
+    pub async fn read_catalog(&self, user: &UserId) -> Result<ModelCatalog, Failure> {
+        Ok(self.catalog_of(&self.store.user(user).await?.ok_or_else(revoked)?))
     }
+}
 
+impl ModelCatalog {
     pub fn list(&self) -> Vec<ModelInfo> {
         let default = self.choose(None);
         let mut models: Vec<Model> = Vec::new();
@@ -128,7 +137,7 @@ impl Menu {
 mod tests {
     use super::*;
 
-    fn menu(pin: &str, last: &str) -> Menu {
+    fn catalog(pin: &str, last: &str) -> ModelCatalog {
         let agent = |name: &str, ready: bool| AgentInfo {
             name: name.into(),
             title: name.into(),
@@ -143,7 +152,7 @@ mod tests {
             agent("claude", true),
             agent("echo", true),
         ];
-        Menu { agents, pin: pin.parse().ok(), last: last.parse().ok() }
+        ModelCatalog { agents, pin: pin.parse().ok(), last: last.parse().ok() }
     }
 
     #[test]
@@ -158,7 +167,7 @@ mod tests {
             ("gpt/big", "", "gpt/small", "gpt/big"),
             ("gpt", "", "gpt/small", "gpt/small"),
         ] {
-            let chosen = menu(pin, last).choose(wanted.parse().ok().as_ref()).unwrap();
+            let chosen = catalog(pin, last).choose(wanted.parse().ok().as_ref()).unwrap();
             assert_eq!(
                 chosen.to_string(),
                 expected,
@@ -169,11 +178,11 @@ mod tests {
 
     #[test]
     fn a_pinned_user_sees_and_may_name_only_the_pin() {
-        let menu = menu("gpt/big", "");
-        let listed: Vec<_> = menu.list().iter().map(|it| it.model.to_string()).collect();
+        let catalog = catalog("gpt/big", "");
+        let listed: Vec<_> = catalog.list().iter().map(|it| it.model.to_string()).collect();
         assert_eq!(listed, ["gpt/big"]);
         let allowed = ["gpt", "gpt/big", "gpt/small", "claude"]
-            .map(|it| menu.check(&it.parse().unwrap()).is_ok());
+            .map(|it| catalog.check(&it.parse().unwrap()).is_ok());
         assert_eq!(allowed, [true, true, false, false]);
     }
 }

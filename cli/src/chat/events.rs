@@ -98,7 +98,7 @@ impl App {
                         .note(&style(format!("  → {outcome} elsewhere")).dim().to_string());
                 }
             }
-            Event::Notice { .. } => {}
+            Event::Notice { .. } | Event::ChangesOffered(_) => {}
         }
     }
 

@@ -4,13 +4,13 @@ use std::fs;
 use std::path::PathBuf;
 
 use remote_llm_protocol::extension::{AddressedOffer, Confirm, Recipient};
-use remote_llm_protocol::files::Offer;
+use remote_llm_protocol::files::{Confirmed, Offer};
 use remote_llm_protocol::http::{SessionInfo, Waiting};
 use remote_llm_protocol::{Failure, FailureKind, SessionId};
 use reqwest::Method;
 use serde::Serialize;
 
-use crate::persistence::Persistence;
+use crate::retry::Retry;
 use crate::state::create_private_directory;
 use crate::transfer::Settled;
 use crate::{ChatEvent, Http, Project};
@@ -72,11 +72,11 @@ impl Project {
             let message = format!("a chat or command here is using the session {session}");
             return Err(Failure::new(FailureKind::Busy, message).hint("end it first"));
         }
-        let AddressedOffer { offer, recipient } = http.offer(session).await?;
+        let AddressedOffer { offer, recipient, .. } = http.offer(session).await?;
         let Some(waiting) = Waiting::of(&offer) else { return Ok(Vec::new()) };
         let settled = self.settle(http, session, offer, hold).await?;
         if taken || claim.is_some() && !self.is_another(recipient.as_ref()) {
-            http.confirm(session, &settled).await?;
+            http.confirm(session, settled.confirmed.clone()).await?;
             self.mark_all_settled(session);
         } else {
             // What sync remembers would confirm them with the next prompt.
@@ -96,7 +96,7 @@ impl Project {
         hold: bool,
     ) -> Result<Settled, Failure> {
         let (sync, hold) = (self.sync(http), hold || self.awaits_review(session));
-        Persistence::alone().run(|| sync.settle(session, offer.clone(), hold)).await
+        Retry::alone().run(|| sync.settle(session, offer.clone(), hold)).await
     }
 
     /// A session that no folder has named itself to is for whichever asks.
@@ -130,9 +130,9 @@ impl Http {
     pub(crate) async fn confirm(
         &self,
         session: &SessionId,
-        settled: &Settled,
+        confirmed: Confirmed,
     ) -> Result<(), Failure> {
         let request = self.request(Method::POST, &format!("/v1/sessions/{session}/offer"));
-        self.change(request.json(&Confirm { confirmed: settled.confirmed.clone() })).await
+        self.change(request.json(&Confirm { confirmed })).await
     }
 }

@@ -18,8 +18,6 @@ pub const META_KEY: &str = "remote-llm";
 
 /// Notification from the gateway, with [`EventParams`].
 pub const EVENT: &str = "_remote-llm/event";
-/// Request from the client, with [`Confirm`]. The result is an [`AddressedOffer`] of what is left.
-pub const CONFIRM: &str = "_remote-llm/confirm";
 
 /// Makes a `_meta` that holds `fields`.
 pub fn to_meta(fields: &impl Serialize) -> acp::Meta {
@@ -89,6 +87,12 @@ pub struct ChatOpened {
     pub waiting: bool,
 }
 
+/// On `session/cancel`. With it, a cancel that comes late cannot hit the next turn.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct CancelTurn {
+    pub turn: TurnId,
+}
+
 /// On `session/prompt`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -154,6 +158,9 @@ pub struct AddressedOffer {
     #[serde(flatten)]
     pub offer: Offer,
     pub recipient: Option<Recipient>,
+    /// The chats with a turn that runs or waits, and so may offer more.
+    #[serde(default)]
+    pub unfinished: Vec<ChatId>,
 }
 
 /// On the response to a prompt with a [`TurnRequest`]. An error response means that nothing ran.
@@ -163,6 +170,8 @@ pub struct AddressedOffer {
 pub enum TurnReply {
     /// The turn ran, well or not. All of its events came before this.
     Ended { end: TurnEnd, offer: Offer, me: Option<Me> },
+    /// It was cancelled before it started, so no log has it.
+    Cancelled,
     /// The turn did not start. Once the client has dealt with this, it sends the same turn again.
     NotSynced { refusal: SyncRefusal },
 }
@@ -201,6 +210,8 @@ pub enum Event {
         model: Option<Model>,
         mode: Mode,
     },
+    /// The turn has added a change set to what its session offers. It may add several.
+    ChangesOffered(ChangeSummary),
     TurnEnded(TurnEnd),
     /// Bytes that an `exec` wrote.
     Output {

@@ -4,7 +4,7 @@ use prometheus::Registry;
 use remote_llm_agents::{Agents, AgentsConfig};
 use remote_llm_broker::{Broker, BrokerSettings, Providers};
 use remote_llm_gateway::transfer::{Transfer, TransferSettings};
-use remote_llm_gateway::{Cluster, Gateway, Parts, Workspaces};
+use remote_llm_gateway::{Cluster, Parts, Workspaces};
 use remote_llm_protocol::Failure;
 use remote_llm_sandbox::{Launcher, SandboxSettings};
 use remote_llm_store::{NodeStatus, ProviderStatus, ProxyUrl, Store};
@@ -44,7 +44,7 @@ pub async fn gateway(
     store: &Store,
     node_url: Option<String>,
     registry: &Registry,
-) -> Result<Gateway, Failure> {
+) -> Result<Parts, Failure> {
     let workspaces = Workspaces::open(&settings.workspaces).await?;
     let (config, providers) = providers(settings)?;
     // Only a gateway takes the cgroup. `doctor` may run beside it, in the same container.
@@ -76,7 +76,5 @@ pub async fn gateway(
     let transfer = Transfer::new(transfer, launcher.clone(), registry);
     let (store, limits) = (store.clone(), settings.limits);
     let cluster = node_url.map(Cluster::new).transpose()?;
-    let parts =
-        Parts { workspaces, store, broker, launcher, agents, transfer, limits, cluster, status };
-    Gateway::start(parts, registry).await
+    Ok(Parts { workspaces, store, broker, launcher, agents, transfer, limits, cluster, status })
 }

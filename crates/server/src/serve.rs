@@ -5,6 +5,7 @@ use std::net::SocketAddr;
 use axum::routing::get;
 use prometheus::Registry;
 use remote_llm_admin::AdminSettings;
+use remote_llm_gateway::Gateway;
 use remote_llm_protocol::Failure;
 use remote_llm_store::{Store, StoreLocation};
 use rustix::process::{Resource, getrlimit, setrlimit};
@@ -43,13 +44,18 @@ pub async fn serve(settings: &Settings, services: &[Service]) -> Result<(), Fail
     let public_url = settings.public_url.clone().unwrap_or_else(|| format!("{scheme}://{address}"));
 
     let (store, registry) = (Store::open(&settings.store).await?, Registry::new());
-    let gateway = match gateway_listener {
-        Some(_) => Some(
-            parts::gateway(settings, &store, node_url(settings, scheme, address), &registry)
-                .await?,
-        ),
-        None => None,
-    };
+    let (mut gateway, mut checked) = (None, None);
+    if gateway_listener.is_some() {
+        let node_url = node_url(settings, scheme, address);
+        let parts = parts::gateway(settings, &store, node_url, &registry).await?;
+        checked = Some(doctor::CheckedGateway {
+            node: parts.workspaces.node().to_owned(),
+            store: store.clone(),
+            agents: parts.agents.clone(),
+            launcher: parts.launcher.clone(),
+        });
+        gateway = Some(Gateway::start(parts, &registry).await?);
+    }
     let mut served = Vec::new();
     if let Some(listener) = admin_listener {
         let probe_url = parts::providers(settings)?.1.probe_url().clone();
@@ -87,7 +93,7 @@ pub async fn serve(settings: &Settings, services: &[Service]) -> Result<(), Fail
     }
 
     let live_checks = async {
-        match &gateway {
+        match &checked {
             Some(gateway) => doctor::answer_requests(settings, gateway).await,
             None => std::future::pending().await,
         }

@@ -6,6 +6,7 @@ pub mod questions;
 pub mod recap;
 
 mod record;
+mod table;
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -18,9 +19,11 @@ use remote_llm_protocol::{ChatId, Failure, Mode, Model, TurnId, acp};
 use remote_llm_storage::{Key, Storage};
 use serde::Serialize;
 use serde_json::json;
+use tokio::sync::{Notify, watch};
 
 use self::log::{EventLog, Kind};
 pub use self::record::{AgentChat, ChatRecord, StoredChat, stored_chats};
+pub use self::table::{ChatHandle, Chats};
 
 pub struct Chat {
     pub id: ChatId,
@@ -29,8 +32,10 @@ pub struct Chat {
     pub log: Arc<EventLog>,
     pub questions: questions::Questions,
     pub record: Mutex<ChatRecord>,
-    /// Each socket that has the chat open holds a clone.
-    pub audience: Arc<()>,
+    /// How many sockets have the chat open.
+    pub followers: watch::Sender<usize>,
+    /// Tells the chat's agent to let go of it.
+    pub deletion: Notify,
     storage: Storage,
     key: Key,
     /// The record as it is stored.
@@ -47,7 +52,7 @@ struct History {
 
 impl Chat {
     /// A chat that is not stored comes back empty.
-    pub async fn load(
+    async fn load(
         storage: Storage,
         key: Key,
         id: ChatId,
@@ -74,7 +79,8 @@ impl Chat {
             record: Mutex::new(saved.clone().unwrap_or_default()),
             saved: tokio::sync::Mutex::new(saved),
             history: Mutex::new(history),
-            audience: Arc::default(),
+            followers: watch::Sender::default(),
+            deletion: Notify::new(),
         })
     }
 

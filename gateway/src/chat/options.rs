@@ -7,7 +7,7 @@ use remote_llm_protocol::{Failure, Mode, Model};
 use serde_json::{Value, json};
 
 use super::ChatRecord;
-use crate::models::Menu;
+use crate::models::ModelCatalog;
 
 /// Leaves the effort to the agent.
 const DEFAULT_EFFORT: &str = "default";
@@ -22,9 +22,9 @@ impl ChatRecord {
         json!({"currentModeId": self.mode, "availableModes": Mode::ALL.map(describe)})
     }
 
-    pub fn options(&self, menu: &Menu) -> Vec<Value> {
-        let current = menu.choose(self.model.as_ref());
-        let mut models: Vec<_> = menu
+    pub fn options(&self, catalog: &ModelCatalog) -> Vec<Value> {
+        let current = catalog.choose(self.model.as_ref());
+        let mut models: Vec<_> = catalog
             .list()
             .into_iter()
             .filter(|it| it.problem.is_none())
@@ -70,15 +70,20 @@ impl ChatRecord {
         options
     }
 
-    pub fn set_option(&mut self, menu: &Menu, id: &str, value: &Value) -> Result<(), Failure> {
+    pub fn set_option(
+        &mut self,
+        catalog: &ModelCatalog,
+        id: &str,
+        value: &Value,
+    ) -> Result<(), Failure> {
         let text = value.as_str().unwrap_or_default();
         match id {
             "mode" => self.mode = text.parse()?,
             "effort" => self.set_effort(text)?,
             "model" => {
                 let model = text.parse()?;
-                menu.check(&model)?;
-                self.set_model(menu, model);
+                catalog.check(&model)?;
+                self.set_model(catalog, model);
             }
             _ => {
                 let takes = |option: &Value| {
@@ -93,11 +98,15 @@ impl ChatRecord {
         Ok(())
     }
 
-    pub fn take_wishes(&mut self, menu: &Menu, wishes: &OpenChat) -> Result<(), Failure> {
+    pub fn take_wishes(
+        &mut self,
+        catalog: &ModelCatalog,
+        wishes: &OpenChat,
+    ) -> Result<(), Failure> {
         // A pin may have come after the chat's model was chosen. Then it applies without a word.
         if let Some(model) = wishes.model.as_ref().filter(|it| self.model.as_ref() != Some(it)) {
-            match menu.check(model) {
-                Ok(()) => self.set_model(menu, model.clone()),
+            match catalog.check(model) {
+                Ok(()) => self.set_model(catalog, model.clone()),
                 Err(_) if wishes.only_if_lost => {}
                 Err(refusal) => return Err(refusal),
             }
@@ -106,8 +115,8 @@ impl ChatRecord {
         wishes.effort.as_ref().map_or(Ok(()), |effort| self.set_effort(effort))
     }
 
-    fn set_model(&mut self, menu: &Menu, model: Model) {
-        if self.model.take().or_else(|| menu.choose(None)).as_ref() != Some(&model) {
+    fn set_model(&mut self, catalog: &ModelCatalog, model: Model) {
+        if self.model.take().or_else(|| catalog.choose(None)).as_ref() != Some(&model) {
             self.effort.take_if(|effort| !COMMON_EFFORTS.contains(&effort.as_str()));
         }
         self.model = Some(model);

@@ -43,13 +43,11 @@ impl Questions {
     }
 
     /// Only the first answer counts. One that names no option of the question is a refusal.
-    pub fn answer(&self, id: &str, outcome: &acp::RequestPermissionOutcome) {
+    pub fn answer(&self, id: &str, chosen: Option<&acp::PermissionOptionId>) {
         let Some((_, question)) = self.0.lock().extract_if(.., |_, it| it.id == id).next() else {
             return;
         };
-        let chosen = question.options.into_iter().find(|option| {
-            matches!(outcome, acp::RequestPermissionOutcome::Selected(it) if it.option_id == option.option_id)
-        });
+        let chosen = question.options.into_iter().find(|option| Some(&option.option_id) == chosen);
         let _ = question.answer.send(chosen);
     }
 

@@ -24,6 +24,8 @@ pub struct ChatRecord {
     pub notes: Vec<String>,
     /// The user's folder, as the agent was last told it.
     pub subfolder: String,
+    /// The user's branch at the agent's last prompt.
+    pub branch: Option<String>,
     /// What the user is told when the next turn starts.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub notices: Vec<String>,

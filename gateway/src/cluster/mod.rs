@@ -2,23 +2,19 @@
 //! lease lasts, and the others forward to it.
 
 mod forward;
-mod lease;
 mod routing;
 
 use std::time::Duration;
 
 use axum::http::HeaderValue;
 use axum::http::header::AUTHORIZATION;
+use remote_llm_protocol::Failure;
 use remote_llm_protocol::http::Page;
-use remote_llm_protocol::{Failure, FailureKind, SessionId};
-use remote_llm_store::{Order, Owner, UserId};
 use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 use tokio::time::Instant;
 
-pub use self::lease::join;
-pub use self::routing::route;
-use crate::Gateway;
+pub use self::routing::{Routing, route};
 
 /// Marks a request from another gateway, which is never forwarded again. It grants nothing: the
 /// user's token is checked at both.
@@ -31,14 +27,14 @@ const TIME_TO_RETURN: Duration = Duration::from_secs(10);
 
 pub struct Cluster {
     /// Where the other gateways reach this one.
-    url: String,
+    pub(crate) url: String,
     client: reqwest::Client,
     /// Until then this gateway may act for its sessions.
-    leased_until: watch::Sender<Instant>,
+    pub(crate) leased_until: watch::Sender<Instant>,
     /// Since then it has had its lease without a break.
-    leased_since: watch::Sender<Instant>,
+    pub(crate) leased_since: watch::Sender<Instant>,
     /// The gateways that had a lease when this one was last renewed.
-    live: watch::Sender<Vec<String>>,
+    pub(crate) live: watch::Sender<Vec<String>>,
 }
 
 impl Cluster {
@@ -83,47 +79,5 @@ impl Cluster {
     /// When the store has been away, every lease has lapsed though no gateway has failed.
     fn can_tell_who_failed(&self) -> bool {
         self.has_lease() && self.leased_since.borrow().elapsed() > TIME_TO_RETURN
-    }
-}
-
-impl Gateway {
-    /// Makes a session this gateway's, unless it is another's.
-    pub(crate) async fn claim(&self, user: &UserId, id: &SessionId) -> Result<bool, Failure> {
-        let node = self.workspaces.node();
-        Ok(self.cluster.is_none() || self.store.claim(user, id, node).await?.node == node)
-    }
-
-    /// Takes a session that is gone from here off the store's list, unless it has moved.
-    pub(crate) async fn unlist(&self, user: &UserId, id: &SessionId) -> Result<(), Failure> {
-        match self.owner(user, id).await? {
-            Some(owner) if owner.node != self.workspaces.node() => Ok(()),
-            _ => self.store.remove_session(user, id).await,
-        }
-    }
-
-    /// Deletes a session on a user's or an admin's word. If it came here from a gateway that is
-    /// still down, that one deletes what it kept when it returns.
-    pub(crate) async fn erase_session(&self, user: &UserId, id: &SessionId) -> Result<(), Failure> {
-        if let Some(Owner { node, previous: Some(previous) }) = self.owner(user, id).await?
-            && node == self.workspaces.node()
-            && self.store.live_nodes().await?.iter().all(|(live, _)| *live != previous)
-        {
-            let order = Order::DeleteSession(user.clone(), id.clone());
-            self.store.order_node(&previous, &order).await?;
-        }
-        self.delete_session(user, id).await
-    }
-
-    /// Says why a chat is not here, if the session was taken over from another gateway.
-    pub(crate) async fn moved(&self, user: &UserId, id: &SessionId) -> Option<Failure> {
-        self.owner(user, id).await.ok()??.previous?;
-        let message = "this chat's history is on a gateway that failed, and is out of reach until \
-                       that one returns";
-        let hint = "`remote-llm chats` lists it again then, with any edits that it had not sent";
-        Some(Failure::new(FailureKind::NotFound, message).hint(hint))
-    }
-
-    async fn owner(&self, user: &UserId, id: &SessionId) -> Result<Option<Owner>, Failure> {
-        if self.cluster.is_some() { self.store.owner(user, id).await } else { Ok(None) }
     }
 }

@@ -1,5 +1,6 @@
 //! Sends each request about a session to the gateway that has it.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::Body;
@@ -9,18 +10,27 @@ use axum::middleware::Next;
 use axum::response::Response;
 use remote_llm_protocol::jobs::NewJob;
 use remote_llm_protocol::{Failure, FailureKind, SessionId};
-use remote_llm_store::UserId;
+use remote_llm_store::{Store, UserId};
 use remote_llm_web::{ApiError, Authenticated};
 use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
 
 use super::forward::Forwardable;
 use super::{Cluster, FORWARDED_HEADER};
-use crate::Gateway;
 
 /// Longer than a dead gateway's lease, so that a request sees its session taken over.
 const PATIENCE: Duration = Duration::from_secs(20);
 const RETRY: Duration = Duration::from_millis(250);
 const MAX_JOB_BYTES: usize = 2 << 20;
+
+#[derive(Clone)]
+pub struct Routing {
+    pub cluster: Arc<Cluster>,
+    pub store: Store,
+    /// This gateway.
+    pub node: String,
+    pub stopped: CancellationToken,
+}
 
 struct Target {
     session: SessionId,
@@ -39,18 +49,19 @@ enum Location {
 }
 
 pub async fn route(
-    State(gateway): State<Gateway>,
+    State(routing): State<Routing>,
     request: Request,
     next: Next,
 ) -> Result<Response, ApiError> {
-    let Some(cluster) = &gateway.cluster else { return Ok(next.run(request).await) };
+    let cluster = &routing.cluster;
     let (mut parts, mut body) = request.into_parts();
     let starts_job = parts.method == Method::POST && parts.uri.path() == "/v1/jobs";
     let mut target = target_of(parts.uri.path());
     if target.is_none() && !starts_job {
         return Ok(next.run(Request::from_parts(parts, body)).await);
     }
-    let Authenticated(caller) = Authenticated::from_request_parts(&mut parts, &gateway).await?;
+    let Authenticated(caller) =
+        Authenticated::from_request_parts(&mut parts, &routing.store).await?;
     if starts_job {
         let bytes = axum::body::to_bytes(body, MAX_JOB_BYTES).await;
         let bytes =
@@ -65,14 +76,14 @@ pub async fn route(
     let mut request = Forwardable::new(parts, body);
     let deadline = Instant::now() + PATIENCE;
     while Instant::now() < deadline {
-        match locate(&gateway, cluster, &caller.user, &target).await? {
+        match locate(&routing, &caller.user, &target).await? {
             Location::Here if cluster.has_lease() => {
                 return Ok(next.run(request.into_request()).await);
             }
             Location::Here | Location::Undecided => {}
             Location::At { .. } if forwarded => break,
             Location::At { node, url } => {
-                if let Some(response) = request.send(cluster, &gateway.stopped, node, &url).await? {
+                if let Some(response) = request.send(cluster, &routing.stopped, node, &url).await? {
                     return Ok(response);
                 }
             }
@@ -93,13 +104,8 @@ fn target_of(path: &str) -> Option<Target> {
     Some(Target { session: id.parse().ok()?, may_move })
 }
 
-async fn locate(
-    gateway: &Gateway,
-    cluster: &Cluster,
-    user: &UserId,
-    target: &Target,
-) -> Result<Location, Failure> {
-    let (store, here) = (&gateway.store, gateway.workspaces.node());
+async fn locate(routing: &Routing, user: &UserId, target: &Target) -> Result<Location, Failure> {
+    let (cluster, store, here) = (&routing.cluster, &routing.store, routing.node.as_str());
     let mut owner = store.owner(user, &target.session).await?.map(|owner| owner.node);
     if owner.as_deref() == Some(here) {
         return Ok(Location::Here);

@@ -18,7 +18,7 @@ pub async fn trim(session: &Session, budget: u64, is_resting: bool) -> Result<()
         if total > budget && bytes > SHORT_BYTES && (place > 0 || is_resting) {
             let key = session.key.chat(&chat);
             let trim = EventLog::rewrite(&session.storage, &key, &chat, without_output);
-            session.change_unused_chat(&chat, trim).await?;
+            session.chats.change_if_unused(&chat, trim).await?;
         }
     }
     Ok(())

@@ -5,8 +5,7 @@ use std::time::{Duration, Instant};
 
 use remote_llm_sandbox::Sandbox;
 
-use super::{Space, host_is_short, measure, over_session_limit, over_user_limit, user_room};
-use crate::Gateway;
+use super::DiskLimits;
 use crate::session::Session;
 
 const TICK: Duration = Duration::from_secs(1);
@@ -26,36 +25,39 @@ struct Since {
     room_bytes: u64,
 }
 
-pub async fn watch(gateway: Gateway, session: Arc<Session>, sandbox: Sandbox) {
-    let (mut since, mut last_used) = (Since::default(), None);
-    let (mut free, mut allowed) = (Space::of(&gateway).free, session.record.lock().disk_bytes);
-    loop {
-        tokio::time::sleep(TICK).await;
-        let (space, used) = (Space::of(&gateway), session.used_at().await);
-        since.time += TICK;
-        since.moved_bytes += std::mem::replace(&mut free, space.free).abs_diff(space.free);
-        since.had_turn |= std::mem::replace(&mut last_used, used) != used;
-        since.had_turn |= session.queue.running().is_some();
-        if !since.calls_for_a_walk() {
-            continue;
-        }
+impl DiskLimits {
+    pub async fn watch(self, session: Arc<Session>, sandbox: Sandbox) {
+        let (mut since, mut last_used) = (Since::default(), None);
+        let (mut free, mut allowed) = (self.space().free, session.record.lock().disk_bytes);
+        loop {
+            tokio::time::sleep(TICK).await;
+            let (space, used) = (self.space(), session.used_at().await);
+            since.time += TICK;
+            since.moved_bytes += std::mem::replace(&mut free, space.free).abs_diff(space.free);
+            since.had_turn |= std::mem::replace(&mut last_used, used) != used;
+            since.had_turn |= !session.status().turns.is_empty();
+            if !since.calls_for_a_walk() {
+                continue;
+            }
 
-        let start = Instant::now();
-        let counted = measure(&gateway, &session, false).await;
-        let room_bytes = (gateway.launcher.limits().disk_bytes.saturating_sub(counted))
-            .min(user_room(&gateway, &session.user))
-            .min(space.free.saturating_sub(space.reserve / 2));
-        since = Since { cost: start.elapsed(), room_bytes, ..Since::default() };
-        let shortage = over_session_limit(&gateway, counted)
-            .or_else(|| over_user_limit(&gateway, &session.user))
-            .or_else(|| host_is_short(&gateway, 2));
-        let bytes = session.record.lock().disk_bytes;
-        match shortage.filter(|_| gateway.launcher.is_enabled()) {
-            None => allowed = bytes,
-            Some(_) if bytes <= allowed + SLACK_BYTES => allowed = allowed.min(bytes),
-            Some(failure) => {
-                return sandbox
-                    .stop_for_disk(failure.context("the session's programs were stopped"));
+            let start = Instant::now();
+            let counted = self.measure(&session, false).await;
+            let room_bytes = (self.launcher.limits().disk_bytes.saturating_sub(counted))
+                .min(self.user_room(&session.user))
+                .min(space.free.saturating_sub(space.reserve / 2));
+            since = Since { cost: start.elapsed(), room_bytes, ..Since::default() };
+            let shortage = self
+                .over_session_limit(counted)
+                .or_else(|| self.over_user_limit(&session.user))
+                .or_else(|| self.host_is_short(2));
+            let bytes = session.record.lock().disk_bytes;
+            match shortage.filter(|_| self.launcher.is_enabled()) {
+                None => allowed = bytes,
+                Some(_) if bytes <= allowed + SLACK_BYTES => allowed = allowed.min(bytes),
+                Some(failure) => {
+                    return sandbox
+                        .stop_for_disk(failure.context("the session's programs were stopped"));
+                }
             }
         }
     }

@@ -1,33 +1,64 @@
 //! The gateway's routes. Every one finds its data through the token's user.
 
-pub mod sessions;
-
 mod hosts;
 mod instructions;
+mod jobs;
 mod scope;
+mod sessions;
 mod snapshots;
 mod variables;
 
-use axum::extract::{FromRequestParts, Request, State};
+use std::sync::Arc;
+
+use axum::extract::{FromRef, FromRequestParts, Request, State};
 use axum::http::request::Parts;
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
-use axum::routing::{delete, get, put};
+use axum::routing::{delete, get, post, put};
 use axum::{Json, Router};
 use remote_llm_protocol::http::{Me, ModelInfo, Page, Problem};
 use remote_llm_protocol::{Failure, SessionId, VERSION, VERSION_HEADER};
+use remote_llm_store::Store;
 use remote_llm_web::{self as web, ApiError, Authenticated, Paging, PathParameters};
 use serde::Deserialize;
+use tokio_util::sync::CancellationToken;
 
-pub use self::scope::ListScope;
-use crate::models::Menu;
-use crate::transfer::{self, SessionCopy};
-use crate::{Gateway, cluster, jobs, socket};
+use crate::cluster::{self, Cluster, Routing};
+use crate::disk_limits::DiskLimits;
+use crate::jobs::Jobs;
+use crate::models::Models;
+use crate::session::Sessions;
+use crate::socket::{self, Sockets};
+use crate::transfer::{self, CopyOf};
 
-/// The copy of the caller's session that the route's `{id}` names.
-pub struct CopyOf(pub SessionCopy);
+/// Each handler takes only the fields that it names as its `State`.
+macro_rules! services {
+    ($($field:ident: $type:ty,)*) => {
+        #[derive(Clone)]
+        pub struct Services {
+            $(pub $field: $type,)*
+        }
 
-pub fn router(gateway: Gateway) -> Router {
+        $(impl FromRef<Services> for $type {
+            fn from_ref(services: &Services) -> Self {
+                services.$field.clone()
+            }
+        })*
+    };
+}
+
+services! {
+    store: Store,
+    sessions: Arc<Sessions>,
+    models: Arc<Models>,
+    jobs: Jobs,
+    sockets: Arc<Sockets>,
+    disk: DiskLimits,
+    cluster: Option<Arc<Cluster>>,
+    stopped: CancellationToken,
+}
+
+pub fn router(services: Services) -> Router {
     let routes = Router::new()
         .route("/ws/{id}", get(socket::accept))
         .route("/v1/me", get(me))
@@ -45,13 +76,21 @@ pub fn router(gateway: Gateway) -> Router {
         .route("/v1/sessions/{id}/offer", get(snapshots::offer).post(snapshots::confirm))
         .route("/v1/instructions", get(instructions::show).put(instructions::save))
         .route("/v1/instructions/history", get(instructions::history))
-        .merge(jobs::routes())
+        .route("/v1/jobs", get(jobs::list).post(jobs::start))
+        .route("/v1/jobs/{id}", get(jobs::show))
+        .route("/v1/jobs/{id}/events", get(jobs::events))
+        .route("/v1/jobs/{id}/cancel", post(jobs::cancel))
+        .route("/v1/jobs/{id}/resume", post(jobs::resume))
         .merge(transfer::routes());
-    web::with_problem_fallbacks(routes)
-        .layer(middleware::map_response_with_state(gateway.clone(), conceal_paths))
-        .layer(middleware::from_fn_with_state(gateway.clone(), cluster::route))
-        .layer(middleware::from_fn(agree_on_version))
-        .with_state(gateway)
+    let conceal = middleware::map_response_with_state(services.sessions.clone(), conceal_paths);
+    let mut routes = web::with_problem_fallbacks(routes).layer(conceal);
+    if let Some(cluster) = services.cluster.clone() {
+        let (store, stopped) = (services.store.clone(), services.stopped.clone());
+        let node = services.sessions.workspaces.node().to_owned();
+        let routing = Routing { cluster, store, node, stopped };
+        routes = routes.layer(middleware::from_fn_with_state(routing, cluster::route));
+    }
+    routes.layer(middleware::from_fn(agree_on_version)).with_state(services)
 }
 
 async fn agree_on_version(request: Request, next: Next) -> Response {
@@ -67,9 +106,9 @@ async fn agree_on_version(request: Request, next: Next) -> Response {
     response
 }
 
-async fn conceal_paths(State(gateway): State<Gateway>, response: Response) -> Response {
+async fn conceal_paths(State(sessions): State<Arc<Sessions>>, response: Response) -> Response {
     let Some(problem) = response.extensions().get::<Problem>() else { return response };
-    let detail = gateway.workspaces.conceal(problem.clone().into()).message;
+    let detail = sessions.workspaces.conceal(problem.clone().into()).message;
     if detail == problem.detail {
         return response;
     }
@@ -77,31 +116,31 @@ async fn conceal_paths(State(gateway): State<Gateway>, response: Response) -> Re
 }
 
 async fn me(
-    State(gateway): State<Gateway>,
+    State(store): State<Store>,
     Authenticated(caller): Authenticated,
 ) -> Result<Json<Me>, ApiError> {
-    Ok(Json(gateway.store.me(&caller.user).await?))
+    Ok(Json(store.me(&caller.user).await?))
 }
 
 async fn models(
-    State(gateway): State<Gateway>,
+    State(models): State<Arc<Models>>,
     Authenticated(caller): Authenticated,
     paging: Paging,
 ) -> Result<Json<Page<ModelInfo>>, ApiError> {
-    Ok(Json(paging.page(Menu::read(&gateway, &caller.user).await?.list())))
+    Ok(Json(paging.page(models.read_catalog(&caller.user).await?.list())))
 }
 
-impl FromRequestParts<Gateway> for CopyOf {
+impl FromRequestParts<Services> for CopyOf {
     type Rejection = ApiError;
 
-    async fn from_request_parts(parts: &mut Parts, gateway: &Gateway) -> Result<Self, ApiError> {
+    async fn from_request_parts(parts: &mut Parts, services: &Services) -> Result<Self, ApiError> {
         #[derive(Deserialize)]
         struct Named {
             id: SessionId,
         }
-        let Authenticated(caller) = Authenticated::from_request_parts(parts, gateway).await?;
+        let Authenticated(caller) = Authenticated::from_request_parts(parts, services).await?;
         let PathParameters(Named { id }) =
-            PathParameters::from_request_parts(parts, gateway).await?;
-        Ok(Self(gateway.copy(&caller.user, &id)))
+            PathParameters::from_request_parts(parts, services).await?;
+        Ok(Self(services.sessions.copy(&caller.user, &id)))
     }
 }

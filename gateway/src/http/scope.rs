@@ -1,5 +1,7 @@
 //! Lists that run over a user's sessions, on whichever gateways those are.
 
+use std::sync::Arc;
+
 use axum::extract::FromRequestParts;
 use axum::http::HeaderValue;
 use axum::http::header::AUTHORIZATION;
@@ -12,12 +14,15 @@ use remote_llm_web::{ApiError, Authenticated, QueryParameters};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use crate::Gateway;
-use crate::cluster::FORWARDED_HEADER;
+use super::Services;
+use crate::cluster::{Cluster, FORWARDED_HEADER};
+use crate::session::Sessions;
 
 /// The caller's sessions, or those of the project in the query.
 pub struct ListScope {
     pub user: UserId,
+    sessions: Arc<Sessions>,
+    cluster: Option<Arc<Cluster>>,
     project: Option<ProjectKey>,
     path: String,
     /// `None` if another gateway asks, and so wants only what is here.
@@ -27,20 +32,17 @@ pub struct ListScope {
 impl ListScope {
     /// The sessions that are here, and the items that other gateways have. One that is out of
     /// reach adds none.
-    pub async fn gather<T: DeserializeOwned>(
-        &self,
-        gateway: &Gateway,
-    ) -> Result<(Vec<SessionInfo>, Vec<T>), Failure> {
-        gateway.directory.settled().await;
-        let mut sessions = gateway.store.sessions(Some(&self.user)).await?;
+    pub async fn gather<T: DeserializeOwned>(&self) -> Result<(Vec<SessionInfo>, Vec<T>), Failure> {
+        self.sessions.publisher.settled().await;
+        let mut sessions = self.sessions.store.sessions(Some(&self.user)).await?;
         sessions.retain(|session| self.project.is_none() || session.info.project == self.project);
         let (here, elsewhere): (Vec<_>, Vec<_>) =
-            sessions.into_iter().partition(|it| it.node == gateway.workspaces.node());
+            sessions.into_iter().partition(|it| it.node == self.sessions.workspaces.node());
         let mut items = Vec::new();
         if let Some((cluster, authorization)) =
-            gateway.cluster.as_ref().zip(self.authorization.as_ref())
+            self.cluster.as_ref().zip(self.authorization.as_ref())
         {
-            let mut nodes = gateway.store.live_nodes().await?;
+            let mut nodes = self.sessions.store.live_nodes().await?;
             nodes.retain(|(node, _)| elsewhere.iter().any(|session| session.node == *node));
             let query =
                 self.project.as_ref().map(|key| format!("?project={key}")).unwrap_or_default();
@@ -53,19 +55,27 @@ impl ListScope {
     }
 }
 
-impl FromRequestParts<Gateway> for ListScope {
+impl FromRequestParts<Services> for ListScope {
     type Rejection = ApiError;
 
-    async fn from_request_parts(parts: &mut Parts, gateway: &Gateway) -> Result<Self, ApiError> {
+    async fn from_request_parts(parts: &mut Parts, services: &Services) -> Result<Self, ApiError> {
         #[derive(Deserialize)]
         struct Filter {
             project: Option<ProjectKey>,
         }
-        let Authenticated(caller) = Authenticated::from_request_parts(parts, gateway).await?;
+        let Authenticated(caller) = Authenticated::from_request_parts(parts, services).await?;
         let QueryParameters(Filter { project }) =
-            QueryParameters::from_request_parts(parts, gateway).await?;
+            QueryParameters::from_request_parts(parts, services).await?;
         let authorization = parts.headers.get(AUTHORIZATION).cloned();
         let authorization = authorization.filter(|_| !parts.headers.contains_key(FORWARDED_HEADER));
-        Ok(Self { user: caller.user, project, path: parts.uri.path().to_owned(), authorization })
+        let (sessions, cluster) = (services.sessions.clone(), services.cluster.clone());
+        Ok(Self {
+            user: caller.user,
+            sessions,
+            cluster,
+            project,
+            path: parts.uri.path().to_owned(),
+            authorization,
+        })
     }
 }

@@ -1,5 +1,7 @@
 //! A user's sessions, their chats and the chats' transcripts.
 
+use std::sync::Arc;
+
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
@@ -11,49 +13,49 @@ use remote_llm_web::{ApiError, Authenticated, Paging, PathParameters};
 
 use serde_json::value::RawValue;
 
-use super::ListScope;
-use crate::Gateway;
+use super::scope::ListScope;
 use crate::chat::log::EventLog;
 use crate::chat::stored_chats;
-use crate::jobs::Job;
+use crate::job_record::Job;
+use crate::session::Sessions;
 
 /// A page of events ends early rather than grow past this.
 const MAX_PAGE_BYTES: usize = 8 << 20;
 
 pub async fn list(
-    State(gateway): State<Gateway>,
+    State(sessions): State<Arc<Sessions>>,
     Authenticated(caller): Authenticated,
     paging: Paging,
 ) -> Result<Json<Page<SessionInfo>>, ApiError> {
-    Ok(Json(paging.page(sessions_of(&gateway, &caller.user).await?)))
+    Ok(Json(paging.page(sessions_of(&sessions, &caller.user).await?)))
 }
 
 pub async fn delete(
-    State(gateway): State<Gateway>,
+    State(sessions): State<Arc<Sessions>>,
     Authenticated(caller): Authenticated,
     PathParameters(id): PathParameters<SessionId>,
 ) -> Result<StatusCode, ApiError> {
-    let listed = sessions_of(&gateway, &caller.user).await?.iter().any(|session| session.id == id);
+    let listed = sessions_of(&sessions, &caller.user).await?.iter().any(|session| session.id == id);
     let key = Key::user(&caller.user).session(&id);
-    if !listed && gateway.storage().changed_at(&key).await?.is_none() {
+    if !listed && sessions.storage().changed_at(&key).await?.is_none() {
         return Err(Failure::new(FailureKind::NotFound, "there is no such session").into());
     }
-    gateway.erase_session(&caller.user, &id).await?;
+    sessions.erase(&caller.user, &id).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
 pub async fn chats(
-    State(gateway): State<Gateway>,
+    State(sessions): State<Arc<Sessions>>,
     scope: ListScope,
     paging: Paging,
 ) -> Result<Json<Page<ChatInfo>>, ApiError> {
-    let (sessions, mut chats) = scope.gather::<ChatInfo>(&gateway).await?;
-    for session in sessions {
+    let (here, mut chats) = scope.gather::<ChatInfo>().await?;
+    for session in here {
         let key = Key::user(&scope.user).session(&session.id);
-        if gateway.storage().has::<Job>(&key).await? {
+        if sessions.storage().has::<Job>(&key).await? {
             continue;
         }
-        for chat in stored_chats(gateway.storage(), &key).await? {
+        for chat in stored_chats(sessions.storage(), &key).await? {
             let Some(record) = chat.record else { continue };
             chats.push(ChatInfo {
                 running: session.running.as_ref() == Some(&chat.id),
@@ -72,13 +74,13 @@ pub async fn chats(
 
 /// Each item is a frame as the socket would send it.
 pub async fn events(
-    State(gateway): State<Gateway>,
+    State(sessions): State<Arc<Sessions>>,
     Authenticated(caller): Authenticated,
     PathParameters((session, chat)): PathParameters<(SessionId, ChatId)>,
     paging: Paging,
 ) -> Result<Json<Page<Box<RawValue>>>, ApiError> {
-    let session = gateway.session(&caller.user, &session).await?;
-    let log = session.log(&chat, &gateway.closed_logs).await?;
+    let session = sessions.open(&caller.user, &session).await?;
+    let log = sessions.log(&session, &chat).await?;
     if log.last() == 0 {
         return Err(Failure::new(FailureKind::NotFound, "there is no such chat").into());
     }
@@ -106,7 +108,7 @@ pub async fn page_of_events(
     Ok(Page { items, next: None })
 }
 
-async fn sessions_of(gateway: &Gateway, user: &UserId) -> Result<Vec<SessionInfo>, Failure> {
-    gateway.directory.settled().await;
-    Ok(gateway.store.sessions(Some(user)).await?.into_iter().map(|record| record.info).collect())
+async fn sessions_of(sessions: &Sessions, user: &UserId) -> Result<Vec<SessionInfo>, Failure> {
+    sessions.publisher.settled().await;
+    Ok(sessions.store.sessions(Some(user)).await?.into_iter().map(|record| record.info).collect())
 }

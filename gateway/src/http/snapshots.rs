@@ -1,5 +1,7 @@
 //! Sync for a session that no socket is attached to.
 
+use std::sync::Arc;
+
 use axum::Json;
 use axum::extract::State;
 use remote_llm_protocol::extension::{AddressedOffer, Confirm};
@@ -7,40 +9,40 @@ use remote_llm_protocol::files::{SyncRefusal, SyncRequest};
 use remote_llm_protocol::{Failure, FailureKind, SessionId};
 use remote_llm_web::{ApiError, Authenticated, JsonBody, PathParameters};
 
-use crate::{Gateway, disk_limits};
+use crate::disk_limits::DiskLimits;
+use crate::session::Sessions;
 
 pub async fn put(
-    State(gateway): State<Gateway>,
+    State(sessions): State<Arc<Sessions>>,
+    State(disk): State<DiskLimits>,
     Authenticated(caller): Authenticated,
     PathParameters(id): PathParameters<SessionId>,
     JsonBody(request): JsonBody<SyncRequest>,
 ) -> Result<Json<Option<SyncRefusal>>, ApiError> {
-    let session = gateway.session(&caller.user, &id).await?;
-    let busy = || Failure::new(FailureKind::Busy, "the session is running a turn");
-    let _no_turn = session.in_turn.try_lock().map_err(|_| busy())?;
-    let _filling = disk_limits::fill(&gateway, &session).await?;
+    let session = sessions.open(&caller.user, &id).await?;
+    let _filling = disk.fill(&session).await?;
     session.save().await?;
-    gateway.directory.publish(&session);
+    session.publish();
     tokio::select! {
         prepared = session.copy.prepare(&request) => Ok(Json(prepared?.err())),
-        () = session.closed.cancelled() => Err(busy().into()),
+        _ = session.closing() => Err(Failure::new(FailureKind::Busy, "the session is closing").into()),
     }
 }
 
 pub async fn offer(
-    State(gateway): State<Gateway>,
+    State(sessions): State<Arc<Sessions>>,
     Authenticated(caller): Authenticated,
     PathParameters(id): PathParameters<SessionId>,
 ) -> Result<Json<AddressedOffer>, ApiError> {
-    Ok(Json(gateway.session(&caller.user, &id).await?.offer().await?))
+    Ok(Json(sessions.open(&caller.user, &id).await?.offer().await?))
 }
 
 pub async fn confirm(
-    State(gateway): State<Gateway>,
+    State(sessions): State<Arc<Sessions>>,
     Authenticated(caller): Authenticated,
     PathParameters(id): PathParameters<SessionId>,
     JsonBody(Confirm { confirmed }): JsonBody<Confirm>,
 ) -> Result<Json<AddressedOffer>, ApiError> {
-    let session = gateway.session(&caller.user, &id).await?;
-    Ok(Json(gateway.confirm(&session, &confirmed).await?))
+    let session = sessions.open(&caller.user, &id).await?;
+    Ok(Json(session.confirm(&confirmed).await?))
 }

@@ -20,7 +20,7 @@ impl Session {
         failure: Failure,
     ) -> Result<(), Failure> {
         let Some((turn, started_at)) = chat.open_turn() else { return Ok(()) };
-        let changes = self.copy.capture(Some((&chat.id, &turn))).await.unwrap_or_else(|failure| {
+        let changes = self.offer_changes(chat, &turn).await.unwrap_or_else(|failure| {
             tracing::warn!(%failure, "could not read a cut turn's edits; the next turn will try");
             None
         });

@@ -3,19 +3,45 @@
 
 use std::sync::Arc;
 
-use remote_llm_protocol::extension::{AddressedOffer, Recipient, TurnRequest};
-use remote_llm_protocol::files::Confirmed;
+use remote_llm_protocol::extension::{AddressedOffer, Event, Recipient, TurnRequest};
+use remote_llm_protocol::files::{ChangeSummary, Confirmed};
 use remote_llm_protocol::http::{SessionInfo, Waiting};
-use remote_llm_protocol::{Failure, FailureKind, ProjectKey};
+use remote_llm_protocol::{Failure, FailureKind, ProjectKey, TurnId};
 use remote_llm_store::UserId;
 
-use super::Session;
-use crate::Gateway;
+use super::{Session, Sessions};
+use crate::chat::Chat;
 
 impl Session {
+    /// Adds what the turn has changed so far to the offer, and announces that in the chat's log.
+    pub async fn offer_changes(
+        &self,
+        chat: &Chat,
+        turn: &TurnId,
+    ) -> Result<Option<ChangeSummary>, Failure> {
+        let changes = self.copy.capture(Some((&chat.id, turn))).await?;
+        changes.clone().map(Event::ChangesOffered).inspect(|event| chat.log.push_event(event));
+        Ok(changes)
+    }
+
     pub async fn offer(&self) -> Result<AddressedOffer, Failure> {
+        // In this order, a turn that ends between the two counts as unfinished.
+        let unfinished = self.status().turns.iter().map(|turn| turn.chat.id.clone()).collect();
         let offer = self.copy.offer().await?;
-        Ok(AddressedOffer { offer, recipient: self.record.lock().recipient.clone() })
+        Ok(AddressedOffer { offer, recipient: self.record.lock().recipient.clone(), unfinished })
+    }
+
+    /// Gives what is still offered.
+    pub async fn confirm(
+        self: &Arc<Self>,
+        confirmed: &Confirmed,
+    ) -> Result<AddressedOffer, Failure> {
+        let before = self.copy.waiting().await;
+        self.copy.confirm(confirmed).await?;
+        if self.copy.waiting().await != before {
+            self.publish();
+        }
+        self.offer().await
     }
 
     pub async fn waiting(&self) -> Option<Waiting> {
@@ -42,7 +68,7 @@ impl Session {
     }
 
     /// Notes whose tree the copy has just been brought to.
-    pub async fn follow(&self, recipient: Option<Recipient>) -> Result<(), Failure> {
+    pub async fn follow(self: &Arc<Self>, recipient: Option<Recipient>) -> Result<(), Failure> {
         if self.record.lock().recipient == recipient {
             return Ok(());
         }
@@ -63,23 +89,9 @@ impl Session {
     }
 }
 
-impl Gateway {
-    /// Gives what is still offered.
-    pub(crate) async fn confirm(
-        &self,
-        session: &Arc<Session>,
-        confirmed: &Confirmed,
-    ) -> Result<AddressedOffer, Failure> {
-        let before = session.copy.waiting().await;
-        session.copy.confirm(confirmed).await?;
-        if session.copy.waiting().await != before {
-            self.directory.publish(session);
-        }
-        session.offer().await
-    }
-
+impl Sessions {
     /// The project's sessions, on any gateway, whose changes a client should collect.
-    pub(crate) async fn offering(
+    pub async fn offering(
         &self,
         user: &UserId,
         project: &ProjectKey,

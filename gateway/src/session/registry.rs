@@ -1,88 +1,140 @@
-//! The sessions that are in memory: those that a socket, a worker or a request holds.
+//! This gateway's sessions. One is in memory while a socket, a request or its own work holds it.
 
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
-use remote_llm_protocol::{Failure, FailureKind, SessionId};
-use remote_llm_storage::Key;
-use remote_llm_store::UserId;
+use remote_llm_protocol::{ChatId, Failure, FailureKind, SessionId};
+use remote_llm_storage::{Key, Storage, Stored};
+use remote_llm_store::{Store, UserId};
+use remote_llm_turns::session::{Stop, interrupted};
+use tokio::sync::{OwnedMutexGuard, mpsc, watch};
 
-use super::Session;
-use crate::Gateway;
-use crate::transfer::SessionCopy;
+use super::mailbox::{self, Mailbox};
+use super::{Session, SessionPublisher, SessionRecord};
+use crate::chat::Chats;
+use crate::chat::log::{ClosedLogs, EventLog};
+use crate::job_record::Job;
+use crate::transfer::{SessionCopy, Transfer};
+use crate::workspaces::Workspaces;
+
+pub struct Sessions {
+    pub workspaces: Workspaces,
+    pub transfer: Transfer,
+    pub store: Store,
+    pub publisher: SessionPublisher,
+    /// Other gateways may share the store.
+    pub is_clustered: bool,
+    slots: Mutex<HashMap<UserId, HashMap<SessionId, Slot>>>,
+    closed_logs: ClosedLogs,
+    mailboxes: mpsc::UnboundedSender<Mailbox>,
+}
 
 #[derive(Default)]
-pub struct Registry(Mutex<HashMap<UserId, HashMap<SessionId, Weak<Session>>>>);
+struct Slot {
+    session: Weak<Session>,
+    /// Held while the session is loaded or closed, so that only one of those happens at a time.
+    transition: Weak<tokio::sync::Mutex<()>>,
+}
 
-impl Registry {
+impl Sessions {
+    /// The caller gives each mailbox a task.
+    pub fn new(
+        workspaces: Workspaces,
+        transfer: Transfer,
+        store: Store,
+        is_clustered: bool,
+    ) -> (Arc<Self>, mpsc::UnboundedReceiver<Mailbox>) {
+        let (mailboxes, new_mailboxes) = mpsc::unbounded_channel();
+        let sessions = Self {
+            publisher: SessionPublisher::start(store.clone(), workspaces.node()),
+            workspaces,
+            transfer,
+            store,
+            is_clustered,
+            slots: Mutex::default(),
+            closed_logs: ClosedLogs::default(),
+            mailboxes,
+        };
+        (Arc::new(sessions), new_mailboxes)
+    }
+
     pub fn all(&self) -> Vec<Arc<Session>> {
-        self.0.lock().values().flat_map(HashMap::values).filter_map(Weak::upgrade).collect()
+        let users = self.slots.lock();
+        users.values().flat_map(HashMap::values).filter_map(|it| it.session.upgrade()).collect()
     }
 
     pub fn of(&self, user: &UserId) -> Vec<Arc<Session>> {
-        let users = self.0.lock();
-        users.get(user).into_iter().flat_map(HashMap::values).filter_map(Weak::upgrade).collect()
+        let users = self.slots.lock();
+        let slots = users.get(user).into_iter().flat_map(HashMap::values);
+        slots.filter_map(|slot| slot.session.upgrade()).collect()
     }
 
+    /// Only one that is in memory. It may be closing.
     pub fn get(&self, user: &UserId, id: &SessionId) -> Option<Arc<Session>> {
-        self.0.lock().get(user)?.get(id)?.upgrade()
+        self.slots.lock().get(user)?.get(id)?.session.upgrade()
     }
 
-    /// Drops the entries of sessions that have left memory.
-    pub fn prune(&self) {
-        self.0.lock().retain(|_, sessions| {
-            sessions.retain(|_, session| session.strong_count() > 0);
-            !sessions.is_empty()
-        });
-    }
-}
-
-impl Gateway {
     /// Any id names a session. A new one takes no disk until its first turn.
-    pub(crate) async fn session(
-        &self,
-        user: &UserId,
-        id: &SessionId,
-    ) -> Result<Arc<Session>, Failure> {
-        loop {
-            let session = self.unloaded_session(user, id);
-            if session.closed.is_cancelled() {
-                session.gone.cancelled().await;
-                continue;
-            }
-            session.loaded.get_or_try_init(|| session.load(&self.store)).await?;
+    pub async fn open(&self, user: &UserId, id: &SessionId) -> Result<Arc<Session>, Failure> {
+        let _transition = self.transition(user, id).await;
+        if let Some(session) = self.get(user, id) {
             return Ok(session);
+        }
+        let session = self.load(user, id).await?;
+        self.with_slot(user, id, |slot| slot.session = Arc::downgrade(&session));
+        Ok(session)
+    }
+
+    /// A chat's log for reading. This does not open the chat.
+    pub async fn log(&self, session: &Session, chat: &ChatId) -> Result<Arc<EventLog>, Failure> {
+        match session.chats.if_open(chat) {
+            Some(chat) => Ok(chat.log.clone()),
+            None => self.closed_logs.open(self.storage(), session.key.chat(chat), chat).await,
         }
     }
 
-    pub(crate) fn session_directory(&self, user: &UserId, id: &SessionId) -> PathBuf {
+    pub fn storage(&self) -> &Storage {
+        self.workspaces.storage()
+    }
+
+    pub fn user_directory(&self, user: &UserId) -> PathBuf {
+        self.workspaces.directory(&Key::user(user))
+    }
+
+    pub fn directory(&self, user: &UserId, id: &SessionId) -> PathBuf {
         self.workspaces.directory(&Key::user(user).session(id))
     }
 
-    pub(crate) fn copy(&self, user: &UserId, id: &SessionId) -> SessionCopy {
-        self.transfer.copy(&self.user_directory(user), &self.session_directory(user, id))
+    pub fn copy(&self, user: &UserId, id: &SessionId) -> SessionCopy {
+        self.transfer.copy(&self.user_directory(user), &self.directory(user, id))
     }
 
     /// Ends all that runs in the session and removes its data.
-    pub(crate) async fn delete_session(
-        &self,
-        user: &UserId,
-        id: &SessionId,
-    ) -> Result<(), Failure> {
-        let (gateway, owner, name) = (self.clone(), user.clone(), id.clone());
+    pub async fn delete(self: &Arc<Self>, user: &UserId, id: &SessionId) -> Result<(), Failure> {
+        let (sessions, owner, name) = (self.clone(), user.clone(), id.clone());
         let remove = async move {
-            gateway.storage().delete(&Key::user(&owner).session(&name)).await?;
-            gateway.directory.settled().await;
-            gateway.unlist(&owner, &name).await
+            sessions.storage().delete(&Key::user(&owner).session(&name)).await?;
+            sessions.publisher.settled().await;
+            sessions.unlist(&owner, &name).await
         };
-        self.close_session(user, id, deleted(), remove).await
+        let deleted = Failure::new(FailureKind::NotFound, "the session was deleted");
+        self.close(user, id, Stop::Failed(deleted), remove).await
+    }
+
+    pub async fn delete_user(self: &Arc<Self>, user: &UserId) -> Result<(), Failure> {
+        let live = self.of(user).into_iter().map(|session| session.id.clone());
+        let stored = self.storage().ids(&Key::user(user).sessions()).await?;
+        for id in live.chain(stored).collect::<Vec<_>>() {
+            self.delete(user, &id).await?;
+        }
+        self.storage().delete(&Key::user(user)).await
     }
 
     /// Interrupts all that runs in the session and keeps its data, perhaps under another id.
-    pub(crate) async fn unload_session(
-        &self,
+    pub async fn unload(
+        self: &Arc<Self>,
         user: &UserId,
         id: &SessionId,
         new_id: Option<&SessionId>,
@@ -93,65 +145,89 @@ impl Gateway {
             let Some(to) = to else { return Ok(()) };
             storage.rename(&from, to).await
         };
-        self.close_session(user, id, crate::interrupted(), rename).await
+        self.close(user, id, Stop::Shutdown, rename).await
+    }
+
+    /// Drops the entries of sessions that have left memory.
+    pub fn prune(&self) {
+        self.slots.lock().retain(|_, slots| {
+            slots.retain(|_, it| {
+                it.session.upgrade().is_some() || it.transition.upgrade().is_some()
+            });
+            !slots.is_empty()
+        });
     }
 
     /// Nobody can open the session until `then` is done, which happens even if the caller goes.
-    async fn close_session(
-        &self,
+    async fn close(
+        self: &Arc<Self>,
         user: &UserId,
         id: &SessionId,
-        reason: Failure,
+        stop: Stop,
         then: impl Future<Output = Result<(), Failure>> + Send + 'static,
     ) -> Result<(), Failure> {
-        let session = loop {
-            let session = self.unloaded_session(user, id);
-            if session.close_reason.set(reason.clone()).is_ok() {
-                break session;
-            }
-            session.gone.cancelled().await;
-        };
+        let (sessions, user, id) = (self.clone(), user.clone(), id.clone());
         let closing = tokio::spawn(async move {
-            let _gone = session.gone.drop_guard_ref();
-            session.closed.cancel();
-            session.stop_turns(&reason);
-            session.queue.without_worker().await;
-            let _idle = (session.in_turn.lock().await, session.job_change.lock().await);
-            session.copy.release().await;
+            let _transition = sessions.transition(&user, &id).await;
+            if let Some(session) = sessions.get(&user, &id) {
+                session.close(stop).await;
+            }
+            sessions.copy(&user, &id).release().await;
+            sessions.with_slot(&user, &id, |slot| slot.session = Weak::new());
             then.await
         });
         closing.await.map_err(|error| Failure::because("could not close the session", &error))?
     }
 
-    fn unloaded_session(&self, user: &UserId, id: &SessionId) -> Arc<Session> {
-        let mut users = self.sessions.0.lock();
-        let slot = users.entry(user.clone()).or_default().entry(id.clone()).or_default();
-        slot.upgrade().filter(|session| !session.gone.is_cancelled()).unwrap_or_else(|| {
-            let session = Arc::new(Session {
-                user: user.clone(),
-                id: id.clone(),
-                storage: self.storage().clone(),
-                key: Key::user(user).session(id),
-                directory: self.session_directory(user, id),
-                copy: self.copy(user, id),
-                record: Default::default(),
-                queue: Default::default(),
-                in_turn: Default::default(),
-                job: Default::default(),
-                job_change: Default::default(),
-                closed: Default::default(),
-                close_reason: Default::default(),
-                gone: Default::default(),
-                loaded: Default::default(),
-                saved: Default::default(),
-                chats: Default::default(),
-            });
-            *slot = Arc::downgrade(&session);
-            session
-        })
+    /// Reads the records, and ends the turn that a crash may have cut.
+    async fn load(&self, user: &UserId, id: &SessionId) -> Result<Arc<Session>, Failure> {
+        let (storage, key) = (self.storage(), Key::user(user).session(id));
+        let (stored, job, running) =
+            tokio::try_join!(storage.read(&key), Job::read(storage, &key, id), storage.mark(&key))?;
+        let record = match &stored {
+            Stored::Missing => SessionRecord::default(),
+            Stored::Whole(record) => SessionRecord::clone(record),
+            Stored::Damaged => {
+                tracing::warn!(%user, session = %id, "a session's record is damaged");
+                SessionRecord::stand_in(self.store.session(user, id).await?.map(|it| it.info))
+            }
+        };
+        let (task, mailbox) = mailbox::new();
+        let session = Session {
+            user: user.clone(),
+            id: id.clone(),
+            chats: Chats::new(storage.clone(), key.clone(), self.directory(user, id)),
+            storage: storage.clone(),
+            key,
+            directory: self.directory(user, id),
+            copy: self.copy(user, id),
+            record: Mutex::new(record),
+            job: watch::Sender::new(job),
+            saved: Mutex::new(stored.whole()),
+            task,
+            publisher: self.publisher.clone(),
+        };
+        if let Some(running) = running {
+            if let Ok(chat) = running.parse() {
+                let chat = session.chats.open(&chat).await?;
+                session.end_cut_turn(&self.store, &chat, interrupted()).await?;
+            }
+            session.mark_running(None).await?;
+        }
+        let _ = self.mailboxes.send(mailbox);
+        Ok(Arc::new(session))
     }
-}
 
-fn deleted() -> Failure {
-    Failure::new(FailureKind::NotFound, "the session was deleted")
+    async fn transition(&self, user: &UserId, id: &SessionId) -> OwnedMutexGuard<()> {
+        let lock = self.with_slot(user, id, |slot| {
+            let lock = slot.transition.upgrade().unwrap_or_default();
+            slot.transition = Arc::downgrade(&lock);
+            lock
+        });
+        lock.lock_owned().await
+    }
+
+    fn with_slot<T>(&self, user: &UserId, id: &SessionId, work: impl FnOnce(&mut Slot) -> T) -> T {
+        work(self.slots.lock().entry(user.clone()).or_default().entry(id.clone()).or_default())
+    }
 }

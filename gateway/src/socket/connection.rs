@@ -3,123 +3,92 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use remote_llm_protocol::extension::{self, Confirm, Hello, Welcome};
-use remote_llm_protocol::rpc::{self, Frame, RpcError};
-use remote_llm_protocol::{ChatId, Failure, FailureKind, PROJECT_ROOT, acp, density};
-use serde::Deserialize;
-use serde_json::value::RawValue;
+use remote_llm_protocol::extension::{self, Hello, Welcome};
+use remote_llm_protocol::methods::{self, ClientMessage, Initialize, Request, SetOption};
+use remote_llm_protocol::rpc::{self, Frame};
+use remote_llm_protocol::{ChatId, Failure, FailureKind, PROJECT_ROOT, density};
+use remote_llm_turns::session::Selection;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
+use super::opening::Opening;
 use super::outbox::Outgoing;
-use crate::Gateway;
-use crate::chat::{Chat, StoredChat, stored_chats};
-use crate::models::Menu;
-use crate::passes::Pass;
-use crate::session::Session;
-use crate::turn::Stop;
+use crate::chat::{ChatHandle, StoredChat, stored_chats};
+use crate::models::{ModelCatalog, Models};
+use crate::revocation::Revocation;
+use crate::session::{Session, Sessions};
 
 pub struct Connection {
-    pub gateway: Gateway,
+    pub sessions: Arc<Sessions>,
+    pub models: Arc<Models>,
     pub session: Arc<Session>,
-    pub pass: Arc<Pass>,
+    pub revocation: Revocation,
     pub outbox: mpsc::Sender<Outgoing>,
     /// Each waits for a turn, then answers its prompt.
     pub replies: JoinSet<()>,
     /// The client knows our extension.
     pub extended: bool,
     /// A chat that failed to open is kept as that failure, for the prompt in the same flight.
-    pub chats: HashMap<ChatId, Result<Arc<Chat>, Failure>>,
-}
-
-/// The fields that we read from any request. A client's `cwd` and `mcpServers` are not among them.
-#[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-pub struct Parameters {
-    pub session_id: Option<String>,
-    pub prompt: Vec<acp::ContentBlock>,
-    mode_id: Value,
-    config_id: String,
-    value: Value,
-    #[serde(rename = "_meta")]
-    pub meta: Option<acp::Meta>,
+    pub chats: HashMap<ChatId, Result<ChatHandle, Failure>>,
 }
 
 impl Connection {
-    pub fn new(
-        gateway: Gateway,
-        session: Arc<Session>,
-        pass: Arc<Pass>,
-        outbox: mpsc::Sender<Outgoing>,
-    ) -> Self {
-        let (replies, chats) = (JoinSet::new(), HashMap::new());
-        Self { gateway, session, pass, outbox, replies, extended: false, chats }
-    }
-
     pub async fn handle(&mut self, text: &str) {
-        let frame = match (Frame::parse(text), density::check(text)) {
+        let message = match (Frame::parse(text), density::check(text)) {
             (Ok(Frame::Request { id, .. }), Err(failure)) => Err((id, failure.into())),
             (_, Err(failure)) => Err((Value::Null, failure.into())),
-            (frame, Ok(())) => frame.map_err(|error| (Value::Null, error)),
+            (frame, Ok(())) => frame.map(ClientMessage::from).map_err(|error| (Value::Null, error)),
         };
-        let (id, error) = match frame {
-            Ok(Frame::Request { id, method, params }) => {
-                match self.call(&id, &method, params).await {
+        let (id, error) = match message {
+            Ok(ClientMessage::Request { id, request: Ok(request) }) => {
+                match self.call(&id, request, text.len()).await {
                     Ok(()) => return,
-                    Err(failure) => (id, self.gateway.workspaces.conceal(failure).into()),
+                    Err(failure) => (id, self.sessions.workspaces.conceal(failure).into()),
                 }
             }
-            Ok(Frame::Notification { method, params }) => {
-                if method == "session/cancel" {
-                    let _ = rpc::decode(params).and_then(|parameters| self.cancel(&parameters));
-                }
-                return;
+            Ok(ClientMessage::Cancel(chat)) => return drop(self.cancel(&chat)),
+            // A client may answer a question of any chat that it follows.
+            Ok(ClientMessage::Answer { id, outcome: outcome @ Some(_) }) => {
+                let (chats, chosen) = (self.chats.values().flatten(), methods::chosen(outcome));
+                return chats.for_each(|chat| chat.questions.answer(&id, chosen.as_ref()));
             }
-            Ok(Frame::Response { id, result }) => return self.answer(&id, result.ok()),
-            Err(refusal) => refusal,
+            Ok(ClientMessage::Answer { .. } | ClientMessage::Ignored) => return,
+            Ok(ClientMessage::Request { id, request: Err(error) }) | Err((id, error)) => {
+                (id, error)
+            }
         };
         self.send(Outgoing::Frame(rpc::error_response(&id, &error))).await;
     }
 
-    pub fn chat(&self, parameters: &Parameters) -> Result<Arc<Chat>, Failure> {
-        let known = self.chats.get(&chat_id(parameters)?).cloned();
+    pub fn chat(&self, id: &str) -> Result<ChatHandle, Failure> {
+        let known = self.chats.get(&chat_id(id)?).cloned();
         known.unwrap_or_else(|| Err(no_such_chat().hint("open it first, with session/load")))
+    }
+
+    pub async fn catalog(&self) -> Result<ModelCatalog, Failure> {
+        self.models.read_catalog(&self.session.user).await
     }
 
     pub async fn send(&self, outgoing: Outgoing) {
         let _ = self.outbox.send(outgoing).await;
     }
 
-    async fn call(&mut self, id: &Value, method: &str, params: &RawValue) -> Result<(), Failure> {
-        let parameters =
-            || rpc::decode::<Option<Parameters>>(params).map(Option::unwrap_or_default);
-        let result = match method {
-            "initialize" => self.initialize(&parameters()?).await?,
-            "session/new" | "session/load" | "session/resume" => {
-                return self.open(id, method, &parameters()?).await;
-            }
-            "session/prompt" => return self.prompt(id, parameters()?, params.get().len()).await,
-            "session/set_mode" => {
-                let parameters = parameters()?;
-                self.configure(&parameters, "mode", &parameters.mode_id).await?;
-                json!({})
-            }
-            "session/set_config_option" => {
-                let parameters = parameters()?;
-                let options = self.configure(&parameters, &parameters.config_id, &parameters.value);
-                json!({"configOptions": options.await?})
-            }
-            "session/list" => self.list().await?,
-            "session/close" => self.close(&chat_id(&parameters()?)?).await,
-            "session/delete" => self.delete(&chat_id(&parameters()?)?).await?,
-            extension::CONFIRM => {
-                let Confirm { confirmed } = rpc::decode(params)?;
-                json!(self.gateway.confirm(&self.session, &confirmed).await?)
-            }
-            _ => {
-                let refusal = rpc::error_response(id, &RpcError::unknown_method(method));
-                self.send(Outgoing::Frame(refusal)).await;
+    async fn call(&mut self, id: &Value, request: Request, bytes: usize) -> Result<(), Failure> {
+        let result = match request {
+            Request::Initialize(initialize) => self.initialize(&initialize).await?,
+            Request::New(open) => return self.open(id, Opening::New, &open).await,
+            Request::Load(open) => return self.open(id, Opening::Load, &open).await,
+            Request::Resume(open) => return self.open(id, Opening::Resume, &open).await,
+            Request::Prompt(prompt) => return self.prompt(id, prompt, bytes).await,
+            Request::SetMode(mode) => self.configure(mode.into()).await.map(|_| json!({}))?,
+            Request::SetOption(option) => json!({"configOptions": self.configure(option).await?}),
+            Request::List(_) => self.list().await?,
+            Request::Close(chat) => self.close(&chat_id(&chat.session_id)?).await,
+            Request::Delete(chat) => self.delete(&chat_id(&chat.session_id)?).await?,
+            Request::Confirm(confirm) => json!(self.session.confirm(&confirm.confirmed).await?),
+            Request::SetModel(_) => {
+                self.send(Outgoing::Frame(rpc::error_response(id, &request.unsupported()))).await;
                 return Ok(());
             }
         };
@@ -127,38 +96,24 @@ impl Connection {
         Ok(())
     }
 
-    async fn initialize(&mut self, parameters: &Parameters) -> Result<Value, Failure> {
-        let mut result = json!({
-            "protocolVersion": 1,
-            "agentInfo": {"name": "remote-llm", "version": env!("CARGO_PKG_VERSION")},
-            "agentCapabilities": {
-                "loadSession": true,
-                "promptCapabilities": {"image": true, "embeddedContext": true},
-                "sessionCapabilities": {"list": {}, "resume": {}, "close": {}, "delete": {}},
-            },
-            "authMethods": [],
-        });
-        if let Some(hello) = extension::from_meta::<Hello>(parameters.meta.as_ref())? {
+    async fn initialize(&mut self, initialize: &Initialize) -> Result<Value, Failure> {
+        let mut result = methods::initialized();
+        if let Some(hello) = extension::from_meta::<Hello>(initialize.meta.as_ref())? {
             self.extended = true;
             self.session.greet(&hello).await?;
-            let (gateway, user) = (&self.gateway, &self.session.user);
+            let (sessions, user) = (&self.sessions, &self.session.user);
             let (me, offering) =
-                tokio::try_join!(gateway.store.me(user), gateway.offering(user, &hello.project))?;
+                tokio::try_join!(sessions.store.me(user), sessions.offering(user, &hello.project))?;
             result["_meta"] = extension::to_meta(&Welcome { me, offering }).into();
         }
         Ok(result)
     }
 
-    async fn configure(
-        &self,
-        parameters: &Parameters,
-        option: &str,
-        value: &Value,
-    ) -> Result<Vec<Value>, Failure> {
-        let (chat, menu) = (self.chat(parameters)?, self.menu().await?);
-        chat.record.lock().set_option(&menu, option, value)?;
+    async fn configure(&self, option: SetOption) -> Result<Vec<Value>, Failure> {
+        let (chat, catalog) = (self.chat(&option.session_id)?, self.catalog().await?);
+        chat.record.lock().set_option(&catalog, &option.config_id, &option.value)?;
         chat.save().await?;
-        Ok(chat.record.lock().options(&menu))
+        Ok(chat.record.lock().options(&catalog))
     }
 
     async fn list(&self) -> Result<Value, Failure> {
@@ -173,7 +128,7 @@ impl Connection {
     }
 
     async fn close(&mut self, chat: &ChatId) -> Value {
-        self.session.queue.stop(|turn| turn.chat.id == *chat, &Stop::Cancelled);
+        self.session.cancel(Selection::Chat(chat.clone()));
         self.chats.remove(chat);
         self.send(Outgoing::Unfollow(chat.clone())).await;
         json!({})
@@ -181,29 +136,13 @@ impl Connection {
 
     async fn delete(&mut self, chat: &ChatId) -> Result<Value, Failure> {
         let own = usize::from(matches!(self.chats.get(chat), Some(Ok(_))));
-        self.session.await_audience(chat, own).await?;
+        self.session.chats.check_followers(chat, own).await?;
         let result = self.close(chat).await;
-        self.session.discard_chat(chat).await.map(|()| result)
-    }
-
-    /// A client may answer a question of any chat that it follows.
-    fn answer(&self, id: &Value, result: Option<&RawValue>) {
-        let response = result.and_then(|it| rpc::decode::<acp::RequestPermissionResponse>(it).ok());
-        if let Some((id, response)) = id.as_str().zip(response) {
-            for chat in self.chats.values().flatten() {
-                chat.questions.answer(id, &response.outcome);
-            }
-        }
-    }
-
-    pub async fn menu(&self) -> Result<Menu, Failure> {
-        Menu::read(&self.gateway, &self.session.user).await
+        self.session.chats.delete(chat).await.map(|()| result)
     }
 }
 
-pub fn chat_id(parameters: &Parameters) -> Result<ChatId, Failure> {
-    let id =
-        parameters.session_id.as_ref().ok_or_else(|| Failure::invalid("sessionId is missing"))?;
+pub fn chat_id(id: &str) -> Result<ChatId, Failure> {
     id.parse().map_err(|_| no_such_chat())
 }
 

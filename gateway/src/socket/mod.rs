@@ -5,6 +5,7 @@ mod opening;
 mod outbox;
 mod prompting;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,15 +14,20 @@ use axum::extract::ws::{Message, WebSocket, WebSocketUpgrade};
 use axum::response::Response;
 use futures_util::StreamExt;
 use futures_util::stream::SplitStream;
+use prometheus::IntGauge;
 use remote_llm_broker::Counted;
 use remote_llm_protocol::{Failure, FailureKind, MAX_FRAME_BYTES, SessionId};
-use remote_llm_web::{ApiError, Authenticated, PathParameters};
+use remote_llm_turns::session::Stop;
+use remote_llm_web::{ApiError, Authenticated, PathParameters, UserCounts};
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
 use self::connection::Connection;
 use self::outbox::Outgoing;
-use crate::Gateway;
-use crate::passes::Pass;
-use crate::session::Session;
+use crate::models::Models;
+use crate::revocation::Revocations;
+use crate::session::Sessions;
 
 /// Our pings get an answer three times in this while.
 const SILENCE_LIMIT: Duration = Duration::from_secs(90);
@@ -29,51 +35,77 @@ const CLOSE_GRACE: Duration = Duration::from_secs(1);
 
 const RESTARTING: (u16, &str) = (1012, "the server is restarting");
 const TOO_LONG: (u16, &str) = (1009, "a frame was too long or malformed");
-const TOKEN_WITHDRAWN: (u16, &str) = (4401, "the token was revoked");
+const TOKEN_REVOKED: (u16, &str) = (4401, "the token was revoked");
 const SESSION_DELETED: (u16, &str) = (4404, "the session was deleted");
 
+/// What all sockets share.
+pub struct Sockets {
+    pub sessions: Arc<Sessions>,
+    pub models: Arc<Models>,
+    pub revocations: Arc<Revocations>,
+    pub most_of_a_user: usize,
+    pub of_users: UserCounts,
+    pub gauge: IntGauge,
+    pub open: TaskTracker,
+    /// Each closes once its prompts are answered.
+    pub stopped: CancellationToken,
+}
+
 pub async fn accept(
-    State(gateway): State<Gateway>,
+    State(sockets): State<Arc<Sockets>>,
     Authenticated(identity): Authenticated,
     PathParameters(id): PathParameters<SessionId>,
     upgrade: WebSocketUpgrade,
 ) -> Result<Response, ApiError> {
-    let most = gateway.limits.user_connections;
-    let place = gateway.connected.enter(&identity.user, most).ok_or_else(|| {
+    let most = sockets.most_of_a_user;
+    let place = sockets.of_users.enter(&identity.user, most).ok_or_else(|| {
         let message = format!("you have {most} connections open, which is the limit");
         Failure::new(FailureKind::Conflict, message)
             .hint("close some chats, or ask the operator to raise USER_CONNECTIONS")
     })?;
-    let session = gateway.session(&identity.user, &id).await?;
-    let pass = gateway.passes.issue(identity);
+    let (outbox, outgoing) = tokio::sync::mpsc::channel(8);
+    let connection = Connection {
+        sessions: sockets.sessions.clone(),
+        models: sockets.models.clone(),
+        session: sockets.sessions.open(&identity.user, &id).await?,
+        revocation: sockets.revocations.watch(identity),
+        outbox,
+        replies: JoinSet::new(),
+        extended: false,
+        chats: HashMap::new(),
+    };
     let upgrade = upgrade
         .read_buffer_size(4 << 10)
         .write_buffer_size(64 << 10)
         .max_frame_size(MAX_FRAME_BYTES)
         .max_message_size(MAX_FRAME_BYTES);
     Ok(upgrade.on_upgrade(|socket| {
-        gateway.sockets.clone().track_future(async move {
-            serve(gateway, session, pass, socket).await;
+        sockets.open.clone().track_future(async move {
+            serve(&sockets, connection, outgoing, socket).await;
             drop(place);
         })
     }))
 }
 
-async fn serve(gateway: Gateway, session: Arc<Session>, pass: Arc<Pass>, socket: WebSocket) {
-    let _counted = Counted::new(&gateway.metrics.sockets);
+async fn serve(
+    sockets: &Sockets,
+    connection: Connection,
+    outgoing: tokio::sync::mpsc::Receiver<Outgoing>,
+    socket: WebSocket,
+) {
+    let _counted = Counted::new(&sockets.gauge);
     let (sink, stream) = socket.split();
-    let (outbox, outgoing) = tokio::sync::mpsc::channel(8);
-    let connection =
-        Connection::new(gateway.clone(), session.clone(), pass.clone(), outbox.clone());
+    let (session, outbox) = (connection.session.clone(), connection.outbox.clone());
+    let revocation = connection.revocation.clone();
     // Reading and writing are apart, so that neither end can wait on the other to read.
     let write = outbox::write(sink, outgoing);
     let read = async {
         let reason = tokio::select! {
-            reason = read(connection, stream) => reason,
-            () = pass.withdrawn.cancelled() => Some(TOKEN_WITHDRAWN),
-            () = session.closed.cancelled() => match session.close_reason.get() {
-                Some(reason) if reason.kind == FailureKind::Interrupted => Some(RESTARTING),
-                _ => Some(SESSION_DELETED),
+            reason = read(connection, stream, &sockets.stopped) => reason,
+            () = revocation.cancelled() => Some(TOKEN_REVOKED),
+            stop = session.closing() => match stop {
+                Stop::Shutdown => Some(RESTARTING),
+                Stop::Cancelled | Stop::Failed(_) => Some(SESSION_DELETED),
             },
         };
         let close = async {
@@ -93,8 +125,8 @@ async fn serve(gateway: Gateway, session: Arc<Session>, pass: Arc<Pass>, socket:
 async fn read(
     mut connection: Connection,
     mut stream: SplitStream<WebSocket>,
+    stopped: &CancellationToken,
 ) -> Option<(u16, &'static str)> {
-    let stopped = connection.gateway.stopped.clone();
     let mut heard = tokio::time::Instant::now();
     loop {
         tokio::select! {

@@ -8,11 +8,11 @@ use axum::extract::ws::{CloseFrame, Message, WebSocket};
 use futures_util::SinkExt;
 use futures_util::stream::SplitSink;
 use remote_llm_protocol::extension::Event;
-use remote_llm_protocol::{ChatId, TurnId, rpc};
+use remote_llm_protocol::{ChatId, TurnId, methods};
 use serde_json::json;
 use tokio::sync::{Notify, mpsc};
 
-use crate::chat::Chat;
+use crate::chat::ChatHandle;
 use crate::chat::log::{Kind, Line};
 
 const PING_INTERVAL: Duration = Duration::from_secs(25);
@@ -32,14 +32,13 @@ pub enum Outgoing {
 }
 
 pub struct Follower {
-    chat: Arc<Chat>,
+    chat: ChatHandle,
     /// The number of the last event that it has passed.
     after: u64,
     /// The client knows our extension.
     extended: bool,
     own_turns: HashSet<TurnId>,
     in_own_turn: bool,
-    _seat: Arc<()>,
 }
 
 /// Returns when the socket is closed or broken.
@@ -116,9 +115,9 @@ async fn try_write(sink: &mut Sink, outgoing: &mut mpsc::Receiver<Outgoing>) -> 
 }
 
 impl Follower {
-    pub fn new(chat: Arc<Chat>, after: u64, extended: bool) -> Self {
-        let _seat = chat.audience.clone();
-        Self { chat, after, extended, own_turns: HashSet::new(), in_own_turn: false, _seat }
+    pub fn new(chat: ChatHandle, after: u64, extended: bool) -> Self {
+        chat.followers.send_modify(|count| *count += 1);
+        Self { chat, after, extended, own_turns: HashSet::new(), in_own_turn: false }
     }
 
     async fn feed_until(&mut self, sink: &mut Sink, end: u64) -> anyhow::Result<()> {
@@ -155,10 +154,15 @@ impl Follower {
                 let Event::Notice { text } = line.update()? else { return None };
                 let content = json!({"type": "text", "text": format!("\n\n[{text}]\n\n")});
                 let update = json!({"sessionUpdate": "agent_message_chunk", "content": content});
-                let params = json!({"sessionId": self.chat.id, "update": update});
-                return Some(rpc::notification("session/update", &params));
+                return Some(methods::update(self.chat.id.as_str(), &update));
             }
         };
         passes.then(|| line.frame.to_owned())
+    }
+}
+
+impl Drop for Follower {
+    fn drop(&mut self) {
+        self.chat.followers.send_modify(|count| *count -= 1);
     }
 }

@@ -1,16 +1,15 @@
 //! Submits a client's prompts, and answers each when its turn has ended.
 
-use remote_llm_protocol::extension::{self, TurnReply, TurnRequest};
-use remote_llm_protocol::rpc;
-use remote_llm_protocol::{Failure, FailureKind, TurnId, acp};
-use serde::Deserialize;
+use remote_llm_protocol::extension::{self, CancelTurn, TurnReply, TurnRequest};
+use remote_llm_protocol::methods::InChat;
+use remote_llm_protocol::{Failure, FailureKind, TurnId, acp, rpc};
+use remote_llm_store::Store;
+use remote_llm_turns::session::{Selection, TurnKey, TurnResult};
 use serde_json::Value;
 
-use super::connection::{Connection, Parameters};
+use super::connection::Connection;
 use super::outbox::Outgoing;
-use crate::Gateway;
-use crate::session::Session;
-use crate::turn::{Outcome, Stop, Submission};
+use crate::session::{Origin, Session, Turn, TurnKind, TurnSettings, check_subfolder};
 
 const MAX_AWAITED_TURNS: usize = 64;
 /// Of one user's prompts that run or wait. Short ones are bounded by their number.
@@ -21,57 +20,65 @@ impl Connection {
     pub async fn prompt(
         &mut self,
         id: &Value,
-        parameters: Parameters,
+        acp::PromptRequest { session_id, prompt, meta, .. }: acp::PromptRequest,
         frame_bytes: usize,
     ) -> Result<(), Failure> {
-        let chat = self.chat(&parameters)?;
+        let chat = self.chat(&session_id.0)?;
         if self.replies.len() >= MAX_AWAITED_TURNS {
             return Err(Failure::invalid(format!("{MAX_AWAITED_TURNS} prompts are unanswered")));
         }
-        let request: Option<TurnRequest> = extension::from_meta(parameters.meta.as_ref())?;
+        let request: Option<TurnRequest> = extension::from_meta(meta.as_ref())?;
         let extended = request.is_some();
         let request = request.unwrap_or_else(|| TurnRequest::new(TurnId::random()));
+        check_subfolder(&request.subfolder)?;
+        let kind = TurnKind::of(&request, &prompt)?;
+        self.check_memory(&request.turn, frame_bytes)?;
         if !extended {
             self.send(Outgoing::OwnTurn(chat.id.clone(), request.turn.clone())).await;
         }
-        let submission = {
+        let settings = {
             let record = chat.record.lock();
-            let (model, mode, effort) = (record.model.clone(), record.mode, record.effort.clone());
-            Submission {
-                request,
-                prompt: parameters.prompt,
-                model,
-                mode,
-                effort,
-                is_job: false,
-                frame_bytes,
-            }
+            let (model, effort) = (record.model.clone(), record.effort.clone());
+            TurnSettings { model, mode: record.mode, effort }
         };
-        submission.check()?;
-        self.check_memory(&submission)?;
-        let ticket = self.session.submit(&self.gateway, &chat, &self.pass, submission)?;
+        let (chat_id, revocation) = (chat.id.clone(), self.revocation.clone());
+        let origin = Origin::Client { frame_bytes };
+        let turn = Turn { chat, kind, origin, request, prompt, settings, revocation };
+        let ticket = self.session.submit(turn).await;
 
-        let (gateway, session) = (self.gateway.clone(), self.session.clone());
-        let (id, outbox, chat) = (id.clone(), self.outbox.clone(), chat.id.clone());
+        let (sessions, session) = (self.sessions.clone(), self.session.clone());
+        let (id, outbox) = (id.clone(), self.outbox.clone());
         self.replies.spawn(async move {
-            let frame = match response(&gateway, &session, ticket.outcome().await, extended).await {
-                Ok(Some(response)) => rpc::response(&id, &response),
-                Ok(None) => return,
-                Err(failure) => {
-                    rpc::error_response(&id, &gateway.workspaces.conceal(failure).into())
-                }
-            };
-            let _ = outbox.send(Outgoing::AfterEvents(chat, frame)).await;
+            let frame =
+                match response(&sessions.store, &session, ticket.result().await, extended).await {
+                    Ok(Some(response)) => rpc::response(&id, &response),
+                    Ok(None) => return,
+                    Err(failure) => {
+                        rpc::error_response(&id, &sessions.workspaces.conceal(failure).into())
+                    }
+                };
+            let _ = outbox.send(Outgoing::AfterEvents(chat_id, frame)).await;
         });
         Ok(())
     }
 
-    fn check_memory(&self, submission: &Submission) -> Result<(), Failure> {
-        let held = || -> usize {
-            let sessions = self.gateway.sessions.of(&self.session.user);
-            sessions.iter().map(|it| it.queue.bytes_beside(&submission.request.turn)).sum()
+    pub fn cancel(&self, cancel: &InChat) -> Result<(), Failure> {
+        let chat = self.chat(&cancel.session_id)?.id.clone();
+        self.session.cancel(match extension::from_meta(cancel.meta.as_ref())? {
+            Some(CancelTurn { turn }) => Selection::Turn(TurnKey { chat, turn }),
+            None => Selection::Chat(chat),
+        });
+        Ok(())
+    }
+
+    fn check_memory(&self, id: &TurnId, bytes: usize) -> Result<(), Failure> {
+        let held_beside = |session: &Session| -> usize {
+            let status = session.status();
+            let others = status.turns.iter().filter(|turn| turn.request.turn != *id);
+            others.map(|turn| turn.frame_bytes()).sum()
         };
-        let bytes = submission.frame_bytes;
+        let held =
+            || self.sessions.of(&self.session.user).iter().map(|it| held_beside(it)).sum::<usize>();
         if bytes > SHORT_PROMPT_BYTES && held() + bytes > MAX_HELD_BYTES {
             let most = MAX_HELD_BYTES >> 20;
             let message = format!("your prompts that run or wait would be longer than {most} MiB");
@@ -81,42 +88,30 @@ impl Connection {
         }
         Ok(())
     }
-
-    /// With a turn's id, a cancel that comes late cannot hit the next turn.
-    pub fn cancel(&self, parameters: &Parameters) -> Result<(), Failure> {
-        #[derive(Deserialize)]
-        struct Cancel {
-            turn: TurnId,
-        }
-        let chat = self.chat(parameters)?;
-        let only: Option<Cancel> = extension::from_meta(parameters.meta.as_ref())?;
-        self.session.queue.stop(
-            |turn| turn.chat.id == chat.id && only.as_ref().is_none_or(|only| only.turn == turn.id),
-            &Stop::Cancelled,
-        );
-        Ok(())
-    }
 }
 
+/// `None` leaves the prompt unanswered, so that the client sends it again.
 async fn response(
-    gateway: &Gateway,
+    store: &Store,
     session: &Session,
-    outcome: Outcome,
+    result: TurnResult,
     extended: bool,
 ) -> Result<Option<acp::PromptResponse>, Failure> {
-    let (stop_reason, reply) = match outcome {
-        Outcome::Withdrawn => return Ok(None),
-        Outcome::Refused(failure) => return Err(failure),
-        Outcome::NotSynced(refusal) => {
+    let (stop_reason, reply) = match result {
+        TurnResult::Withdrawn => return Ok(None),
+        TurnResult::Refused(failure) => return Err(failure),
+        TurnResult::Cancelled => (acp::StopReason::Cancelled, TurnReply::Cancelled),
+        TurnResult::NotSynced(refusal) => {
             (acp::StopReason::Cancelled, TurnReply::NotSynced { refusal: *refusal })
         }
-        Outcome::Ended(end) if !extended => {
+        TurnResult::Ended(end) if !extended => {
             return end.failure.map_or(Ok(Some(acp::PromptResponse::new(end.stop_reason))), Err);
         }
-        Outcome::Ended(end) => {
-            let (offer, me) = tokio::join!(session.copy.offer(), gateway.store.me(&session.user));
+        TurnResult::Ended(end) => {
+            let (offer, me) = tokio::join!(session.copy.offer(), store.me(&session.user));
             (end.stop_reason, TurnReply::Ended { end: *end, offer: offer?, me: me.ok() })
         }
     };
-    Ok(Some(acp::PromptResponse::new(stop_reason).meta(extension::to_meta(&reply))))
+    let meta = extended.then(|| extension::to_meta(&reply));
+    Ok(Some(acp::PromptResponse::new(stop_reason).meta(meta)))
 }

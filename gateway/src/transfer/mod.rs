@@ -20,7 +20,7 @@ use remote_llm_sandbox::Launcher;
 use remote_llm_sync::content::ContentStore;
 use tokio::sync::Semaphore;
 
-pub use self::routes::routes;
+pub use self::routes::{CopyOf, routes};
 pub use self::session_copy::SessionCopy;
 
 /// Content that no copy needs is kept this long, for the user's next session.

@@ -5,12 +5,14 @@
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use parking_lot::Mutex;
-use remote_llm_protocol::files::ContentHash;
+use parking_lot::{Mutex, MutexGuard};
+use remote_llm_protocol::files::{Confirmed, ContentHash};
 use remote_llm_protocol::{Failure, SessionId};
 use remote_llm_storage::{Backend, Directory, Entry, Key, failure};
+use remote_llm_sync::copy::ProjectCopy;
 
 use super::Transfer;
 use super::session_copy::Shared;
@@ -26,9 +28,15 @@ pub struct Syncs(Mutex<HashMap<PathBuf, Progress>>);
 struct Progress {
     began: SystemTime,
     heard: SystemTime,
-    /// What the copy needed before it was locked to wait for an upload. That upload may in turn
-    /// wait for room, so the lock cannot be waited for.
-    needed: Option<HashSet<ContentHash>>,
+    held: Option<Arc<HeldCopy>>,
+}
+
+/// What a copy was when it was locked to wait for an upload. That may take hours, or itself wait
+/// for room, so nobody else waits for the lock meanwhile.
+pub struct HeldCopy {
+    pub needed: HashSet<ContentHash>,
+    /// It offers nothing after this.
+    pub confirmed: Confirmed,
 }
 
 /// While it lives, a copy is locked and waits for content.
@@ -39,8 +47,8 @@ impl Syncs {
         self.update(session, |_| {});
     }
 
-    pub fn wait<'a>(&'a self, session: &'a Path, needed: HashSet<ContentHash>) -> Waiting<'a> {
-        self.update(session, |progress| progress.needed = Some(needed));
+    pub fn wait<'a>(&'a self, session: &'a Path, copy: HeldCopy) -> Waiting<'a> {
+        self.update(session, |progress| progress.held = Some(Arc::new(copy)));
         Waiting(self, session)
     }
 
@@ -51,7 +59,7 @@ impl Syncs {
     fn update(&self, session: &Path, change: impl FnOnce(&mut Progress)) {
         let (mut syncs, now) = (self.0.lock(), SystemTime::now());
         syncs.retain(|_, progress| progress.is_alive());
-        let fresh = Progress { began: now, heard: now, needed: None };
+        let fresh = Progress { began: now, heard: now, held: None };
         let progress = syncs.entry(session.to_owned()).or_insert(fresh);
         progress.heard = now;
         change(progress);
@@ -65,13 +73,13 @@ impl Syncs {
 
 impl Progress {
     fn is_alive(&self) -> bool {
-        self.needed.is_some() || self.heard.elapsed().unwrap_or_default() < SILENCE
+        self.held.is_some() || self.heard.elapsed().unwrap_or_default() < SILENCE
     }
 }
 
 impl Drop for Waiting<'_> {
     fn drop(&mut self) {
-        self.0.update(self.1, |progress| progress.needed = None);
+        self.0.update(self.1, |progress| progress.held = None);
     }
 }
 
@@ -111,14 +119,22 @@ impl Shared {
 
     /// This blocks.
     pub fn add_live_content(&self, live: &mut HashSet<ContentHash>) -> Result<(), Failure> {
-        loop {
-            if let Some(copy) = self.copy.try_lock_for(LOCK_PATIENCE) {
-                return self.peek_at(copy.as_ref(), |copy| copy.live_content(live));
+        match self.lock_unless_held() {
+            Ok(copy) => self.peek_at(copy.as_ref(), |copy| copy.live_content(live)),
+            Err(held) => {
+                live.extend(&held.needed);
+                Ok(())
             }
-            let syncs = self.slot.syncs.0.lock();
-            if let Some(needed) = syncs.get(&self.directory).and_then(|it| it.needed.as_ref()) {
-                live.extend(needed);
-                return Ok(());
+        }
+    }
+
+    /// This blocks, but never for an upload.
+    pub fn lock_unless_held(&self) -> Result<MutexGuard<'_, Option<ProjectCopy>>, Arc<HeldCopy>> {
+        loop {
+            let held = self.slot.syncs.0.lock().get(&self.directory).and_then(|it| it.held.clone());
+            held.map_or(Ok(()), Err)?;
+            if let Some(copy) = self.copy.try_lock_for(LOCK_PATIENCE) {
+                return Ok(copy);
             }
         }
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::{Body, HttpBody};
-use axum::extract::DefaultBodyLimit;
+use axum::extract::{DefaultBodyLimit, FromRequestParts};
 use axum::http::StatusCode;
 use axum::routing::{get, post, put};
 use axum::{Json, Router};
@@ -19,8 +19,6 @@ use serde::Deserialize;
 use tokio_util::io::ReaderStream;
 
 use super::{SessionCopy, blocking, repository};
-use crate::Gateway;
-use crate::http::CopyOf;
 
 /// A chunk that brings nothing for this long has lost its link.
 const SILENCE: Duration = Duration::from_secs(60);
@@ -30,12 +28,18 @@ const MOST_LISTED_FILES: usize = 20_000;
 
 type Hashes = JsonBody<Vec<ContentHash>>;
 
+/// The copy of the caller's session that the route's `{id}` names.
+pub struct CopyOf(pub SessionCopy);
+
 #[derive(Deserialize)]
 struct AtPath {
     path: RelativePath,
 }
 
-pub fn routes() -> Router<Gateway> {
+pub fn routes<S: Clone + Send + Sync + 'static>() -> Router<S>
+where
+    CopyOf: FromRequestParts<S>,
+{
     Router::new()
         .route("/v1/sessions/{id}/sync/chunks", post(add_chunk))
         .route("/v1/sessions/{id}/sync/missing", post(missing))

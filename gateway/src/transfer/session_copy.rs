@@ -17,6 +17,7 @@ use remote_llm_sync::copy::{CopySettings, ProjectCopy, flush_filesystem};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::commits::Occasion;
+use super::reclaim::HeldCopy;
 use super::{StoreSlot, Transfer, blocking};
 
 /// A copy is flushed once it has been left alone for this long.
@@ -102,14 +103,15 @@ impl SessionCopy {
     }
 
     pub async fn offer(&self) -> Result<Offer, Failure> {
-        let offer = self.with(|copy| Ok(copy.offer())).await?;
+        let nothing = |held: &HeldCopy| Offer { last: held.confirmed.clone(), ..Offer::default() };
+        let offer = self.unless_held(|copy| Ok(copy.offer()), nothing).await?;
         self.0.transfer.count_bytes("down", offer.chunk.as_ref().map_or(0, |chunk| chunk.0.len()));
         Ok(offer)
     }
 
     pub async fn confirm(&self, confirmed: &Confirmed) -> Result<(), Failure> {
         let confirmed = confirmed.clone();
-        self.with(move |copy| copy.confirm(&confirmed)).await
+        self.unless_held(move |copy| copy.confirm(&confirmed), |_| ()).await
     }
 
     /// Never waits for the copy, which a slow upload may hold for long.
@@ -127,7 +129,11 @@ impl SessionCopy {
     /// A copy that cannot be read may have some.
     pub async fn has_unconfirmed(&self) -> bool {
         let shared = self.0.clone();
-        blocking(move || shared.peek(|copy| Ok(copy.has_unconfirmed()))).await.unwrap_or(true)
+        let look = move || match shared.lock_unless_held() {
+            Ok(copy) => shared.peek_at(copy.as_ref(), |copy| Ok(copy.has_unconfirmed())),
+            Err(_) => Ok(false),
+        };
+        blocking(look).await.unwrap_or(true)
     }
 
     /// `None` without `.remote-llm/setup`. It changes when that script should run again.
@@ -155,15 +161,19 @@ impl SessionCopy {
         work: impl FnOnce(&mut ProjectCopy) -> Result<T, Failure> + Send + 'static,
     ) -> Result<T, Failure> {
         let shared = self.0.clone();
-        blocking(move || {
-            let mut slot = shared.copy.lock();
-            let copy = match &mut *slot {
-                Some(copy) => copy,
-                None => slot.insert(shared.open(shared.store()?)?),
-            };
-            let result = work(copy);
-            *shared.waiting.lock() = Some(Waiting::of(&copy.offer()));
-            result
+        blocking(move || shared.work_on(&mut shared.copy.lock(), work)).await
+    }
+
+    /// For those who are not the session's turn, and must not wait for its upload.
+    async fn unless_held<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut ProjectCopy) -> Result<T, Failure> + Send + 'static,
+        otherwise: fn(&HeldCopy) -> T,
+    ) -> Result<T, Failure> {
+        let shared = self.0.clone();
+        blocking(move || match shared.lock_unless_held() {
+            Ok(mut copy) => shared.work_on(&mut copy, work),
+            Err(held) => Ok(otherwise(&held)),
         })
         .await
     }
@@ -240,15 +250,21 @@ impl Shared {
         Ok(store)
     }
 
-    /// Looks at the copy, and leaves it unloaded if it was. This blocks.
-    pub fn peek<T>(
+    fn work_on<T>(
         &self,
-        look: impl FnOnce(&ProjectCopy) -> Result<T, Failure>,
+        slot: &mut Option<ProjectCopy>,
+        work: impl FnOnce(&mut ProjectCopy) -> Result<T, Failure>,
     ) -> Result<T, Failure> {
-        self.peek_at(self.copy.lock().as_ref(), look)
+        let copy = match slot {
+            Some(copy) => copy,
+            None => slot.insert(self.open(self.store()?)?),
+        };
+        let result = work(copy);
+        *self.waiting.lock() = Some(Waiting::of(&copy.offer()));
+        result
     }
 
-    /// The same, for a caller who holds the lock.
+    /// Looks at the copy, and leaves it unloaded if it was. The caller holds the lock.
     pub fn peek_at<T>(
         &self,
         loaded: Option<&ProjectCopy>,
@@ -269,11 +285,13 @@ impl Shared {
         patience: &Patience,
     ) -> Result<Result<(), SyncRefusal>, Failure> {
         let mut waiting = None;
-        if matches!(request.manifest, Manifest::Paged { .. }) {
-            let mut needed = HashSet::new();
-            copy.confirm(&request.confirmed)?;
-            copy.live_content(&mut needed)?;
-            waiting = Some(self.slot.syncs.wait(&self.directory, needed));
+        copy.confirm(&request.confirmed)?;
+        // With changes on offer the request is refused at once.
+        if matches!(request.manifest, Manifest::Paged { .. }) && !copy.has_unconfirmed() {
+            let mut held = HeldCopy { needed: HashSet::new(), confirmed: copy.offer().last };
+            copy.live_content(&mut held.needed)?;
+            *self.waiting.lock() = Some(None);
+            waiting = Some(self.slot.syncs.wait(&self.directory, held));
         }
         let prepared = copy.prepare(request, patience);
         drop(waiting);

@@ -5,7 +5,7 @@ use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 use remote_llm_protocol::acp::{self, PermissionOptionKind as OptionKind};
 use remote_llm_protocol::extension::Event;
-use remote_llm_protocol::{Failure, Mode, random_hex, rpc};
+use remote_llm_protocol::{Failure, Mode, methods, random_hex, rpc};
 use remote_llm_store::{Actor, AuditEntry, AuditKind, Store};
 use serde::Deserialize;
 use serde_json::value::{RawValue, to_raw_value};
@@ -149,13 +149,7 @@ impl<'a> Consent<'a> {
                 let _ = answer.send(allowed);
                 None
             }
-            Asker::Agent(id) => {
-                let outcome = match chosen {
-                    Some(option) => json!({"outcome": "selected", "optionId": option.option_id}),
-                    None => json!({"outcome": "cancelled"}),
-                };
-                Some(rpc::response(&id, &json!({ "outcome": outcome })))
-            }
+            Asker::Agent(id) => Some(methods::answer(&id, chosen.map(|it| it.option_id).as_ref())),
         })
     }
 

@@ -1,10 +1,9 @@
 //! Builds what an agent is sent. Of the client's request only the content of the prompt gets there.
 
-use remote_llm_agents::ShellRequest;
-use remote_llm_protocol::{Failure, Mode, acp, shell_command};
+use remote_llm_protocol::{Mode, acp};
 
-use super::Submission;
 use crate::chat::ChatRecord;
+use crate::session::Turn;
 
 const INSTRUCTIONS: &str = "\
 You work on a server, in a copy of the user's project. When your turn ends, the changes that you \
@@ -27,70 +26,36 @@ pub fn instructions(mode: Mode, own: &str) -> String {
     text
 }
 
-/// Refuses what could name a place outside the project.
-pub fn check_subfolder(subfolder: &str) -> Result<(), Failure> {
-    if !subfolder.is_empty() && subfolder.split('/').any(|part| matches!(part, "" | "." | "..")) {
-        return Err(Failure::invalid("the subfolder must be a plain path below the project"));
-    }
-    Ok(())
-}
-
-impl Submission {
-    pub fn check(&self) -> Result<(), Failure> {
-        check_subfolder(&self.request.subfolder)?;
-        match &self.request.exec {
-            Some(command) if command.is_empty() => Err(Failure::invalid("exec needs a program")),
-            None if self.prompt.is_empty() => Err(Failure::invalid("the prompt is empty")),
-            _ => Ok(()),
-        }
-    }
-
-    /// The first piece of text, or the command line.
-    pub fn text(&self) -> String {
-        let text = self.prompt.iter().find_map(|block| match block {
-            acp::ContentBlock::Text(content) => Some(content.text.clone()),
-            _ => None,
+/// The prompt, followed by the notes that waited for it.
+pub fn for_agent(turn: &Turn, record: &mut ChatRecord) -> Vec<acp::ContentBlock> {
+    if record.subfolder != turn.request.subfolder {
+        record.subfolder.clone_from(&turn.request.subfolder);
+        record.add_note(match record.subfolder.as_str() {
+            "" => "The user is now in the project's root folder.".to_owned(),
+            folder => format!("The user is in the project's folder {folder}."),
         });
-        self.request.exec.as_ref().map(|command| command.join(" ")).or(text).unwrap_or_default()
     }
-
-    /// For `exec` and `!command`: what the shell peer is sent.
-    pub fn command(&self) -> Option<(String, ShellRequest)> {
-        let (exec, subfolder) = (self.request.exec.clone(), self.request.subfolder.clone());
-        let line = match exec {
-            Some(_) => self.text(),
-            None => shell_command::in_prompt(&self.prompt)?.to_owned(),
-        };
-        Some((
-            line,
-            ShellRequest { exec, input: self.request.input.clone(), subfolder, title: None },
-        ))
+    let head = turn.request.sync.as_ref().and_then(|sync| sync.head.as_ref());
+    if let Some(to) = head.and_then(|head| head.branch.as_ref())
+        && let Some(from) = record.branch.replace(to.clone()).filter(|from| from != to)
+    {
+        record.add_note(format!(
+            "The user's project has switched from branch {from} to {to}, and the files follow."
+        ));
     }
-
-    /// The prompt, followed by the notes that waited for it.
-    pub fn for_agent(&self, record: &mut ChatRecord) -> Vec<acp::ContentBlock> {
-        if record.subfolder != self.request.subfolder {
-            record.subfolder.clone_from(&self.request.subfolder);
-            record.add_note(match record.subfolder.as_str() {
-                "" => "The user is now in the project's root folder.".to_owned(),
-                folder => format!("The user is in the project's folder {folder}."),
-            });
-        }
-        let mut blocks: Vec<_> =
-            self.prompt.iter().cloned().map(without_meta).map(readable).collect();
-        let text = self.text();
-        let is_command = names_a_command(&text);
-        if text.starts_with('/') && !is_command {
-            // OpenCode drops, without a word, whatever starts like a command that it does not have.
-            blocks.insert(0, "The user writes:\n".to_owned().into());
-        }
-        // An agent would read notes as the arguments of a slash command.
-        if !record.notes.is_empty() && !is_command {
-            let notes = std::mem::take(&mut record.notes).join("\n\n");
-            blocks.push(format!("<context>\n{notes}\n</context>").into());
-        }
-        blocks
+    let mut blocks: Vec<_> = turn.prompt.iter().cloned().map(without_meta).map(readable).collect();
+    let text = turn.text();
+    let is_command = names_a_command(text);
+    if text.starts_with('/') && !is_command {
+        // OpenCode drops, without a word, whatever starts like a command that it does not have.
+        blocks.insert(0, "The user writes:\n".to_owned().into());
     }
+    // An agent would read notes as the arguments of a slash command.
+    if !record.notes.is_empty() && !is_command {
+        let notes = std::mem::take(&mut record.notes).join("\n\n");
+        blocks.push(format!("<context>\n{notes}\n</context>").into());
+    }
+    blocks
 }
 
 /// A route such as `/api/prices` and a `//` comment do not.

@@ -6,20 +6,22 @@ use std::time::Duration;
 
 use remote_llm_agents::Agent;
 use remote_llm_broker::{BrokerEvent, Meter};
-use remote_llm_protocol::extension::{EVENT, Event, EventParams};
-use remote_llm_protocol::rpc::{self, Frame, RpcError};
+use remote_llm_protocol::extension::Event;
+use remote_llm_protocol::methods::{self, AgentMessage, InChat, Request};
+use remote_llm_protocol::rpc;
 use remote_llm_protocol::{Failure, Usage, acp};
 use remote_llm_sandbox::Sandbox;
+use remote_llm_turns::session::Stop;
 use serde_json::{Value, json};
-use tokio::sync::oneshot;
+use tokio::sync::{oneshot, watch};
 use tokio::time::Instant;
 
 use super::consent::Consent;
-use super::updates::{self, Notification};
-use super::{Stop, Submission, Turn};
+use super::updates;
 use crate::chat::log::Kind;
-use crate::session::Session;
-use crate::{Gateway, Limits};
+use crate::limits::Limits;
+use crate::revocation::revoked;
+use crate::session::Turn;
 
 /// How long a peer has to wind down after the user cancels, and after any other stop.
 const CANCEL_GRACE: Duration = Duration::from_secs(3);
@@ -28,6 +30,7 @@ const FLUSH_BYTES: usize = 64 << 10;
 
 pub struct Relay<'a> {
     pub turn: &'a Turn,
+    stop_requests: watch::Receiver<Option<Stop>>,
     limits: Limits,
     meter: Meter,
     sandbox: Sandbox,
@@ -41,23 +44,31 @@ pub struct Relay<'a> {
     overran: bool,
 }
 
+/// Waits until the session's task stops the turn, or its token is revoked.
+pub async fn stopped(requests: &mut watch::Receiver<Option<Stop>>, turn: &Turn) -> Stop {
+    tokio::select! {
+        Ok(stop) = requests.wait_for(Option::is_some) => stop.clone().unwrap_or(Stop::Cancelled),
+        () = turn.revocation.cancelled() => Stop::Failed(revoked()),
+    }
+}
+
 impl<'a> Relay<'a> {
     pub fn new(
-        gateway: &'a Gateway,
-        session: &'a Session,
         turn: &'a Turn,
-        submission: &Submission,
+        stop_requests: watch::Receiver<Option<Stop>>,
+        consent: Consent<'a>,
         meter: Meter,
         sandbox: Sandbox,
+        limits: Limits,
     ) -> Self {
-        let (mode, unattended) = (submission.mode, submission.request.unattended);
         Self {
             turn,
-            limits: gateway.limits,
+            stop_requests,
+            limits,
             meter,
             sandbox,
-            consent: Consent::new(&turn.chat, &gateway.store, session, mode, unattended),
-            deadline: Instant::now() + gateway.limits.turn_time,
+            consent,
+            deadline: Instant::now() + limits.turn_time,
             output_bytes: 0,
             command_output: String::new(),
             stop: None,
@@ -84,11 +95,11 @@ impl<'a> Relay<'a> {
             {}
         });
         let send = |frame: String| drop(outbox.try_send(frame));
-        send(rpc::request(&id, "session/prompt", &request));
+        send(Request::Prompt(request).frame(&id));
         let (is_built_in, mut cancelled) = (peer.is_built_in(), false);
         loop {
             if self.stop.is_some() && !std::mem::replace(&mut cancelled, true) {
-                send(rpc::notification("session/cancel", &json!({"sessionId": peer.chat})));
+                send(methods::cancel(&InChat { session_id: peer.chat.clone(), meta: None }));
             }
             let mut text = tokio::select! {
                 biased;
@@ -171,7 +182,7 @@ impl<'a> Relay<'a> {
         let running = self.stop.is_none();
         tokio::select! {
             biased;
-            stop = self.turn.stopped(), if running => self.halt(stop),
+            stop = stopped(&mut self.stop_requests, self.turn), if running => self.halt(stop),
             failure = self.sandbox.failed(), if running => self.halt(Stop::Failed(failure)),
             event = self.meter.next() => self.hear(event),
             Some(frame) = self.consent.next() => return Ok(frame),
@@ -200,41 +211,34 @@ impl<'a> Relay<'a> {
             let limit = self.limits.turn_output_bytes as f64 / f64::from(1 << 20);
             self.cross(format!("put out more than {limit} MiB"), "TURN_OUTPUT");
         }
-        match Frame::parse(text).ok()? {
-            Frame::Notification { .. } if over => {}
-            Frame::Notification { method, params } if is_shell && method == EVENT => {
-                let Notification { update } = rpc::decode(params).ok()?;
-                self.turn.chat.log.push_raw_event(Kind::Extension, update);
+        match AgentMessage::parse(text).ok()? {
+            AgentMessage::Update(_) | AgentMessage::Event(_) if over => {}
+            AgentMessage::Event(event) if is_shell => {
+                self.turn.chat.log.push_raw_event(Kind::Extension, event.update);
             }
-            Frame::Notification { method, params } if is_built_in && method == EVENT => {
-                if let Ok(EventParams { update: Event::Notice { text }, .. }) = rpc::decode(params)
-                {
+            AgentMessage::Event(event) if is_built_in => {
+                if let Ok(Event::Notice { text }) = rpc::decode(event.update) {
                     self.turn.chat.notice(text);
                 }
             }
-            Frame::Notification { method, params } => {
+            AgentMessage::Update(notified) => {
                 if is_shell {
-                    let params: Value = rpc::decode(params).ok()?;
-                    let output = params.pointer("/update/content/0/content/text");
-                    output
-                        .and_then(Value::as_str)
-                        .inspect(|it| self.command_output = (*it).to_owned());
+                    let update: Value = rpc::decode(notified.update).ok()?;
+                    let output = update.pointer("/content/0/content/text").and_then(Value::as_str);
+                    output.inspect(|output| self.command_output = (*output).to_owned());
                 }
-                updates::record(&self.turn.chat, &method, params);
+                updates::record(&self.turn.chat, &notified);
             }
-            Frame::Request { id, method, params } => {
-                let asked = match &*method {
-                    "session/request_permission" => {
-                        self.consent.ask_for_agent(id.clone(), params).map_err(RpcError::from)
-                    }
-                    method => Err(RpcError::unknown_method(method)),
-                };
-                asked.unwrap_or_else(|error| send(rpc::error_response(&id, &error)));
+            AgentMessage::Permission { id, params } => {
+                if let Err(failure) = self.consent.ask_for_agent(id.clone(), params) {
+                    send(rpc::error_response(&id, &failure.into()));
+                }
             }
-            Frame::Response { id, result } if id == *prompt => {
+            AgentMessage::Unsupported { refusal } => send(refusal),
+            AgentMessage::Response { id, result } if id == *prompt => {
                 return Some(result.map_err(Failure::from).and_then(rpc::decode));
             }
-            Frame::Response { .. } => {}
+            AgentMessage::Event(_) | AgentMessage::Response { .. } | AgentMessage::Ignored => {}
         }
         None
     }

@@ -1,38 +1,18 @@
 //! Decides which of an agent's notifications go into the chat's log.
 
-use std::borrow::Cow;
-
+use remote_llm_protocol::methods::Notified;
 use remote_llm_protocol::rpc;
-use serde::Deserialize;
 use serde_json::Value;
-use serde_json::value::RawValue;
 
 use crate::chat::log::Kind;
 use crate::chat::{Chat, title_from};
 
 const MAX_OPTIONS_BYTES: usize = 256 << 10;
 
-#[derive(Deserialize)]
-pub struct Notification<'a> {
-    #[serde(borrow)]
-    pub update: &'a RawValue,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Tagged<'a> {
-    #[serde(borrow)]
-    session_update: Cow<'a, str>,
-}
-
 /// Updates that we do not know pass unchanged. The agent's id of the chat and its `_meta` do not.
-pub fn record(chat: &Chat, method: &str, params: &RawValue) {
-    if method != "session/update" {
-        return;
-    }
-    let Ok(Notification { update }) = rpc::decode(params) else { return };
-    let Ok(Tagged { session_update }) = rpc::decode(update) else { return };
-    match &*session_update {
+pub fn record(chat: &Chat, notified: &Notified) {
+    let (Some(kind), update) = (notified.kind(), notified.update) else { return };
+    match &*kind {
         // The prompt is in the log already, and the mode is ours.
         "user_message_chunk" | "current_mode_update" => {}
         "config_option_update" if update.get().len() > MAX_OPTIONS_BYTES => {}

@@ -129,7 +129,7 @@ impl Editor {
         editor
     }
 
-    async fn start_request(&mut self, method: &str, params: Value) -> u64 {
+    pub async fn start_request(&mut self, method: &str, params: Value) -> u64 {
         self.requests += 1;
         self.send(&rpc::request(&self.requests, method, &params)).await;
         self.requests

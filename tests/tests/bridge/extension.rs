@@ -19,7 +19,8 @@ async fn a_turn_is_told_in_order_and_one_hunk_is_reverted() {
     let events = editor.frames.iter().map(|frame| &frame["params"]["event"]);
     let kinds = events.filter_map(|event| event["kind"].as_str().or(event["type"].as_str()));
     let kinds = Vec::from_iter(kinds.filter(|kind| !["upload", "download"].contains(kind)));
-    assert_eq!(kinds, ["opened", "skipped", "turnStarted", "turnEnded", "changes", "finished"]);
+    let turn = ["turnStarted", "changesOffered", "turnEnded", "changes", "finished"];
+    assert_eq!(kinds, [&["opened", "skipped"][..], &turn].concat());
     assert_eq!(editor.event("skipped").await["files"][0]["reasonText"], "larger than 1 MiB");
     assert_eq!(editor.text("user_message_chunk"), "run sed -i s/st/ST/ a.txt");
     let report = editor.event("changes").await["report"].take();

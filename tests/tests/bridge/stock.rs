@@ -1,7 +1,7 @@
 //! An editor that knows only ACP.
 
 use remote_llm_protocol::{MAX_FRAME_BYTES, rpc};
-use remote_llm_tests::{Project, Relay, Reply};
+use remote_llm_tests::{Link, Project, Relay, Reply};
 use serde_json::{Value, json};
 
 use super::desk;
@@ -224,4 +224,27 @@ async fn a_prompt_that_only_looks_like_a_shell_command_goes_to_the_agent() {
     let said = editor.text("agent_message_chunk");
     assert!(said.contains("echo: ![shot](a.png) what") && said.contains("!= b.txt"), "{said}");
     assert!(project.exists("found.txt") && !project.exists("ran.txt"));
+}
+
+#[tokio::test]
+async fn options_and_prompts_keep_their_order_on_a_slow_link() {
+    let (server, mut project) = desk().await;
+    let slow = Link { round_trip: std::time::Duration::from_millis(200), ..Link::WAN };
+    let relay = Relay::shaped(server.gateway, slow).await;
+    project.through(&relay);
+    let mut editor = Editor::stock(&project).await;
+    let chat = editor.new_chat(project.root(), "scripted").await;
+    let set = async |editor: &mut Editor, id: &str, value: &str| {
+        let params = json!({ "sessionId": chat, "configId": id, "value": value });
+        editor.start_request("session/set_config_option", params).await
+    };
+
+    set(&mut editor, "effort", "high").await;
+    set(&mut editor, "mode", "read-only").await;
+    editor.start_prompt(&chat, "!echo x > refused").await;
+    set(&mut editor, "mode", "auto").await;
+    let last = editor.start_prompt(&chat, "!echo x > written").await;
+    editor.response(last).await.unwrap();
+
+    assert!(!project.exists("refused") && project.exists("written"));
 }

@@ -1,8 +1,9 @@
-//! One end dies while the copy is half written.
+//! One end dies, stalls or cancels while the copy is half written.
 
 use std::time::Duration;
 
-use remote_llm_tests::{Link, Relay, Running, eventually};
+use remote_llm_tests::{AcpClient, Link, Relay, Reply, Running, Server, eventually};
+use serde_json::json;
 
 use super::World;
 
@@ -49,8 +50,74 @@ async fn a_chat_goes_on_although_its_killed_client_left_a_turn_waiting_for_an_up
     assert_eq!(output.stdout, "next\n");
 }
 
+#[tokio::test]
+async fn an_undo_is_still_told_after_a_prompt_was_cancelled_during_its_upload() {
+    let (world, relay) = slow_world().await;
+    let provider = &world.server.provider;
+    provider.push(Reply::new().tool_call("run_command", json!({"command": "echo 2 >notes.txt"})));
+    provider.push(Reply::new().text("Done."));
+    world.project.run(&["--model", "gpt", "-p", "Edit."]).await.success();
+    world.project.run(&["undo"]).await.success();
+    rewrite(&world, "first");
+    relay.stall_after(b"/sync/chunks");
+    let client = world.project.spawn(&["--continue", "--json", "-p", "Never."]);
+    until_a_turn_waits(&world).await;
+    client.signal("INT");
+    let cancelled = client.finish().await;
+    assert!(cancelled.stdout.contains(r#""end":null"#), "{cancelled:?}");
+
+    provider.push(Reply::new().text("I see."));
+    world.project.run(&["--continue", "-p", "Next."]).await.success();
+
+    let request = provider.requests().pop().unwrap();
+    assert!(request.mentions("The user undid earlier changes") && !request.mentions("Never."));
+}
+
+#[tokio::test]
+async fn a_stalled_upload_holds_up_neither_another_client_nor_retention() {
+    let server = Server::builder().variable("SESSION_IDLE_TIME", "0.1s");
+    let (world, _relay) =
+        slowed(World::with(server.variable("SESSION_RETENTION", "2s")).await).await;
+    let client = half_upload(&world, "first").await;
+    client.signal("STOP");
+    let (session, chat) = until_a_turn_waits(&world).await;
+
+    let (mut unused, its_chat) = world.chat("unused", json!({})).await;
+    unused.prompt(&its_chat, "!true").await.unwrap();
+    drop(unused);
+    eventually("retention", async || (world.server.copies().len() == 1).then_some(())).await;
+
+    let mut other = AcpClient::connect(&world.server, &world.token, &session).await;
+    other.request("session/resume", json!({"sessionId": chat, "cwd": "/"})).await.unwrap();
+    let nothing = json!({"confirmed": {"copy": "", "number": 0}});
+    let offer = other.request("_remote-llm/confirm", nothing).await.unwrap();
+    assert_eq!(offer["unfinished"], json!([chat]), "the upload was still awaited");
+    other.notify("session/cancel", json!({"sessionId": chat})).await;
+    let offer = format!("/v1/sessions/{session}/offer");
+    eventually("the cancel", async || {
+        (world.get(&offer).await["unfinished"] == json!([])).then_some(())
+    })
+    .await;
+    client.signal("CONT");
+    assert!(client.finish().await.exits(125).stderr.contains("the turn was cancelled"));
+}
+
+/// Gives its session and its chat.
+async fn until_a_turn_waits(world: &World) -> (String, String) {
+    eventually("a turn that waits for its upload", async || {
+        let directory = world.server.copies().first()?.parent()?.to_owned();
+        let session = directory.file_name()?.to_str()?.to_owned();
+        let offer = world.get(&format!("/v1/sessions/{session}/offer")).await;
+        Some((session, offer["unfinished"][0].as_str()?.to_owned()))
+    })
+    .await
+}
+
 async fn slow_world() -> (World, Relay) {
-    let mut world = World::start().await;
+    slowed(World::start().await).await
+}
+
+async fn slowed(mut world: World) -> (World, Relay) {
     let link = Link { round_trip: Duration::ZERO, bits_per_second: 20_000_000 };
     let relay = Relay::shaped(world.server.gateway, link).await;
     world.project.through(&relay);

@@ -1,5 +1,5 @@
 use remote_llm_protocol::Failure;
-use remote_llm_protocol::extension::{Base64, CONFIRM, META_KEY};
+use remote_llm_protocol::extension::{Base64, META_KEY};
 use remote_llm_protocol::files::{Caps, Confirmed, Manifest, SyncRequest};
 use remote_llm_protocol::rpc::{self, Frame};
 use remote_llm_sync::tree::Tree;
@@ -92,7 +92,11 @@ fn frames() -> Vec<String> {
         request("session/set_config_option", option, json!({})),
         request("session/set_mode", json!({"sessionId": "talk", "modeId": "ask"}), json!({})),
         request("session/list", json!({"cursor": "1"}), json!({})),
-        rpc::request(&"fuzzed", CONFIRM, &json!({"confirmed": {"copy": "c", "number": 1}})),
+        rpc::request(
+            &"fuzzed",
+            "_remote-llm/confirm",
+            &json!({"confirmed": {"copy": "c", "number": 1}}),
+        ),
         rpc::notification("session/cancel", &place),
         rpc::response(&"q".into(), &json!({"outcome": {"outcome": "selected", "optionId": "o"}})),
         rpc::error_response(&"q".into(), &Failure::invalid("no").hint("stop").into()),

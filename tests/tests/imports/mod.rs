@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::Path;
 
-const CRATES: &[&str] = &["cli", "crates/agents", "crates/bridge", "crates/broker"];
+const CRATES: &[&str] = &["cli", "crates/agents", "crates/bridge", "crates/broker", "gateway"];
 const ROOT: &str = "lib";
 
 /// What each top-level module imports from.

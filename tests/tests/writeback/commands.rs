@@ -4,6 +4,7 @@ use remote_llm_tests::{Output, Project};
 use serde_json::{Value, json};
 
 use super::{Desk, numbered};
+use remote_llm_tests::Reply;
 
 #[tokio::test]
 async fn a_turn_is_listed_shown_undone_and_redone() {
@@ -68,7 +69,27 @@ async fn undo_goes_back_turn_by_turn_spares_edits_and_tells_the_agent() {
     assert_eq!(desk.project.read("a"), numbered(&[(1, "mine")]));
     assert!(desk.project.read("b") == "mine\n" && !desk.project.exists("c"));
     assert_eq!(desk.run("undo").await.success().stderr, "Nothing to undo.\n");
-    assert!(desk.agent_hears(&["The user undid earlier changes to these files: a, c."]).await);
+    // `a` was the work of another chat.
+    assert!(desk.agent_hears(&["The user undid earlier changes to these files: c."]).await);
+}
+
+#[tokio::test]
+async fn an_undo_and_a_switch_of_branch_are_told_to_the_chat_that_they_bear_on() {
+    let desk = Desk::with(&[("a", "1\n")]).await;
+    desk.turn("echo 2 >a", |_| {}).await.success();
+    let chats = desk.server.get(&desk.token, "/v1/chats").await.1;
+    desk.run("undo").await.success();
+    desk.project.git(&["switch", "--quiet", "--create", "other"]);
+    let news = ["The user undid earlier changes to these files: a.", "branch main to other"];
+    let hears = async |words: &str| {
+        desk.server.provider.push(Reply::new().text("I see."));
+        desk.run(words).await.success();
+        news.map(|news| desk.server.provider.requests().pop().unwrap().mentions(news))
+    };
+
+    assert_eq!(hears("--model gpt -p Unrelated.").await, [false, false]);
+    let first = chats["items"][0]["id"].as_str().unwrap();
+    assert_eq!(hears(&format!("--resume {first} -p Next.")).await, [true, true]);
 }
 
 #[tokio::test]

@@ -10,6 +10,7 @@ use serde_json::json;
 
 struct Desk {
     server: Server,
+    token: String,
     project: Project,
 }
 
@@ -17,10 +18,11 @@ impl Desk {
     /// A project with these files, committed.
     async fn with(files: &[(&str, &str)]) -> Self {
         let server = Server::start().await;
-        let project = Project::new(&server, &server.add_user("ann").await);
+        let token = server.add_user("ann").await;
+        let project = Project::new(&server, &token);
         files.iter().for_each(|(path, text)| project.write(path, text));
         project.commit();
-        Self { server, project }
+        Self { server, token, project }
     }
 
     /// Runs the client with these words as its arguments.

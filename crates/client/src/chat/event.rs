@@ -1,8 +1,9 @@
-use remote_llm_protocol::extension::{Event, TurnEnd};
+use remote_llm_protocol::extension::Event;
 use remote_llm_protocol::files::Skipped;
 use remote_llm_protocol::http::Me;
 use remote_llm_protocol::{ChatId, Failure, SessionId, TurnId, acp};
 use remote_llm_sync::writeback::Report;
+use remote_llm_turns::client::{Finished, Permission};
 use serde::Serialize;
 use serde_json::value::RawValue;
 use ts_rs::TS;
@@ -100,45 +101,5 @@ impl Update {
     /// Nothing, for an update of a kind that this version of ACP does not have.
     pub fn parse(&self) -> Option<acp::SessionUpdate> {
         serde_json::from_str(self.raw.get()).ok()
-    }
-}
-
-#[derive(Debug, Serialize)]
-pub struct Permission {
-    pub id: String,
-    pub request: acp::RequestPermissionRequest,
-}
-
-impl Permission {
-    /// Agents differ in the ids and the order of their options, but not in the kinds.
-    pub fn option(&self, kind: acp::PermissionOptionKind) -> Option<acp::PermissionOptionId> {
-        let option = self.request.options.iter().find(|option| option.kind == kind)?;
-        Some(option.option_id.clone())
-    }
-}
-
-#[derive(Debug, Serialize, TS)]
-pub struct Finished {
-    pub turn: TurnId,
-    /// Missing if the turn never started.
-    pub end: Option<TurnEnd>,
-    /// Why the turn did not start, did not end well, or could not bring its changes back. With
-    /// neither this nor an end, it was cancelled before it started.
-    pub failure: Option<Failure>,
-    /// The user's limit and usage after the turn.
-    pub me: Option<Me>,
-}
-
-impl Finished {
-    pub fn stop_reason(&self) -> acp::StopReason {
-        self.end.as_ref().map_or(acp::StopReason::Cancelled, |end| end.stop_reason)
-    }
-
-    pub(super) fn ran(end: TurnEnd, me: Option<Me>) -> Box<Self> {
-        Box::new(Self { turn: end.turn.clone(), failure: end.failure.clone(), end: Some(end), me })
-    }
-
-    pub(super) fn never_ran(turn: TurnId, failure: Option<Failure>) -> Box<Self> {
-        Box::new(Self { turn, end: None, failure, me: None })
     }
 }

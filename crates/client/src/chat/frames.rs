@@ -1,16 +1,17 @@
 //! The frames that a client sends, and the reading of those that it gets.
 
 use remote_llm_protocol::extension::{
-    self, AddressedOffer, Base64, ChatOpened, Confirm, Event, Hello, Numbered, OpenChat, TurnReply,
-    TurnRequest, Welcome, from_meta, to_meta,
+    Base64, CancelTurn, ChatOpened, Confirm, Event, Hello, OpenChat, TurnReply, TurnRequest,
+    Welcome, from_meta, to_meta,
 };
 use remote_llm_protocol::files::Confirmed;
-use remote_llm_protocol::rpc::{self, Frame, RpcError};
-use remote_llm_protocol::{ChatId, Failure, PROJECT_ROOT, TurnId, acp};
+use remote_llm_protocol::methods::{
+    self, AgentMessage, InChat, Initialize, Open, Request, SetOption,
+};
+use remote_llm_protocol::{ChatId, Failure, PROJECT_ROOT, TurnId, acp, rpc};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use serde_json::value::RawValue;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::{Permission, Prompt, Update};
 
@@ -19,7 +20,6 @@ const INITIALIZE: &str = "initialize";
 const OPEN: &str = "open";
 const PROMPT: &str = "prompt";
 const OPTION: &str = "option";
-const OFFER: &str = "offer";
 const CONFIRM: &str = "confirm";
 const DELETE: &str = "delete";
 
@@ -28,7 +28,6 @@ pub enum Incoming {
     Opened(Result<(ChatOpened, Vec<acp::SessionConfigOption>), Failure>),
     Reply(Result<Box<TurnReply>, Failure>),
     OptionSet(Result<Vec<acp::SessionConfigOption>, Failure>),
-    Offer(Result<AddressedOffer, Failure>),
     Deleted(Result<(), Failure>),
     Update(Option<u64>, Update),
     Log(Option<u64>, Event),
@@ -39,25 +38,17 @@ pub enum Incoming {
 }
 
 pub fn read(text: &str) -> Result<Incoming, Failure> {
-    Ok(match Frame::parse(text)? {
-        Frame::Notification { method, params } if method == "session/update" => {
-            let logged: Logged<Box<RawValue>> = rpc::decode(params)?;
-            Incoming::Update(logged.number(), Update { raw: logged.update })
+    Ok(match AgentMessage::parse(text)? {
+        AgentMessage::Update(it) => {
+            Incoming::Update(it.number(), Update { raw: it.update.to_owned() })
         }
-        Frame::Notification { method, params } if method == extension::EVENT => {
-            let logged: Logged<Event> = rpc::decode(params)?;
-            Incoming::Log(logged.number(), logged.update)
-        }
-        Frame::Notification { .. } => Incoming::Ignored,
-        Frame::Request { id: Value::String(id), method, params }
-            if method == "session/request_permission" =>
-        {
+        AgentMessage::Event(it) => Incoming::Log(it.number(), rpc::decode(it.update)?),
+        AgentMessage::Permission { id: Value::String(id), params } => {
             Incoming::Permission(Box::new(Permission { id, request: rpc::decode(params)? }))
         }
-        Frame::Request { id, method, .. } => {
-            Incoming::Unknown(rpc::error_response(&id, &RpcError::unknown_method(&method)))
-        }
-        Frame::Response { id, result } => {
+        AgentMessage::Unsupported { refusal } => Incoming::Unknown(refusal),
+        AgentMessage::Permission { .. } | AgentMessage::Ignored => Incoming::Ignored,
+        AgentMessage::Response { id, result } => {
             let result = result.map_err(Failure::from);
             let body = || rpc::decode::<Body>(result.clone()?);
             match id.as_str() {
@@ -67,7 +58,6 @@ pub fn read(text: &str) -> Result<Incoming, Failure> {
                 }
                 Some(PROMPT) => Incoming::Reply(body().and_then(|body| body.ours())),
                 Some(OPTION) => Incoming::OptionSet(body().map(Body::options)),
-                Some(OFFER) => Incoming::Offer(result.and_then(rpc::decode)),
                 Some(DELETE) => Incoming::Deleted(result.map(drop)),
                 // The gateway could not read one of our frames, so its answer will never come.
                 None => result.map(|_| Incoming::Ignored)?,
@@ -78,84 +68,51 @@ pub fn read(text: &str) -> Result<Incoming, Failure> {
 }
 
 pub fn initialize(hello: &Hello) -> String {
-    let client = json!({ "name": "remote-llm", "version": env!("CARGO_PKG_VERSION") });
-    let params = json!({ "protocolVersion": 1, "clientInfo": client, "_meta": to_meta(hello) });
-    rpc::request(&INITIALIZE, "initialize", &params)
+    Request::Initialize(Initialize::new(Some(to_meta(hello)))).frame(&INITIALIZE)
 }
 
 /// Makes the chat unless it exists.
 pub fn open_any(chat: &ChatId, open: OpenChat) -> String {
-    let meta = to_meta(&OpenChat { chat: Some(chat.clone()), ..open });
-    let params = json!({ "cwd": PROJECT_ROOT, "mcpServers": [], "_meta": meta });
-    rpc::request(&OPEN, "session/new", &params)
+    Request::New(opening(None, &OpenChat { chat: Some(chat.clone()), ..open })).frame(&OPEN)
 }
 
 pub fn open_existing(chat: &ChatId, history: bool, open: &OpenChat) -> String {
-    let meta = to_meta(open);
-    let params = json!({ "sessionId": chat, "cwd": PROJECT_ROOT, "mcpServers": [], "_meta": meta });
-    rpc::request(&OPEN, if history { "session/load" } else { "session/resume" }, &params)
+    let method = if history { Request::Load } else { Request::Resume };
+    method(opening(Some(chat.to_string()), open)).frame(&OPEN)
 }
 
-pub fn prompt(chat: &ChatId, prompt: &Prompt, mut request: TurnRequest) -> String {
+pub fn prompt(chat: &ChatId, prompt: Prompt, mut request: TurnRequest) -> String {
     let content = match prompt {
-        Prompt::Content(blocks) => json!(blocks),
+        Prompt::Content(blocks) => blocks,
         Prompt::Exec { command, input } => {
-            (request.exec, request.input) = (Some(command.clone()), input.clone().map(Base64));
-            json!([{ "type": "text", "text": command.join(" ") }])
+            let line = command.join(" ");
+            (request.exec, request.input) = (Some(command), input.map(Base64));
+            vec![line.into()]
         }
     };
-    let meta = to_meta(&request);
-    let params = json!({ "sessionId": chat, "prompt": content, "_meta": meta });
-    rpc::request(&PROMPT, "session/prompt", &params)
+    let prompt = acp::PromptRequest::new(chat.to_string(), content).meta(to_meta(&request));
+    Request::Prompt(prompt).frame(&PROMPT)
 }
 
-pub fn cancel(chat: &ChatId, turn: &TurnId) -> String {
-    let meta = to_meta(&json!({ "turn": turn }));
-    rpc::notification("session/cancel", &json!({ "sessionId": chat, "_meta": meta }))
+pub fn cancel(chat: &ChatId, turn: TurnId) -> String {
+    let meta = Some(to_meta(&CancelTurn { turn }));
+    methods::cancel(&InChat { session_id: chat.to_string(), meta })
 }
 
 pub fn delete(chat: &ChatId) -> String {
-    rpc::request(&DELETE, "session/delete", &json!({ "sessionId": chat }))
+    Request::Delete(InChat { session_id: chat.to_string(), meta: None }).frame(&DELETE)
 }
 
-pub fn set_option(chat: &ChatId, id: &str, value: &str) -> String {
-    let params = json!({ "sessionId": chat, "configId": id, "value": value });
-    rpc::request(&OPTION, "session/set_config_option", &params)
-}
-
-pub fn answer(request: &str, option: Option<&acp::PermissionOptionId>) -> String {
-    let outcome = match option {
-        Some(option) => json!({ "outcome": "selected", "optionId": option }),
-        None => json!({ "outcome": "cancelled" }),
-    };
-    rpc::response(&request.into(), &json!({ "outcome": outcome }))
-}
-
-pub fn ask_for_offer(confirmed: Confirmed) -> String {
-    rpc::request(&OFFER, extension::CONFIRM, &Confirm { confirmed })
+pub fn set_option(chat: &ChatId, id: String, value: String) -> String {
+    Request::SetOption(SetOption::new(chat.to_string(), id, value.into())).frame(&OPTION)
 }
 
 pub fn confirm(confirmed: Confirmed) -> String {
-    rpc::request(&CONFIRM, extension::CONFIRM, &Confirm { confirmed })
+    Request::Confirm(Confirm { confirmed }).frame(&CONFIRM)
 }
 
-#[derive(Deserialize)]
-struct Logged<T> {
-    update: T,
-    #[serde(rename = "_meta")]
-    meta: Option<LoggedMeta>,
-}
-
-#[derive(Deserialize)]
-struct LoggedMeta {
-    #[serde(rename = "remote-llm")]
-    ours: Option<Numbered>,
-}
-
-impl<T> Logged<T> {
-    fn number(&self) -> Option<u64> {
-        Some(self.meta.as_ref()?.ours?.event)
-    }
+fn opening(session_id: Option<String>, open: &OpenChat) -> Open {
+    Open { session_id, cwd: PROJECT_ROOT.into(), meta: Some(to_meta(open)), ..Open::default() }
 }
 
 /// What we read of any response.

@@ -1,21 +1,22 @@
 //! One chat, driven by a task of its own. A face sends it commands through [`Chat`] and shows the
 //! [`ChatEvent`]s that come back. Connecting, reconnecting, sync and write-back happen behind that.
 
+mod connection;
 mod deletion;
 mod driver;
 mod event;
 mod frames;
 mod leftovers;
-mod link;
-mod steps;
-mod turns;
+mod workspace;
 
 use std::time::Duration;
 
 use remote_llm_protocol::{ChatId, Failure, Mode, Model, SessionId, TurnId, acp, shell_command};
+use remote_llm_turns::client::{Answer, OptionChange};
 use tokio::sync::mpsc;
 
-pub use event::{ChatEvent, Finished, Opened, Permission, Update};
+pub use event::{ChatEvent, Opened, Update};
+pub use remote_llm_turns::client::{Finished, Permission};
 
 use crate::{Http, Project, Siblings};
 
@@ -93,24 +94,27 @@ impl Chat {
         self.send(Command::Prompt(turn, prompt));
     }
 
-    /// Changes [`ChatOptions::review`], also for a turn that runs.
+    /// Changes [`ChatOptions::review`]. Turning it on also holds the changes of earlier prompts
+    /// that have not come back; turning it off frees none of those.
     pub fn set_review(&self, review: bool) {
         self.send(Command::SetReview(review));
     }
 
     /// Cancels the turn that runs, whoever started it. What it has changed still comes back.
     pub fn cancel(&self) {
-        self.send(Command::Cancel);
+        self.send(Command::Event(Event::Cancel));
     }
 
     /// Answers a [`ChatEvent::Permission`]. Without an option, the request is cancelled.
     pub fn answer(&self, request: &str, option: Option<acp::PermissionOptionId>) {
-        self.send(Command::Answer(request.to_owned(), option));
+        self.send(Command::Event(Event::Answer(Answer { request: request.to_owned(), option })));
     }
 
-    /// Sets `model`, `mode`, `effort` or an option of the agent. [`ChatEvent::OptionSet`] follows.
+    /// Sets `model`, `mode`, `effort` or an option of the agent, for the prompts that are given
+    /// after this and none before. [`ChatEvent::OptionSet`] follows.
     pub fn set_option(&self, id: &str, value: &str) {
-        self.send(Command::SetOption(id.to_owned(), value.to_owned()));
+        let change = OptionChange { id: id.to_owned(), value: value.to_owned() };
+        self.send(Command::Event(Event::SetOption(change)));
     }
 
     /// Leaves the chat, as dropping every handle does. A turn that runs goes on at the gateway.
@@ -142,11 +146,11 @@ impl Prompt {
     }
 }
 
+type Event = remote_llm_turns::client::Event<workspace::Queued, workspace::Outgoing>;
+
 enum Command {
     Prompt(TurnId, Prompt),
-    Cancel,
-    Answer(String, Option<acp::PermissionOptionId>),
-    SetOption(String, String),
+    Event(Event),
     SetReview(bool),
     Close,
 }

@@ -8,10 +8,11 @@ use remote_llm_protocol::extension::Event;
 use remote_llm_protocol::files::{Change, SyncRefusal};
 use remote_llm_protocol::jobs::JobInfo;
 use remote_llm_protocol::{Failure, ProjectKey, SessionId};
+use remote_llm_turns::client::{MAX_SYNC_ROUNDS, never_in_step};
 use reqwest::Method;
 use serde_json::Value;
 
-use crate::persistence::{MAX_SYNC_ROUNDS, Persistence, never_in_step};
+use crate::retry::Retry;
 use crate::transfer::{NewBranch, Prepared, ProjectSync, Purpose};
 use crate::{ChatEvent, Http, Project};
 
@@ -60,8 +61,7 @@ impl LocalWorkspace {
             // Asking who we are reports a gateway that is down at once, and not after retries.
             let purpose = Purpose { is_left_alone: true, ..Purpose::default() };
             let (prepared, _) = tokio::try_join!(sync.request(session, purpose), self.http.me())?;
-            let Some(refusal) = Persistence::alone().run(|| self.put(session, &prepared)).await?
-            else {
+            let Some(refusal) = Retry::alone().run(|| self.put(session, &prepared)).await? else {
                 (self.tell)(ChatEvent::Skipped { files: prepared.skipped });
                 for text in sync.finish_history(session).await? {
                     (self.tell)(ChatEvent::Log(Event::Notice { text }));
@@ -142,7 +142,7 @@ impl Workspace for LocalWorkspace {
                 project.sync(&self.http).settle_as_branch(job, offer, branch, self.hold).await?
             }
         };
-        let confirmed = self.http.confirm(job, &settled).await;
+        let confirmed = self.http.confirm(job, settled.confirmed.clone()).await;
         let waiting = settled.reports.iter().any(|report| report.waits());
         let report = serde_json::json!(settled.reports);
         ChatEvent::of_settled(settled, false).into_iter().for_each(&self.tell);

@@ -16,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::link::Link;
-use crate::persistence::Persistence;
+use crate::retry::Retry;
 
 /// Git in the copy stops waiting after a minute without a word.
 const HEARTBEAT: Duration = Duration::from_secs(15);
@@ -60,7 +60,7 @@ impl HistoryUpload {
                 files_sent.cancelled().await;
             }
             loop {
-                let outcome = Persistence::alone().run(|| work.attempt(is_patient)).await;
+                let outcome = Retry::alone().run(|| work.attempt(is_patient)).await;
                 let may_pass =
                     outcome.as_ref().is_err_and(|it| it.kind == FailureKind::Unavailable);
                 report.send_replace(Some(outcome));

@@ -23,7 +23,7 @@ use remote_llm_history::home::Notice;
 use remote_llm_protocol::files::{
     Confirmed, ContentHash, Offer, RelativePath, Skipped, SyncRefusal, SyncRequest,
 };
-use remote_llm_protocol::{Failure, FailureKind, SessionId};
+use remote_llm_protocol::{ChatId, Failure, FailureKind, SessionId};
 use remote_llm_sync::scan::{OnRead, Scan, Scanner};
 use remote_llm_sync::writeback::{Report, WriteBack};
 use tokio::sync::watch;
@@ -54,10 +54,10 @@ struct Shared {
 }
 
 /// What a request is made for.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Default)]
 pub struct Purpose {
-    /// An agent reads the prompt. Otherwise it is a command that the user typed.
-    pub for_agent: bool,
+    /// The agent of this chat reads the prompt. Otherwise it is a command that the user typed.
+    pub for_agent: Option<ChatId>,
     /// The turn's changes are to wait for the user.
     pub review: bool,
     /// The client leaves before anything runs in the copy.
@@ -245,10 +245,6 @@ impl ProjectSync {
             Ok(Settled { confirmed, ..Settled::default() })
         })
         .await
-    }
-
-    pub async fn confirmed(&self, session: &SessionId) -> Result<Confirmed, Failure> {
-        self.blocking(session, |sync, link| sync.files.confirmed(&link.session)).await
     }
 
     /// Fetches content that a change set names, and applies nothing. What the gateway does not

@@ -68,7 +68,8 @@ impl Shared {
         );
         let (scan, Base { memory, tree_id: base_id }) = (scan?, base?);
         self.prune_adopted(&mut policy, &scan)?;
-        let notes = purpose.for_agent.then(|| write_back.notes(&link.session)).transpose()?;
+        let notes = purpose.for_agent.as_ref().map(|chat| write_back.notes(&link.session, chat));
+        let (notes, review) = (notes.transpose()?, purpose.review);
 
         let mut source = Source { root: Folder::open(&self.root)?, fresh, made: HashMap::new() };
         let state = State::read(&self.root, &self.files.history(), &scan, policy.caps)?;
@@ -107,7 +108,7 @@ impl Shared {
             head,
             rules,
             ages: Base64(ages::pack(&aged)),
-            review: purpose.review,
+            review,
         };
         Ok(Prepared { request, upload, skipped, notes: texts })
     }
@@ -123,7 +124,7 @@ impl Shared {
         let running = self.sent_history.lock().remove(&link.session);
         let running = running.filter(|it| it.version == state.id().version && it.is_running());
         let upload = running.unwrap_or_else(|| {
-            let is_patient = !purpose.for_agent && !purpose.is_left_alone;
+            let is_patient = purpose.for_agent.is_none() && !purpose.is_left_alone;
             Arc::new(HistoryUpload::start(link.clone(), state, files.map(Upload::over), is_patient))
         });
         self.sent_history.lock().insert(link.session.clone(), upload.clone());

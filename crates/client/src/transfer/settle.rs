@@ -87,7 +87,8 @@ impl Shared {
                 session: &link.session,
                 set,
                 uploaded,
-                typed: set.turn.is_some() && sent.is_some_and(|sent| !sent.purpose.for_agent),
+                typed: set.turn.is_some()
+                    && sent.is_some_and(|sent| sent.purpose.for_agent.is_none()),
                 unavailable: &[],
                 hold: hold || set.review,
             };

@@ -23,7 +23,7 @@ use crate::settings::Settings;
 use crate::{parts, variables, warnings};
 use live::LiveDoctor;
 use report::Report;
-pub use requests::answer_requests;
+pub use requests::{CheckedGateway, answer_requests};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 const SEE_SETTINGS: &str = "correct the setting; .env.example explains each";

@@ -3,9 +3,10 @@
 
 use std::time::Duration;
 
-use remote_llm_gateway::Gateway;
+use remote_llm_agents::Agents;
 use remote_llm_protocol::Failure;
-use remote_llm_store::{CheckStatus, LiveCheck, LiveCheckState};
+use remote_llm_sandbox::Launcher;
+use remote_llm_store::{CheckStatus, LiveCheck, LiveCheckState, Store};
 
 use super::live::LiveDoctor;
 use super::report::Report;
@@ -13,8 +14,16 @@ use crate::settings::Settings;
 
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
 
+/// What a live check uses of a gateway.
+pub struct CheckedGateway {
+    pub node: String,
+    pub store: Store,
+    pub agents: Agents,
+    pub launcher: Launcher,
+}
+
 /// Never returns.
-pub async fn answer_requests(settings: &Settings, gateway: &Gateway) {
+pub async fn answer_requests(settings: &Settings, gateway: &CheckedGateway) {
     loop {
         // The gateway's upkeep tells the log of a store that is away.
         if let Err(failure) = answer_request(settings, gateway).await {
@@ -24,9 +33,9 @@ pub async fn answer_requests(settings: &Settings, gateway: &Gateway) {
     }
 }
 
-async fn answer_request(settings: &Settings, gateway: &Gateway) -> Result<(), Failure> {
+async fn answer_request(settings: &Settings, gateway: &CheckedGateway) -> Result<(), Failure> {
     let store = &gateway.store;
-    let Some(check) = store.live_check(gateway.workspaces.node()).await? else { return Ok(()) };
+    let Some(check) = store.live_check(&gateway.node).await? else { return Ok(()) };
     let mut report = Report { checks: check.checks.clone() };
     let publish = async |state, report: &Report| {
         let checks = report.checks.clone();

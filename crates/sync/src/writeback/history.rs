@@ -6,7 +6,7 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use remote_llm_protocol::files::ContentHash;
-use remote_llm_protocol::{Failure, SessionId};
+use remote_llm_protocol::{ChatId, Failure, SessionId};
 use rusqlite::types::FromSql;
 use rusqlite::{Connection, OptionalExtension, Params, params};
 
@@ -25,7 +25,6 @@ const SCHEMA: &str = "
         record TEXT NOT NULL
     );
     CREATE TABLE contents (hash BLOB PRIMARY KEY, bytes BLOB NOT NULL);
-    CREATE TABLE branches (session TEXT PRIMARY KEY, branch TEXT NOT NULL) WITHOUT ROWID;
 ";
 
 pub(super) struct History {
@@ -43,8 +42,9 @@ pub(super) enum Which<'a> {
     Unfinished,
     ChangeSet(&'a str),
     Session(&'a SessionId),
-    /// Those of a session of which the agent believes something that is not so.
-    Untold(&'a SessionId),
+    /// Those of which the chat's agent believes something that is not so. What a background
+    /// process wrote is of no chat, and is told to whichever comes next.
+    Untold(&'a SessionId, &'a ChatId),
 }
 
 impl History {
@@ -87,17 +87,20 @@ impl History {
 
     /// Oldest first.
     pub fn numbers(&self, which: Which<'_>) -> Result<Vec<u32>, Failure> {
-        let (condition, parameter) = match which {
-            Which::All => ("true", None),
-            Which::Waiting => ("waiting", None),
-            Which::Undoable => ("undoable", None),
-            Which::Unfinished => ("unfinished", None),
-            Which::ChangeSet(id) => ("change_set = ?", Some(id)),
-            Which::Session(id) => ("session = ?", Some(id.as_str())),
-            Which::Untold(id) => ("untold AND session = ?", Some(id.as_str())),
+        let (condition, parameters) = match which {
+            Which::All => ("true", vec![]),
+            Which::Waiting => ("waiting", vec![]),
+            Which::Undoable => ("undoable", vec![]),
+            Which::Unfinished => ("unfinished", vec![]),
+            Which::ChangeSet(id) => ("change_set = ?", vec![id]),
+            Which::Session(id) => ("session = ?", vec![id.as_str()]),
+            Which::Untold(session, chat) => (
+                "untold AND session = ?1 AND coalesce(record ->> 'chat', ?2) = ?2",
+                vec![session.as_str(), chat.as_str()],
+            ),
         };
         let query = format!("SELECT number FROM turns WHERE {condition} ORDER BY number");
-        self.rows(&query, rusqlite::params_from_iter(parameter), |row| row.get(0))
+        self.rows(&query, rusqlite::params_from_iter(parameters), |row| row.get(0))
     }
 
     pub fn turn(&self, number: u32) -> Result<Turn, Failure> {
@@ -167,15 +170,6 @@ impl History {
         }
     }
 
-    /// The branch that a session's agent last heard of.
-    pub fn branch(&self, session: &SessionId) -> Result<Option<String>, Failure> {
-        self.value("SELECT branch FROM branches WHERE session = ?", [session.as_str()])
-    }
-
-    pub fn set_branch(&self, session: &SessionId, branch: &str) -> Result<(), Failure> {
-        self.write("INSERT OR REPLACE INTO branches VALUES (?, ?)", [session.as_str(), branch])
-    }
-
     /// Of the turns in which everything is decided, newest first.
     pub fn footprints(&self) -> Result<Vec<Footprint>, Failure> {
         let query = "SELECT number, at, bytes FROM turns WHERE NOT waiting ORDER BY number DESC";
@@ -200,7 +194,7 @@ impl History {
                 self.write("DELETE FROM contents WHERE hash = ?", [hash])?;
             }
         }
-        self.write("DELETE FROM branches WHERE session NOT IN (SELECT session FROM turns)", [])
+        Ok(())
     }
 
     fn batch(&self, statements: &str) -> Result<(), Failure> {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use remote_llm_protocol::{Failure, SessionId};
+use remote_llm_protocol::{ChatId, Failure, SessionId};
 
 use super::WriteBack;
 use super::history::Which;
@@ -10,30 +10,20 @@ use super::record::{FileRecord, Status};
 
 const MAX_PATHS_IN_A_NOTE: usize = 20;
 
-/// For a session's next prompt. The same notes come again until they are marked as delivered.
+/// For a chat's next prompt. The same notes come again until they are marked as delivered.
 #[derive(Clone, Debug)]
 pub struct Notes {
     pub texts: Vec<String>,
     session: SessionId,
-    /// Set if the agent has not heard of this branch.
-    branch: Option<String>,
     /// By turn, the status of each of its files and that of its commits.
     statuses: HashMap<u32, (Vec<Status>, Option<Status>)>,
 }
 
 impl WriteBack {
-    pub fn notes(&self, session: &SessionId) -> Result<Notes, Failure> {
-        let known = self.history.branch(session)?;
-        let branch = self.branch().filter(|branch| Some(branch) != known.as_ref());
-        let mut texts = Vec::new();
-        if let (Some(from), Some(to)) = (&known, &branch) {
-            texts.push(format!(
-                "The user switched from branch {from} to {to}, and the files follow."
-            ));
-        }
-        let mut statuses = HashMap::new();
+    pub fn notes(&self, session: &SessionId, chat: &ChatId) -> Result<Notes, Failure> {
+        let (mut texts, mut statuses) = (Vec::new(), HashMap::new());
         let mut paths_by_news: BTreeMap<String, Vec<String>> = BTreeMap::new();
-        for number in self.history.numbers(Which::Untold(session))? {
+        for number in self.history.numbers(Which::Untold(session, chat))? {
             let turn = self.history.turn(number)?;
             let files = turn.files.iter().map(FileRecord::status).collect();
             statuses.insert(number, (files, turn.git.as_ref().map(|git| git.status)));
@@ -43,16 +33,12 @@ impl WriteBack {
                 paths_by_news.entry(news(file)).or_default().push(file.path.to_string());
             }
         }
-        texts.extend(
-            paths_by_news.into_iter().map(|(news, paths)| format!("{news}: {}.", list(paths))),
-        );
-        Ok(Notes { texts, session: session.clone(), branch, statuses })
+        let note = |(news, paths)| format!("{news}: {}.", list(paths));
+        texts.extend(paths_by_news.into_iter().map(note));
+        Ok(Notes { texts, session: session.clone(), statuses })
     }
 
     pub fn notes_delivered(&mut self, notes: &Notes) -> Result<(), Failure> {
-        if let Some(branch) = &notes.branch {
-            self.history.set_branch(&notes.session, branch)?;
-        }
         for number in self.history.numbers(Which::Session(&notes.session))? {
             let Some((statuses, of_commits)) = notes.statuses.get(&number) else { continue };
             let mut turn = self.history.turn(number)?;

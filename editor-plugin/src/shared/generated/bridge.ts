@@ -46,7 +46,7 @@ export type DiffLine = { side: Side,
  */
 text: string, };
 
-export type Event = { "kind": "turnStarted", turn: TurnId, at: string, model: Model | null, mode: Mode, } | { "kind": "turnEnded" } & TurnEnd | { "kind": "output", stream: Stream, data: Base64, } | { "kind": "notice", text: string, } | { "kind": "permissionSettled", request: string, allowed: boolean, };
+export type Event = { "kind": "turnStarted", turn: TurnId, at: string, model: Model | null, mode: Mode, } | { "kind": "changesOffered" } & ChangeSummary | { "kind": "turnEnded" } & TurnEnd | { "kind": "output", stream: Stream, data: Base64, } | { "kind": "notice", text: string, } | { "kind": "permissionSettled", request: string, allowed: boolean, };
 
 export type Failure = { kind: FailureKind, message: string, hint?: string, };
 

@@ -12,7 +12,7 @@ use rustix::fs::{CWD, Mode};
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;
 
-use crate::http::CopyOf;
+use crate::transfer::CopyOf;
 use crate::transfer::blocking;
 use crate::transfer::session_copy::Shared;
 

@@ -95,9 +95,6 @@ impl WriteBack {
         let [old, new] = [&git.changes.before, &git.changes.after].map(|it| it.branch_name());
         let (branch, is_forward) = (self.branch(), matches!(pending, Pending::Apply { .. }));
         if old != new && branch.as_deref() == if is_forward { new } else { old } {
-            if let Some(branch) = branch.as_ref().filter(|_| is_forward) {
-                self.history.set_branch(&turn.session, branch)?;
-            }
             turn.branch = branch;
         }
         self.history.save(turn)?;

@@ -230,8 +230,10 @@ fn undo_has_the_users_version_also_if_a_hunk_was_rejected_before_theirs() {
 #[test]
 fn the_agent_hears_once_of_each_thing_it_would_get_wrong() {
     let project = conflicted();
-    let undelivered = project.open().notes(&Project::session()).unwrap().texts;
-    assert!(project.open().notes(&"other".parse().unwrap()).unwrap().texts.is_empty());
+    let undelivered = project.open().notes(&Project::session(), &Project::chat()).unwrap().texts;
+    assert!(
+        project.open().notes(&"other".parse().unwrap(), &Project::chat()).unwrap().texts.is_empty()
+    );
     assert_eq!(project.notes(), undelivered);
     assert!(undelivered[0].contains("not applied (the same lines were edited locally)"));
     assert!(project.notes().is_empty());

@@ -299,18 +299,16 @@ fn deleting_most_of_the_project_waits_but_moving_it_does_not() {
 }
 
 #[test]
-fn a_turn_waits_after_a_switch_of_branch_and_the_agent_is_told() {
+fn a_turn_waits_after_a_switch_of_branch() {
     let mut project = Project::with(&[("a", "1")]);
     git(&project, "init -q -b main");
     project.upload();
-    assert!(project.notes().is_empty());
     git(&project, "switch -q -c other");
     let switched = |from, to| format!(r#"BranchSwitched {{ from: "{from}", to: "{to}" }}"#);
     assert_eq!(
         outcome(&project.turn(&[("a", "2")])),
         [format!("a Waiting {}", switched("main", "other"))]
     );
-    assert!(project.notes()[0].contains("switched from branch main to other"));
     project.decide(1, ACCEPT);
     git(&project, "switch -q -c third");
     assert_eq!(outcome(&project.undo(1)), [format!("a Applied {}", switched("other", "third"))]);

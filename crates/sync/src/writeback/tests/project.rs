@@ -163,9 +163,13 @@ impl Project {
         self.decide(turn, Decision::Undo { consent: false, markers: false })
     }
 
+    pub fn chat() -> remote_llm_protocol::ChatId {
+        "chat".parse().unwrap()
+    }
+
     pub fn notes(&self) -> Vec<String> {
         let mut write_back = self.open();
-        let notes = write_back.notes(&Self::session()).unwrap();
+        let notes = write_back.notes(&Self::session(), &Self::chat()).unwrap();
         write_back.notes_delivered(&notes).unwrap();
         notes.texts
     }

@@ -11,15 +11,15 @@ const MAX_ANSWER_BYTES: usize = 256 << 10;
 const MAX_OUTPUT_BYTES: usize = 16 << 10;
 
 #[derive(Default)]
-pub struct Transcript {
+pub struct StepOutput {
     pub started_at: Option<Timestamp>,
     pub model: Option<Model>,
     /// The agent's last message, or the end of a command's output.
     pub text: String,
 }
 
-pub async fn of_turn(log: &EventLog, wanted: &TurnId) -> Result<Transcript, Failure> {
-    let mut result = Transcript::default();
+pub async fn of_turn(log: &EventLog, wanted: &TurnId) -> Result<StepOutput, Failure> {
+    let mut result = StepOutput::default();
     let mut messages = transcript::Transcript::new(MAX_ANSWER_BYTES);
     let (mut output, mut inside) = (Vec::new(), false);
     log.for_each(|line| match line.kind {

@@ -1,5 +1,6 @@
 //! Removes what has not been used for long, and keeps each user within the disk limit.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -8,8 +9,8 @@ use remote_llm_storage::{Key, Listed};
 use remote_llm_store::UserId;
 
 use crate::chat::stored_chats;
-use crate::session::SessionRecord;
-use crate::{Gateway, Limits};
+use crate::limits::Limits;
+use crate::session::{SessionRecord, Sessions};
 
 /// A session with edits that no client has confirmed is kept this many times as long.
 const UNCONFIRMED_FACTOR: u32 = 6;
@@ -20,7 +21,7 @@ const EXEC_RETENTION: Duration = Duration::from_secs(7 * 24 * 60 * 60);
 /// A session that was used this lately is somebody's work in hand, and never makes room for others.
 const RECENT: Duration = Duration::from_secs(24 * 60 * 60);
 
-struct Stored {
+struct Candidate {
     id: SessionId,
     idle: Duration,
     record: SessionRecord,
@@ -28,78 +29,81 @@ struct Stored {
     unconfirmed: bool,
 }
 
-pub fn interval(limits: &Limits) -> Duration {
-    (limits.retention / 4).clamp(Duration::from_millis(250), Duration::from_secs(10 * 60))
+#[derive(Clone)]
+pub struct Retention {
+    pub sessions: Arc<Sessions>,
+    pub limits: Limits,
 }
 
-pub async fn collect(gateway: Gateway) -> Result<(), Failure> {
-    gateway.sessions.prune();
-    if gateway.cluster.as_ref().is_some_and(|cluster| !cluster.has_lease()) {
-        return Ok(());
+impl Retention {
+    pub fn interval(&self) -> Duration {
+        (self.limits.retention / 4).clamp(Duration::from_millis(250), Duration::from_secs(10 * 60))
     }
-    let mut result = Ok(());
-    for user in gateway.storage().ids(&Key::ROOT).await? {
-        result = result.and(collect_user(&gateway, &user).await);
-    }
-    result
-}
 
-pub async fn delete_user(gateway: &Gateway, user: &UserId) -> Result<(), Failure> {
-    let live = gateway.sessions.of(user).into_iter().map(|session| session.id.clone());
-    let stored = gateway.storage().ids(&Key::user(user).sessions()).await?;
-    for id in live.chain(stored).collect::<Vec<_>>() {
-        gateway.delete_session(user, &id).await?;
-    }
-    gateway.storage().delete(&Key::user(user)).await
-}
-
-pub async fn collect_user(gateway: &Gateway, user: &UserId) -> Result<(), Failure> {
-    let sessions = survey(gateway, user).await?;
-    let doomed = choose(&sessions, &gateway.limits);
-    let mut kept = Vec::new();
-    for Stored { id, .. } in &sessions {
-        if doomed.contains(&id) && gateway.sessions.get(user, id).is_none() {
-            tracing::info!(%user, session = %id, "removing an unused session");
-            gateway.delete_session(user, id).await?;
-        } else {
-            collect_chats(gateway, user, id).await?;
-            kept.push(gateway.session_directory(user, id));
+    pub async fn collect(&self) -> Result<(), Failure> {
+        let mut result = Ok(());
+        for user in self.sessions.storage().ids(&Key::ROOT).await? {
+            result = result.and(self.collect_user(&user).await);
         }
+        result
     }
-    gateway.transfer.collect_garbage(&gateway.user_directory(user), &kept).await
-}
 
-async fn collect_chats(gateway: &Gateway, user: &UserId, id: &SessionId) -> Result<(), Failure> {
-    for chat in stored_chats(gateway.storage(), &Key::user(user).session(id)).await? {
-        let retention = match chat.record {
-            Some(_) => gateway.limits.retention * UNCONFIRMED_FACTOR,
-            None => EXEC_RETENTION,
-        };
-        if Timestamp::now().duration_since(chat.active_at).as_secs_f64() > retention.as_secs_f64() {
-            gateway.session(user, id).await?.delete_unused_chat(&chat.id).await?;
+    pub async fn collect_user(&self, user: &UserId) -> Result<(), Failure> {
+        let sessions = self.survey(user).await?;
+        let doomed = choose(&sessions, &self.limits);
+        let mut kept = Vec::new();
+        for Candidate { id, .. } in &sessions {
+            if doomed.contains(&id) && self.sessions.get(user, id).is_none() {
+                tracing::info!(%user, session = %id, "removing an unused session");
+                self.sessions.delete(user, id).await?;
+            } else {
+                self.collect_chats(user, id).await?;
+                kept.push(self.sessions.directory(user, id));
+            }
         }
+        self.sessions.transfer.collect_garbage(&self.sessions.user_directory(user), &kept).await
     }
-    Ok(())
-}
 
-/// Oldest first.
-async fn survey(gateway: &Gateway, user: &UserId) -> Result<Vec<Stored>, Failure> {
-    let listed = gateway.storage().list(&Key::user(user).sessions()).await?;
-    let mut sessions = Vec::new();
-    for Listed { id, record, used_at, .. } in listed.into_iter().rev() {
-        let mut record: SessionRecord = record.whole().unwrap_or_default();
-        let loaded = gateway.sessions.get(user, &id).map(|it| it.record.lock().disk_bytes);
-        record.disk_bytes = loaded.unwrap_or(record.disk_bytes);
-        let unconfirmed = gateway.copy(user, &id).has_unconfirmed().await;
-        let idle = used_at.elapsed().unwrap_or_default();
-        sessions.push(Stored { id, idle, record, in_use: loaded.is_some(), unconfirmed });
+    async fn collect_chats(&self, user: &UserId, id: &SessionId) -> Result<(), Failure> {
+        for chat in stored_chats(self.sessions.storage(), &Key::user(user).session(id)).await? {
+            let retention = match chat.record {
+                Some(_) => self.limits.retention * UNCONFIRMED_FACTOR,
+                None => EXEC_RETENTION,
+            };
+            if Timestamp::now().duration_since(chat.active_at).as_secs_f64()
+                > retention.as_secs_f64()
+            {
+                // A session's own work comes here too, and must not wait for that session to close.
+                let session = match self.sessions.get(user, id) {
+                    Some(session) => session,
+                    None => self.sessions.open(user, id).await?,
+                };
+                let key = session.key.chat(&chat.id);
+                session.chats.change_if_unused(&chat.id, session.storage.delete(&key)).await?;
+            }
+        }
+        Ok(())
     }
-    Ok(sessions)
+
+    /// Oldest first.
+    async fn survey(&self, user: &UserId) -> Result<Vec<Candidate>, Failure> {
+        let listed = self.sessions.storage().list(&Key::user(user).sessions()).await?;
+        let mut sessions = Vec::new();
+        for Listed { id, record, used_at, .. } in listed.into_iter().rev() {
+            let mut record: SessionRecord = record.whole().unwrap_or_default();
+            let loaded = self.sessions.get(user, &id).map(|it| it.record.lock().disk_bytes);
+            record.disk_bytes = loaded.unwrap_or(record.disk_bytes);
+            let unconfirmed = self.sessions.copy(user, &id).has_unconfirmed().await;
+            let idle = used_at.elapsed().unwrap_or_default();
+            sessions.push(Candidate { id, idle, record, in_use: loaded.is_some(), unconfirmed });
+        }
+        Ok(sessions)
+    }
 }
 
 /// Which of the sessions, oldest first, must go. Disk space never costs an unconfirmed edit.
-fn choose<'a>(sessions: &'a [Stored], limits: &Limits) -> Vec<&'a SessionId> {
-    let expired = |session: &Stored| {
+fn choose<'a>(sessions: &'a [Candidate], limits: &Limits) -> Vec<&'a SessionId> {
+    let expired = |session: &Candidate| {
         let retention = match (session.unconfirmed, session.record.ephemeral) {
             (true, _) => limits.retention * UNCONFIRMED_FACTOR,
             (false, true) => limits.retention.min(EPHEMERAL_RETENTION),
@@ -109,7 +113,7 @@ fn choose<'a>(sessions: &'a [Stored], limits: &Limits) -> Vec<&'a SessionId> {
     };
     let (mut doomed, rest): (Vec<_>, Vec<_>) = sessions.iter().partition(|it| expired(it));
     let mut bytes: u64 = rest.iter().map(|session| session.record.disk_bytes).sum();
-    let may_go = |it: &&Stored| !it.in_use && !it.unconfirmed && it.idle >= RECENT;
+    let may_go = |it: &&Candidate| !it.in_use && !it.unconfirmed && it.idle >= RECENT;
     for session in rest.into_iter().filter(may_go) {
         if bytes > limits.user_disk_bytes {
             bytes -= session.record.disk_bytes;
@@ -127,7 +131,7 @@ mod tests {
 
     /// The id says what else is true of the session.
     fn check(sessions: &[(&str, u32, u64)], expected: &[&str]) {
-        let stored = |&(id, days, disk_bytes): &(&str, u32, u64)| Stored {
+        let stored = |&(id, days, disk_bytes): &(&str, u32, u64)| Candidate {
             id: id.parse().unwrap(),
             idle: DAY * days,
             record: SessionRecord {

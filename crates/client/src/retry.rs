@@ -5,16 +5,14 @@ use std::time::Duration;
 use remote_llm_protocol::{Failure, FailureKind};
 use tokio::sync::watch;
 
-/// How often a tree is offered to a gateway that finds it out of step.
-pub const MAX_SYNC_ROUNDS: u32 = 6;
 /// How often a transfer is repeated while the socket is up. The pauses add up to 12.7 s.
 const TRANSFER_RETRIES: u32 = 7;
 
 /// Lets a transfer outlast the loss of the link.
 #[derive(Clone)]
-pub struct Persistence(watch::Receiver<bool>);
+pub struct Retry(watch::Receiver<bool>);
 
-impl Persistence {
+impl Retry {
     /// `online` says whether the socket is up.
     pub fn beside(online: watch::Receiver<bool>) -> Self {
         Self(online)
@@ -43,9 +41,4 @@ impl Persistence {
             let _ = self.0.wait_for(|online| *online).await;
         }
     }
-}
-
-pub fn never_in_step() -> Failure {
-    Failure::other("the server's copy does not come to match the project")
-        .hint("stop whatever keeps rewriting files, or ignore them, and try again")
 }

@@ -9,22 +9,23 @@ use tokio::sync::{mpsc, oneshot};
 
 use super::Session;
 
-pub struct Directory(mpsc::UnboundedSender<Job>);
+#[derive(Clone)]
+pub struct SessionPublisher(mpsc::UnboundedSender<Order>);
 
-enum Job {
+enum Order {
     Publish(Arc<Session>),
     Report(oneshot::Sender<()>),
 }
 
-impl Directory {
+impl SessionPublisher {
     pub fn start(store: Store, node: &str) -> Self {
-        let (sender, mut jobs) = mpsc::unbounded_channel();
+        let (sender, mut orders) = mpsc::unbounded_channel();
         let node = node.to_owned();
         tokio::spawn(async move {
-            while let Some(job) = jobs.recv().await {
-                match job {
-                    Job::Report(done) => drop(done.send(())),
-                    Job::Publish(session) => {
+            while let Some(order) = orders.recv().await {
+                match order {
+                    Order::Report(done) => drop(done.send(())),
+                    Order::Publish(session) => {
                         if let Some(record) = describe(&session, &node).await
                             && let Err(failure) = store.put_session(&record).await
                         {
@@ -37,14 +38,14 @@ impl Directory {
         Self(sender)
     }
 
-    pub fn publish(&self, session: &Arc<Session>) {
-        let _ = self.0.send(Job::Publish(session.clone()));
+    pub(super) fn publish(&self, session: Arc<Session>) {
+        let _ = self.0.send(Order::Publish(session));
     }
 
     /// Returns when all that was published before is in the store.
     pub async fn settled(&self) {
         let (done, report) = oneshot::channel();
-        let _ = self.0.send(Job::Report(done));
+        let _ = self.0.send(Order::Report(done));
         let _ = report.await;
     }
 }
@@ -52,9 +53,9 @@ impl Directory {
 async fn describe(session: &Session, node: &str) -> Option<ListedSession> {
     let waiting = session.waiting().await;
     let modified = session.used_at().await?;
-    let running = session.queue.running().map(|turn| turn.chat.clone());
+    let running = session.status().turns.first().map(|turn| turn.chat.clone());
     let record = session.record.lock().clone();
-    (!session.closed.is_cancelled()).then(|| ListedSession {
+    session.status().closing.is_none().then(|| ListedSession {
         user: session.user.clone(),
         node: node.to_owned(),
         model: running.as_ref().and_then(|chat| chat.record.lock().model.clone()),

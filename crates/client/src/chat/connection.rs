@@ -7,7 +7,7 @@ use tokio::sync::watch;
 use tokio_tungstenite::tungstenite::Utf8Bytes;
 
 use crate::Http;
-use crate::persistence::Persistence;
+use crate::retry::Retry;
 use crate::socket::{Heartbeat, Loss, Socket};
 
 /// How long a link may be silent before a ping, and how often it is dialled once it is lost.
@@ -20,7 +20,7 @@ const LEAST_PATIENCE: Duration = Duration::from_secs(5);
 const MOST_PATIENCE: Duration = Duration::from_secs(80);
 
 /// The way to one session, over as many sockets as it takes.
-pub struct Link {
+pub struct Connection {
     http: Http,
     session: SessionId,
     give_up_after: Option<Duration>,
@@ -30,7 +30,7 @@ pub struct Link {
     online: watch::Sender<bool>,
 }
 
-pub enum LinkEvent {
+pub enum ConnectionEvent {
     Connected,
     Frame(Utf8Bytes),
     Lost(String),
@@ -43,7 +43,7 @@ enum State {
     Up(Box<Socket>),
 }
 
-impl Link {
+impl Connection {
     pub fn new(http: Http, session: SessionId, give_up_after: Option<Duration>) -> Self {
         let first = (http.clone(), session.clone());
         let state =
@@ -61,18 +61,18 @@ impl Link {
     }
 
     /// Cancel-safe. An error is final.
-    pub async fn next(&mut self) -> Result<LinkEvent, Failure> {
+    pub async fn next(&mut self) -> Result<ConnectionEvent, Failure> {
         let socket = match &mut self.state {
             State::Up(socket) => socket,
             State::Connecting(attempt) | State::Reconnecting(attempt) => {
                 self.state = State::Up(Box::new(attempt.await?));
                 self.online.send_replace(true);
-                return Ok(LinkEvent::Connected);
+                return Ok(ConnectionEvent::Connected);
             }
         };
         let quiet = if self.in_turn { QUIET_IN_A_TURN } else { QUIET_WHEN_IDLE };
         let loss = match socket.next(Heartbeat { quiet, patience: self.patience }).await {
-            Ok(frame) => return Ok(LinkEvent::Frame(frame)),
+            Ok(frame) => return Ok(ConnectionEvent::Frame(frame)),
             Err(Loss::Final(failure)) => return Err(failure),
             Err(loss) => loss,
         };
@@ -83,14 +83,14 @@ impl Link {
         self.online.send_replace(false);
         self.http.abandon_connections()?;
         self.redial();
-        Ok(LinkEvent::Lost(Failure::from(loss).message))
+        Ok(ConnectionEvent::Lost(Failure::from(loss).message))
     }
 
-    /// Says whether there was a socket to send on.
-    pub fn send(&self, frame: String) -> bool {
-        let State::Up(socket) = &self.state else { return false };
-        socket.send(frame);
-        true
+    /// Without a socket the frame is dropped.
+    pub fn send(&self, frame: String) {
+        if let State::Up(socket) = &self.state {
+            socket.send(frame);
+        }
     }
 
     /// A new event has come, so the link can carry them.
@@ -105,8 +105,8 @@ impl Link {
         }
     }
 
-    pub fn persistence(&self) -> Persistence {
-        Persistence::beside(self.online.subscribe())
+    pub fn retry(&self) -> Retry {
+        Retry::beside(self.online.subscribe())
     }
 
     pub async fn close(self) {

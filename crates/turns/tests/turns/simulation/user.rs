@@ -1,0 +1,196 @@
+//! A person and their machine around the real client state.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use fastrand::Rng;
+use remote_llm_protocol::extension::OpenChat;
+use remote_llm_protocol::files::Offer;
+use remote_llm_protocol::{ChatId, Failure, Mode, TurnId};
+use remote_llm_turns::client::*;
+
+use super::gateway::{Down, Prompt, Session, Socket, Up};
+use crate::{options_with_mode, permission};
+
+pub struct User {
+    pub number: usize,
+    pub chat: ChatId,
+    pub session: usize,
+    /// Each prompt that was given, with the mode that had been chosen then.
+    pub prompts: BTreeMap<TurnId, Mode>,
+    pub finished: Vec<Finished>,
+    pub seen: Vec<u64>,
+    /// The numbers of the change sets that have reached the project.
+    pub applied: BTreeSet<u64>,
+    pub allowed: BTreeSet<String>,
+    state: State<(), Prompt>,
+    mode: Mode,
+    is_connected: bool,
+    asked: BTreeSet<String>,
+    unanswered: Vec<String>,
+    work: Option<Work>,
+    is_uploading: bool,
+}
+
+enum Work {
+    Scan(TurnId, bool),
+    WriteBack(Changes),
+}
+
+impl User {
+    pub fn new(number: usize, chat: ChatId, session: usize, standing: Standing) -> Self {
+        Self {
+            number,
+            chat,
+            session,
+            prompts: BTreeMap::new(),
+            finished: Vec::new(),
+            seen: Vec::new(),
+            applied: BTreeSet::new(),
+            allowed: BTreeSet::new(),
+            state: State::new(standing, OpenChat::default(), false),
+            mode: Mode::default(),
+            is_connected: false,
+            asked: BTreeSet::new(),
+            unanswered: Vec::new(),
+            work: None,
+            is_uploading: false,
+        }
+    }
+
+    pub fn prompt(&mut self, sessions: &mut [Session]) {
+        let turn: TurnId = format!("t{}-{}", self.number, self.prompts.len()).parse().unwrap();
+        self.prompts.insert(turn.clone(), self.mode);
+        self.step(Event::Prompt(turn, ()), sessions);
+    }
+
+    pub fn set_mode(&mut self, mode: Mode, sessions: &mut [Session]) {
+        self.mode = mode;
+        let change = OptionChange { id: "mode".into(), value: mode.as_str().into() };
+        self.step(Event::SetOption(change), sessions);
+    }
+
+    pub fn cancel(&mut self, sessions: &mut [Session]) {
+        self.step(Event::Cancel, sessions);
+    }
+
+    pub fn fail_upload(&mut self, sessions: &mut [Session]) {
+        if std::mem::take(&mut self.is_uploading) {
+            self.step(Event::UploadFailed(Failure::other("upload")), sessions);
+        }
+    }
+
+    pub fn answer(&mut self, allow: bool, sessions: &mut [Session]) {
+        let Some(request) = self.unanswered.pop() else { return };
+        self.allowed.extend(allow.then(|| request.clone()));
+        let option = allow.then(|| "allow".into());
+        self.step(Event::Answer(Answer { request, option }), sessions);
+    }
+
+    /// Takes the next frame, or notices that the socket is gone, or makes a new one.
+    pub fn listen(&mut self, sessions: &mut [Session]) {
+        let sockets = &mut sessions[self.session].sockets;
+        let event = match (self.is_connected, sockets.get_mut(&self.number)) {
+            (true, None) => {
+                self.is_connected = false;
+                Event::Disconnected
+            }
+            (false, _) => {
+                self.is_connected = true;
+                sockets.insert(self.number, Socket::new(self.chat.clone()));
+                Event::Connected
+            }
+            (true, Some(socket)) => match socket.down.pop_front() {
+                None => return,
+                Some(Down::Opened(opened, mode)) => {
+                    Event::Opened(opened, options_with_mode(mode.as_str()))
+                }
+                Some(Down::ModeSet(mode)) => Event::OptionSet(options_with_mode(mode.as_str())),
+                Some(Down::Asked(id)) => Event::Asked(permission(&id)),
+                Some(Down::Reply(reply)) => Event::Replied(reply),
+                Some(Down::Logged(number, event)) => {
+                    self.seen.push(number);
+                    self.step(Event::Saw(number), sessions);
+                    Event::Logged(event)
+                }
+            },
+        };
+        self.step(event, sessions);
+    }
+
+    pub fn work(&mut self, random: &mut Rng, sessions: &mut [Session]) {
+        let event = match self.work.take() {
+            None => return,
+            Some(Work::Scan(turn, may_queue)) => {
+                let content = Prompt { turn, may_queue, awaits_upload: random.bool() };
+                Event::Scanned(Ok(Request { content, is_large: false }))
+            }
+            Some(Work::WriteBack(changes)) => {
+                let offer = match changes {
+                    Changes::OfOwnTurn(offer) => offer,
+                    Changes::InTheWay(_) => Offer::default(),
+                    Changes::Announced | Changes::Leftovers(_) => sessions[self.session].offer(),
+                };
+                self.applied.extend(offer.change_sets.iter().map(|set| set.number));
+                Event::WroteBack(Ok(()))
+            }
+        };
+        self.step(event, sessions);
+    }
+
+    pub fn is_done(&self, sessions: &[Session]) -> bool {
+        let socket = sessions[self.session].sockets.get(&self.number);
+        socket.is_some_and(|socket| socket.up.is_empty() && socket.down.is_empty())
+            && self.work.is_none()
+            && !self.state.is_busy()
+    }
+
+    fn step(&mut self, event: Event<(), Prompt>, sessions: &mut [Session]) {
+        for effect in self.state.step(event) {
+            let Some(frame) = self.perform(effect, sessions) else { continue };
+            assert!(self.is_connected, "a frame is sent without a connection");
+            // It is lost if the socket has broken unnoticed.
+            if let Some(socket) = sessions[self.session].sockets.get_mut(&self.number) {
+                socket.up.push_back(frame);
+            }
+        }
+    }
+
+    fn perform(&mut self, effect: Effect<(), Prompt>, sessions: &mut [Session]) -> Option<Up> {
+        match effect {
+            Effect::OpenNew(open) | Effect::OpenExisting { open, .. } => {
+                return Some(Up::Open(open));
+            }
+            Effect::SendOption(change) => return Some(Up::SetMode(change.value.parse().unwrap())),
+            Effect::SendPrompt(prompt) => return Some(Up::Prompt(prompt)),
+            Effect::SendCancel(turn) => return Some(Up::Cancel(turn)),
+            Effect::SendAnswer(answer) => return Some(Up::Answer(answer)),
+            Effect::Scan { turn, may_queue, .. } => self.begin(Work::Scan(turn, may_queue)),
+            Effect::WriteBack(changes) => self.begin(Work::WriteBack(changes)),
+            Effect::Upload(prompt) => self.is_uploading = prompt.awaits_upload,
+            Effect::StopUpload => self.is_uploading = false,
+            Effect::MoveToSibling => {
+                sessions[self.session].cut(self.number);
+                (self.session, self.is_connected) = (self.session + 1, false);
+                self.step(Event::Moved(Ok(())), sessions);
+            }
+            Effect::Ask(permission) => {
+                assert!(self.asked.insert(permission.id.clone()), "a question is shown twice");
+                self.unanswered.push(permission.id);
+            }
+            Effect::Finished(finished) => {
+                let offered = sessions[self.session].change_sets.iter();
+                for set in offered.filter(|set| set.turn.as_ref() == Some(&finished.turn)) {
+                    assert!(self.applied.contains(&set.number), "finished before its changes");
+                }
+                self.finished.push(*finished);
+            }
+            Effect::Warn(failure) => panic!("nothing is lost here, but: {failure}"),
+            Effect::MarkSettled => {}
+        }
+        None
+    }
+
+    fn begin(&mut self, work: Work) {
+        assert!(self.work.replace(work).is_none(), "two things work on the project at once");
+    }
+}

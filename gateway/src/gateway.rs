@@ -1,0 +1,144 @@
+//! Puts the modules together, and gives each only what it needs.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use remote_llm_agents::Agents;
+use remote_llm_broker::Broker;
+use remote_llm_protocol::Failure;
+use remote_llm_sandbox::Launcher;
+use remote_llm_store::{NodeStatus, Store};
+use remote_llm_turns::session::Stop;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::cluster::Cluster;
+use crate::disk_limits::DiskLimits;
+use crate::http::{self, Services};
+use crate::jobs::Jobs;
+use crate::limits::Limits;
+use crate::metrics::Metrics;
+use crate::models::Models;
+use crate::retention::Retention;
+use crate::revocation::Revocations;
+use crate::session::Sessions;
+use crate::socket::Sockets;
+use crate::transfer::Transfer;
+use crate::turn::{TurnServices, TurnSlots};
+use crate::upkeep::Upkeep;
+use crate::workspaces::Workspaces;
+
+pub struct Gateway {
+    router: axum::Router,
+    sessions: Arc<Sessions>,
+    /// No turn starts after this.
+    draining: CancellationToken,
+    /// No turn runs after this, and sockets close.
+    stopped: CancellationToken,
+    awake_sessions: TaskTracker,
+    open_sockets: TaskTracker,
+}
+
+/// What a gateway is made of.
+pub struct Parts {
+    pub workspaces: Workspaces,
+    pub store: Store,
+    pub broker: Broker,
+    pub launcher: Launcher,
+    pub agents: Agents,
+    pub transfer: Transfer,
+    pub limits: Limits,
+    /// `None` for the only gateway of its store.
+    pub cluster: Option<Cluster>,
+    /// For the admin's overview.
+    pub status: NodeStatus,
+}
+
+impl Gateway {
+    /// Also ends the turns that a crash cut, and starts the upkeep.
+    pub async fn start(parts: Parts, registry: &prometheus::Registry) -> Result<Self, Failure> {
+        let Parts { store, launcher, agents, limits, status, .. } = parts;
+        let (cluster, metrics) = (parts.cluster.map(Arc::new), Metrics::new(registry)?);
+        let (draining, stopped) = (CancellationToken::new(), CancellationToken::new());
+        let (awake_sessions, open_sockets) = (TaskTracker::new(), TaskTracker::new());
+
+        let (sessions, mailboxes) =
+            Sessions::new(parts.workspaces, parts.transfer, store.clone(), cluster.is_some());
+        let models = Arc::new(Models::new(agents.clone(), store.clone()));
+        let revocations = Arc::new(Revocations::default());
+        let retention = Retention { sessions: sessions.clone(), limits };
+        let disk = DiskLimits::new(retention.clone(), launcher.clone());
+        let jobs = Jobs {
+            sessions: sessions.clone(),
+            models: models.clone(),
+            revocations: revocations.clone(),
+            disk: disk.clone(),
+        };
+        let sockets = Arc::new(Sockets {
+            sessions: sessions.clone(),
+            models: models.clone(),
+            revocations: revocations.clone(),
+            most_of_a_user: limits.user_connections,
+            of_users: Default::default(),
+            gauge: metrics.sockets.clone(),
+            open: open_sockets.clone(),
+            stopped: stopped.clone(),
+        });
+        let turns = TurnServices {
+            slots: TurnSlots::new(sessions.clone(), launcher.clone(), limits.user_sessions),
+            sessions: sessions.clone(),
+            models: models.clone(),
+            disk: disk.clone(),
+            broker: parts.broker,
+            launcher,
+            agents,
+            limits,
+            metrics,
+            draining: draining.clone(),
+            awake_sessions: awake_sessions.clone(),
+        };
+        turns.serve(mailboxes);
+        let upkeep = Upkeep {
+            sessions: sessions.clone(),
+            jobs: jobs.clone(),
+            draining: draining.clone(),
+            stopped: stopped.clone(),
+        };
+        upkeep.start(cluster.clone(), revocations, retention, models.clone(), status).await?;
+
+        let router = http::router(Services {
+            sessions: sessions.clone(),
+            stopped: stopped.clone(),
+            store,
+            models,
+            jobs,
+            sockets,
+            disk,
+            cluster,
+        });
+        Ok(Self { router, sessions, draining, stopped, awake_sessions, open_sockets })
+    }
+
+    pub fn router(&self) -> axum::Router {
+        self.router.clone()
+    }
+
+    /// Lets the running turns finish until `deadline`, then interrupts them and closes all
+    /// sockets. Clients send the turns that had not started again.
+    pub async fn drain(&self, deadline: impl Future<Output = ()>) {
+        self.draining.cancel();
+        self.awake_sessions.close();
+        tokio::select! {
+            () = self.awake_sessions.wait() => {}
+            () = deadline => {}
+        }
+        for session in self.sessions.all() {
+            session.stop_all(Stop::Shutdown);
+        }
+        self.awake_sessions.wait().await;
+        self.sessions.publisher.settled().await;
+        self.stopped.cancel();
+        self.open_sockets.close();
+        let _ = tokio::time::timeout(Duration::from_secs(2), self.open_sockets.wait()).await;
+    }
+}

@@ -1,0 +1,114 @@
+//! The routes under `/v1/jobs`.
+
+use std::time::Duration;
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::StatusCode;
+use remote_llm_protocol::http::Page;
+use remote_llm_protocol::jobs::{JobInfo, MAX_WAIT_SECONDS, NewJob, ResumeJob};
+use remote_llm_protocol::{Failure, SessionId};
+use remote_llm_storage::Key;
+use remote_llm_store::UserId;
+use remote_llm_web::{
+    Answer, ApiError, Authenticated, JsonBody, Paging, PathParameters, QueryParameters,
+};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use tokio_util::sync::CancellationToken;
+
+use super::scope::ListScope;
+use super::sessions::page_of_events;
+use crate::job_record::Job;
+use crate::jobs::Jobs;
+
+#[derive(Deserialize)]
+pub struct Wait {
+    #[serde(default)]
+    wait: u64,
+}
+
+pub async fn start(
+    State(jobs): State<Jobs>,
+    Authenticated(caller): Authenticated,
+    JsonBody(new): JsonBody<NewJob>,
+) -> Result<(StatusCode, Json<JobInfo>), ApiError> {
+    // A job that has been stored must get its driver, even if the caller goes.
+    let created = tokio::spawn(jobs.create(caller, new)).await;
+    let info = created.map_err(|error| Failure::because("could not start the job", &error))??;
+    Ok((StatusCode::CREATED, Json(info)))
+}
+
+pub async fn list(
+    State(jobs): State<Jobs>,
+    scope: ListScope,
+    paging: Paging,
+) -> Answer<Page<JobInfo>> {
+    let (here, mut found) = scope.gather::<JobInfo>().await?;
+    for id in here.iter().map(|session| &session.id) {
+        if jobs.sessions.storage().has::<Job>(&Key::user(&scope.user).session(id)).await? {
+            found.push(JobInfo { answer: None, ..jobs.describe(&scope.user, id).await? });
+        }
+    }
+    found.sort_by_key(|job| std::cmp::Reverse(job.created_at));
+    Ok(Json(paging.page(found)))
+}
+
+pub async fn show(
+    State(jobs): State<Jobs>,
+    State(stopped): State<CancellationToken>,
+    Authenticated(caller): Authenticated,
+    PathParameters(id): PathParameters<SessionId>,
+    QueryParameters(Wait { wait }): QueryParameters<Wait>,
+) -> Answer<JobInfo> {
+    after_waiting(&jobs, &stopped, &caller.user, &id, wait.min(MAX_WAIT_SECONDS)).await
+}
+
+pub async fn events(
+    State(jobs): State<Jobs>,
+    Authenticated(caller): Authenticated,
+    PathParameters(id): PathParameters<SessionId>,
+    paging: Paging,
+) -> Answer<Page<Box<RawValue>>> {
+    let (session, job) = jobs.find(&caller.user, &id).await?;
+    let log = jobs.sessions.log(&session, &job.info.chat).await?;
+    Ok(Json(page_of_events(&log, paging).await?))
+}
+
+pub async fn cancel(
+    State(jobs): State<Jobs>,
+    State(stopped): State<CancellationToken>,
+    Authenticated(caller): Authenticated,
+    PathParameters(id): PathParameters<SessionId>,
+) -> Answer<JobInfo> {
+    jobs.cancel(&caller.user, &id).await?;
+    after_waiting(&jobs, &stopped, &caller.user, &id, 10).await
+}
+
+pub async fn resume(
+    State(jobs): State<Jobs>,
+    Authenticated(caller): Authenticated,
+    PathParameters(id): PathParameters<SessionId>,
+    JsonBody(ResumeJob { prompt }): JsonBody<ResumeJob>,
+) -> Answer<JobInfo> {
+    let resumed = tokio::spawn(jobs.resume(caller, id, prompt)).await;
+    Ok(Json(resumed.map_err(|error| Failure::because("could not resume the job", &error))??))
+}
+
+async fn after_waiting(
+    jobs: &Jobs,
+    stopped: &CancellationToken,
+    user: &UserId,
+    id: &SessionId,
+    seconds: u64,
+) -> Answer<JobInfo> {
+    let (session, _) = jobs.find(user, id).await?;
+    let mut changes = session.job.subscribe();
+    tokio::select! {
+        _ = changes.wait_for(|job| job.as_ref().is_none_or(Job::is_over)) => {}
+        _ = session.closing() => {}
+        () = stopped.cancelled() => {}
+        () = tokio::time::sleep(Duration::from_secs(seconds)) => {}
+    }
+    Ok(Json(jobs.describe(user, id).await?))
+}

@@ -1,0 +1,241 @@
+//! What a session has while it is awake: a sandbox, its gate to the broker, and at most one agent.
+
+use std::sync::Arc;
+
+use remote_llm_agents::{Agent, Agents, Launch};
+use remote_llm_broker::{Counted, Gate, Policy, Serving};
+use remote_llm_protocol::methods::AgentMessage;
+use remote_llm_protocol::rpc::{self, RpcError};
+use remote_llm_protocol::{Failure, Mode, Model, methods};
+use remote_llm_sandbox::{Layout, Sandbox};
+use remote_llm_storage::blocking;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{TurnServices, updates};
+use crate::chat::{AgentChat, Chat, ChatHandle, recap};
+use crate::revocation::Revocation;
+use crate::session::{Session, Turn};
+
+const MAX_BYTES_BETWEEN_TURNS: usize = 4 << 20;
+
+pub struct SessionRuntime {
+    pub sandbox: Sandbox,
+    pub gate: Gate,
+    pub agent: Option<RunningAgent>,
+    /// Of the last turn.
+    revocation: Revocation,
+    /// A turn whose changes wait for review has run in it.
+    ran_for_review: bool,
+    layout: Layout,
+    serving: Serving,
+    _counted: Counted,
+    _measuring: AbortOnDropHandle<()>,
+}
+
+pub struct RunningAgent {
+    pub peer: Agent,
+    /// The chat's options as clients were last told them.
+    pub shown_options: Option<Vec<serde_json::Value>>,
+    chat: ChatHandle,
+    settings: AgentSettings,
+}
+
+/// What an agent cannot change once it runs.
+#[derive(Clone, PartialEq)]
+pub struct AgentSettings {
+    pub model: Model,
+    pub mode: Mode,
+    pub effort: Option<String>,
+    pub policy: Policy,
+    /// The project's.
+    pub variables: Vec<(String, String)>,
+    pub instructions: String,
+}
+
+impl SessionRuntime {
+    pub async fn start(
+        services: &TurnServices,
+        session: &Arc<Session>,
+        turn: &Turn,
+    ) -> Result<Self, Failure> {
+        let layout = Layout {
+            project: session.directory.join("project"),
+            home: session.directory.join("home"),
+            history: Some(session.directory.join("history")),
+            read_only: turn.settings.mode == Mode::ReadOnly,
+            mounts: services.agents.mounts(),
+        };
+        let launcher = services.launcher.for_user(session.user.as_str());
+        let sandbox = launcher.start(layout.clone()).await?;
+        let gate = services.broker.open_gate(session.user.clone(), session.id.clone());
+        let measure = services.disk.clone().watch(session.clone(), sandbox.clone());
+        Ok(Self {
+            serving: gate.serve(sandbox.listen().await?)?,
+            sandbox,
+            gate,
+            agent: None,
+            revocation: turn.revocation.clone(),
+            ran_for_review: false,
+            layout,
+            _counted: Counted::new(&services.metrics.sandboxes),
+            _measuring: AbortOnDropHandle::new(tokio::spawn(measure)),
+        })
+    }
+
+    pub fn suits(&self, turn: &Turn) -> bool {
+        // What a reviewed turn's background process wrote later would pass for this turn's edits.
+        let skips_review = turn.request.sync.as_ref().is_some_and(|sync| !sync.review);
+        self.sandbox.is_alive()
+            && !self.revocation.is_cancelled()
+            && self.layout.read_only == (turn.settings.mode == Mode::ReadOnly)
+            && !(self.ran_for_review && skips_review)
+    }
+
+    /// The sandbox now ends with this turn's token.
+    pub fn adopt(&mut self, turn: &Turn) {
+        self.revocation = turn.revocation.clone();
+        self.ran_for_review |= turn.request.sync.as_ref().is_some_and(|sync| sync.review);
+    }
+
+    /// Starts the agent, unless it runs already for this chat with these settings. It reads the
+    /// copy only once that is `synced`.
+    pub async fn agent_for(
+        &mut self,
+        agents: &Agents,
+        chat: &ChatHandle,
+        settings: &AgentSettings,
+        synced: &CancellationToken,
+    ) -> Result<&mut Agent, Failure> {
+        let is_other = |it: &mut RunningAgent| it.chat.id != chat.id || it.settings != *settings;
+        if let Some(other) = self.agent.take_if(is_other) {
+            other.peer.stop().await;
+        }
+        let agent = match self.agent.take() {
+            Some(agent) => agent,
+            None => RunningAgent {
+                peer: self.start_agent(agents, chat, settings, synced).await?,
+                shown_options: None,
+                chat: chat.clone(),
+                settings: settings.clone(),
+            },
+        };
+        Ok(&mut self.agent.insert(agent).peer)
+    }
+
+    pub fn launch(&self, chat: &Chat, settings: AgentSettings, resume: Option<String>) -> Launch {
+        let broker_address = self.serving.address();
+        Launch {
+            sandbox: self.sandbox.clone(),
+            gate: self.gate.clone(),
+            broker_address,
+            layout: self.layout.clone(),
+            state_directory: chat.directory.join("agent"),
+            mode: settings.mode,
+            model: settings.model,
+            effort: settings.effort,
+            policy: settings.policy,
+            variables: [settings.variables, self.gate.proxy_variables(broker_address)].concat(),
+            instructions: settings.instructions,
+            resume,
+        }
+    }
+
+    pub async fn stop_agent(&mut self) {
+        if let Some(agent) = self.agent.take() {
+            agent.peer.stop().await;
+        }
+    }
+
+    /// Logs what the agent says between turns. Returns when the sandbox must go. Cancel-safe.
+    pub async fn watch_between_turns(&mut self) {
+        let agent = &mut self.agent;
+        let listen = async {
+            if let Some(RunningAgent { peer, chat, .. }) = agent {
+                tokio::select! {
+                    () = log_updates(peer, chat) => {}
+                    // The deletion waits for this handle, so the agent must write nothing after it.
+                    () = chat.deletion.notified() => return,
+                }
+                *agent = None;
+            }
+            std::future::pending().await
+        };
+        tokio::select! {
+            () = listen => {}
+            _ = self.sandbox.failed() => {}
+            () = self.revocation.cancelled() => {}
+        }
+    }
+
+    pub async fn stop(mut self) {
+        // An agent stores its state as it stops, and its chat must not be deleted before that.
+        let _chat = self.agent.as_ref().map(|agent| agent.chat.clone());
+        self.stop_agent().await;
+        self.sandbox.stop().await;
+    }
+
+    async fn start_agent(
+        &self,
+        agents: &Agents,
+        chat: &Chat,
+        settings: &AgentSettings,
+        synced: &CancellationToken,
+    ) -> Result<Agent, Failure> {
+        let name = settings.model.agent();
+        let earlier = chat.record.lock().agent.clone();
+        let same = earlier.clone().filter(|agent| agent.name == name);
+        let launch = self.launch(chat, settings.clone(), same.as_ref().map(|it| it.chat.clone()));
+        let state_directory = launch.state_directory.clone();
+        blocking("make the chat's directory", || std::fs::create_dir_all(state_directory)).await?;
+        let agent = agents.start(launch, synced.cancelled()).await?;
+        agent.notices.iter().for_each(|notice| chat.notice(notice));
+        if earlier.is_some() && (same.is_none() || agent.context_lost) {
+            give_recap(chat, name, same.is_some()).await?;
+        }
+        chat.record.lock().agent = Some(AgentChat {
+            name: name.to_owned(),
+            chat: agent.chat.clone(),
+            options: agent.options.clone(),
+            choices: same.map(|agent| agent.choices).unwrap_or_default(),
+        });
+        Ok(agent)
+    }
+}
+
+/// Returns when the agent has gone, or has said too much.
+async fn log_updates(agent: &mut Agent, chat: &Chat) {
+    let mut heard = 0;
+    while let Ok(text) = agent.link.next().await
+        && heard <= MAX_BYTES_BETWEEN_TURNS
+    {
+        heard += text.len();
+        let refusal = match AgentMessage::parse(&text) {
+            Ok(AgentMessage::Update(update)) => {
+                updates::record(chat, &update);
+                let _ = chat.log.flush();
+                continue;
+            }
+            Ok(AgentMessage::Permission { id, .. }) => {
+                rpc::error_response(&id, &RpcError::unknown_method(methods::REQUEST_PERMISSION))
+            }
+            Ok(AgentMessage::Unsupported { refusal }) => refusal,
+            _ => continue,
+        };
+        let _ = agent.link.send(refusal).await;
+    }
+}
+
+/// Gives an agent that lacks the chat's context what the log has of it, and tells the user.
+async fn give_recap(chat: &Chat, agent: &str, lost: bool) -> Result<(), Failure> {
+    let recap = recap::recap(&chat.log).await?;
+    if recap.is_empty() {
+        return Ok(());
+    }
+    let mut record = chat.record.lock();
+    record.subfolder.clear();
+    record.add_note(format!("You join a chat that is under way. This was said last:\n\n{recap}"));
+    let news = if lost { "lost this chat's context" } else { "takes over this chat" };
+    chat.notice(format!("{agent} {news}. It is given the latest messages, without tool calls."));
+    Ok(())
+}
