@@ -151,6 +151,8 @@ code.step("a prompt that is not sent outlasts its new chat", async () => {
   await code.newChat();
   await setLinkDown(true);
   await code.send("Never started");
+  // Escape does nothing until the view knows of the prompt, and the banner can come first.
+  await code.button("Stop").waitFor();
   await code.shows("The connection dropped.");
   await code.prompt.press("Escape");
   await code.shows("Not sent");
