@@ -2,10 +2,7 @@
 //! of the gateway, with the caller's own token.
 
 mod account;
-mod chats;
 mod forward;
-mod instructions;
-mod jobs;
 mod mcp;
 mod remote;
 
@@ -13,17 +10,14 @@ use axum::Router;
 use axum::extract::FromRef;
 use remote_llm_store::Store;
 use remote_llm_web::{openapi, with_problem_fallbacks};
-use utoipa_axum::router::OpenApiRouter;
+use utoipa::openapi::OpenApi;
 
 pub use remote::remote_gateway;
 
-/// `gateway` is the gateway's own router, or a [`remote_gateway`].
-pub fn router(store: Store, gateway: Router) -> Router {
-    let routes = OpenApiRouter::new()
-        .merge(account::routes())
-        .merge(chats::routes())
-        .merge(jobs::routes())
-        .merge(instructions::routes());
+/// `gateway` is the gateway's own router, or a [`remote_gateway`]. `forwarded` describes those of
+/// its routes that the api offers.
+pub fn router(store: Store, gateway: Router, forwarded: OpenApi) -> Router {
+    let routes = account::routes().merge(forward::routes(forwarded));
     let routes = openapi::publish(routes, "remote-llm API", "A user's token").merge(mcp::routes());
     with_problem_fallbacks(routes).with_state(Api { store, gateway })
 }

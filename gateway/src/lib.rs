@@ -25,5 +25,6 @@ mod workspaces;
 
 pub use cluster::Cluster;
 pub use gateway::{Gateway, Parts};
+pub use http::user_api;
 pub use limits::Limits;
 pub use workspaces::Workspaces;

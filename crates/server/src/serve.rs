@@ -77,7 +77,7 @@ pub async fn serve(settings: &Settings, services: &[Service]) -> Result<(), Fail
                 settings.api_gateway_url.as_ref().unwrap_or(&public_url),
             )?,
         };
-        let router = remote_llm_api::router(store.clone(), gateway);
+        let router = remote_llm_api::router(store.clone(), gateway, remote_llm_gateway::user_api());
         let greeting = "This is remote-llm's user API. openapi.json describes its routes.\n";
         served.push((listener, router.route("/", get(greeting))));
     }

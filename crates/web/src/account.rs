@@ -20,7 +20,7 @@ where
 }
 
 #[derive(Serialize, ToSchema)]
-pub struct PermissionDecision {
+struct PermissionDecision {
     #[schema(value_type = String, format = DateTime)]
     at: Timestamp,
     /// The kind of tool or the host, and the session. The chat's events have the details.
@@ -37,7 +37,7 @@ async fn me(State(store): State<Store>, Authenticated(caller): Authenticated) ->
 /// Your permission decisions, newest first
 #[utoipa::path(get, path = "/v1/permissions", tag = "account", params(Paging),
     responses((status = OK, body = Page<PermissionDecision>)))]
-pub async fn list_permissions(
+async fn list_permissions(
     State(store): State<Store>,
     Authenticated(caller): Authenticated,
     paging: Paging,

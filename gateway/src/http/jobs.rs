@@ -7,18 +7,20 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use remote_llm_protocol::http::Page;
 use remote_llm_protocol::jobs::{JobInfo, MAX_WAIT_SECONDS, NewJob, ResumeJob};
-use remote_llm_protocol::{Failure, SessionId};
+use remote_llm_protocol::{Failure, ProjectKey, SessionId};
 use remote_llm_storage::Key;
 use remote_llm_store::UserId;
 use remote_llm_web::{
     Answer, ApiError, Authenticated, JsonBody, Paging, PathParameters, QueryParameters,
 };
 use serde::Deserialize;
-use serde_json::value::RawValue;
 use tokio_util::sync::CancellationToken;
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
 
+use super::Services;
 use super::scope::ListScope;
-use super::sessions::page_of_events;
+use super::sessions::{Event, page_of_events};
 use crate::job_record::Job;
 use crate::jobs::Jobs;
 
@@ -28,7 +30,19 @@ pub struct Wait {
     wait: u64,
 }
 
-pub async fn start(
+pub fn routes() -> OpenApiRouter<Services> {
+    OpenApiRouter::new()
+        .routes(routes!(list_jobs, start_job))
+        .routes(routes!(get_job))
+        .routes(routes!(list_job_events))
+        .routes(routes!(cancel_job))
+        .routes(routes!(resume_job))
+}
+
+/// Start a job on a snapshot of one of your sessions
+#[utoipa::path(post, path = "/v1/jobs", tag = "jobs", request_body = NewJob,
+    responses((status = CREATED, body = JobInfo)))]
+async fn start_job(
     State(jobs): State<Jobs>,
     Authenticated(caller): Authenticated,
     JsonBody(new): JsonBody<NewJob>,
@@ -39,7 +53,11 @@ pub async fn start(
     Ok((StatusCode::CREATED, Json(info)))
 }
 
-pub async fn list(
+/// Your jobs, newest first
+#[utoipa::path(get, path = "/v1/jobs", tag = "jobs",
+    params(Paging, ("project" = Option<ProjectKey>, Query, nullable = false)),
+    responses((status = OK, body = Page<JobInfo>)))]
+async fn list_jobs(
     State(jobs): State<Jobs>,
     scope: ListScope,
     paging: Paging,
@@ -54,7 +72,12 @@ pub async fn list(
     Ok(Json(paging.page(found)))
 }
 
-pub async fn show(
+/// A job and its result
+#[utoipa::path(get, path = "/v1/jobs/{job}", tag = "jobs",
+    params(("job" = SessionId, Path), ("wait" = Option<u64>, Query, nullable = false,
+        description = "Seconds to wait for the job to end, up to 50")),
+    responses((status = OK, body = JobInfo)))]
+async fn get_job(
     State(jobs): State<Jobs>,
     State(stopped): State<CancellationToken>,
     Authenticated(caller): Authenticated,
@@ -64,18 +87,24 @@ pub async fn show(
     after_waiting(&jobs, &stopped, &caller.user, &id, wait.min(MAX_WAIT_SECONDS)).await
 }
 
-pub async fn events(
+/// A job's transcript
+#[utoipa::path(get, path = "/v1/jobs/{job}/events", tag = "jobs",
+    params(("job" = SessionId, Path), Paging), responses((status = OK, body = Page<Event>)))]
+async fn list_job_events(
     State(jobs): State<Jobs>,
     Authenticated(caller): Authenticated,
     PathParameters(id): PathParameters<SessionId>,
     paging: Paging,
-) -> Answer<Page<Box<RawValue>>> {
+) -> Answer<Page<Event>> {
     let (session, job) = jobs.find(&caller.user, &id).await?;
     let log = jobs.sessions.log(&session, &job.info.chat).await?;
     Ok(Json(page_of_events(&log, paging).await?))
 }
 
-pub async fn cancel(
+/// End a job that runs or waits
+#[utoipa::path(post, path = "/v1/jobs/{job}/cancel", tag = "jobs",
+    params(("job" = SessionId, Path)), responses((status = OK, body = JobInfo)))]
+async fn cancel_job(
     State(jobs): State<Jobs>,
     State(stopped): State<CancellationToken>,
     Authenticated(caller): Authenticated,
@@ -85,7 +114,10 @@ pub async fn cancel(
     after_waiting(&jobs, &stopped, &caller.user, &id, 10).await
 }
 
-pub async fn resume(
+/// Give a finished job another prompt
+#[utoipa::path(post, path = "/v1/jobs/{job}/resume", tag = "jobs", request_body = ResumeJob,
+    params(("job" = SessionId, Path)), responses((status = OK, body = JobInfo)))]
+async fn resume_job(
     State(jobs): State<Jobs>,
     Authenticated(caller): Authenticated,
     PathParameters(id): PathParameters<SessionId>,

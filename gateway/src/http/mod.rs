@@ -14,14 +14,16 @@ use axum::extract::{FromRef, FromRequestParts, Request, State};
 use axum::http::request::Parts;
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
-use axum::routing::{delete, get, post, put};
+use axum::routing::{delete, get, put};
 use axum::{Json, Router};
-use remote_llm_protocol::http::{Me, ModelInfo, Page, Problem};
+use remote_llm_protocol::http::{ModelInfo, Page, Problem};
 use remote_llm_protocol::{Failure, SessionId, VERSION, VERSION_HEADER};
 use remote_llm_store::Store;
 use remote_llm_web::{self as web, ApiError, Authenticated, Paging, PathParameters};
 use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
 
 use crate::cluster::{self, Cluster, Routing};
 use crate::disk_limits::DiskLimits;
@@ -61,26 +63,14 @@ services! {
 pub fn router(services: Services) -> Router {
     let routes = Router::new()
         .route("/ws/{id}", get(socket::accept))
-        .route("/v1/me", get(me))
-        .route("/v1/models", get(models))
-        .route("/v1/chats", get(sessions::chats))
-        .route("/v1/permissions", get(web::account::list_permissions))
-        .route("/v1/sessions", get(sessions::list))
-        .route("/v1/sessions/{id}", delete(sessions::delete))
-        .route("/v1/sessions/{id}/chats/{chat}/events", get(sessions::events))
         .route("/v1/projects/{key}/variables", get(variables::list))
         .route("/v1/projects/{key}/variables/{name}", put(variables::set).delete(variables::unset))
         .route("/v1/projects/{key}/hosts", get(hosts::list))
         .route("/v1/projects/{key}/hosts/{host}", delete(hosts::forget))
         .route("/v1/sessions/{id}/snapshot", put(snapshots::put))
         .route("/v1/sessions/{id}/offer", get(snapshots::offer).post(snapshots::confirm))
-        .route("/v1/instructions", get(instructions::show).put(instructions::save))
-        .route("/v1/instructions/history", get(instructions::history))
-        .route("/v1/jobs", get(jobs::list).post(jobs::start))
-        .route("/v1/jobs/{id}", get(jobs::show))
-        .route("/v1/jobs/{id}/events", get(jobs::events))
-        .route("/v1/jobs/{id}/cancel", post(jobs::cancel))
-        .route("/v1/jobs/{id}/resume", post(jobs::resume))
+        .merge(web::account::routes())
+        .merge(user_routes())
         .merge(transfer::routes());
     let conceal = middleware::map_response_with_state(services.sessions.clone(), conceal_paths);
     let mut routes = web::with_problem_fallbacks(routes).layer(conceal);
@@ -91,6 +81,19 @@ pub fn router(services: Services) -> Router {
         routes = routes.layer(middleware::from_fn_with_state(routing, cluster::route));
     }
     routes.layer(middleware::from_fn(agree_on_version)).with_state(services)
+}
+
+/// Describes the routes that the user API offers too, by passing them on to a gateway.
+pub fn user_api() -> utoipa::openapi::OpenApi {
+    user_routes().into_openapi()
+}
+
+fn user_routes() -> OpenApiRouter<Services> {
+    OpenApiRouter::new()
+        .routes(routes!(list_models))
+        .merge(sessions::routes())
+        .merge(jobs::routes())
+        .merge(instructions::routes())
 }
 
 async fn agree_on_version(request: Request, next: Next) -> Response {
@@ -115,14 +118,10 @@ async fn conceal_paths(State(sessions): State<Arc<Sessions>>, response: Response
     ApiError(Problem { detail, ..problem.clone() }).into_response()
 }
 
-async fn me(
-    State(store): State<Store>,
-    Authenticated(caller): Authenticated,
-) -> Result<Json<Me>, ApiError> {
-    Ok(Json(store.me(&caller.user).await?))
-}
-
-async fn models(
+/// The models that you can pick
+#[utoipa::path(get, path = "/v1/models", tag = "chats", params(Paging),
+    responses((status = OK, body = Page<ModelInfo>)))]
+async fn list_models(
     State(models): State<Arc<Models>>,
     Authenticated(caller): Authenticated,
     paging: Paging,

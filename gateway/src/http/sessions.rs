@@ -6,13 +6,18 @@ use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
 use remote_llm_protocol::http::{ChatInfo, Page, SessionInfo};
-use remote_llm_protocol::{ChatId, Failure, FailureKind, SessionId};
+use remote_llm_protocol::{ChatId, Failure, FailureKind, ProjectKey, SessionId};
 use remote_llm_storage::Key;
 use remote_llm_store::UserId;
 use remote_llm_web::{ApiError, Authenticated, Paging, PathParameters};
 
+use serde::Serialize;
 use serde_json::value::RawValue;
+use utoipa::ToSchema;
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
 
+use super::Services;
 use super::scope::ListScope;
 use crate::chat::log::EventLog;
 use crate::chat::stored_chats;
@@ -22,7 +27,23 @@ use crate::session::Sessions;
 /// A page of events ends early rather than grow past this.
 const MAX_PAGE_BYTES: usize = 8 << 20;
 
-pub async fn list(
+/// A JSON-RPC notification: ACP's `session/update`, or `_remote-llm/event`.
+#[derive(Serialize, ToSchema)]
+#[schema(value_type = Object)]
+pub struct Event(Box<RawValue>);
+
+pub fn routes() -> OpenApiRouter<Services> {
+    OpenApiRouter::new()
+        .routes(routes!(list_sessions))
+        .routes(routes!(delete_session))
+        .routes(routes!(list_chats))
+        .routes(routes!(list_events))
+}
+
+/// Your sessions, newest first
+#[utoipa::path(get, path = "/v1/sessions", tag = "chats", params(Paging),
+    responses((status = OK, body = Page<SessionInfo>)))]
+async fn list_sessions(
     State(sessions): State<Arc<Sessions>>,
     Authenticated(caller): Authenticated,
     paging: Paging,
@@ -30,7 +51,10 @@ pub async fn list(
     Ok(Json(paging.page(sessions_of(&sessions, &caller.user).await?)))
 }
 
-pub async fn delete(
+/// Delete a session with its copy and its chats
+#[utoipa::path(delete, path = "/v1/sessions/{session}", tag = "chats",
+    params(("session" = SessionId, Path)), responses((status = NO_CONTENT)))]
+async fn delete_session(
     State(sessions): State<Arc<Sessions>>,
     Authenticated(caller): Authenticated,
     PathParameters(id): PathParameters<SessionId>,
@@ -44,7 +68,11 @@ pub async fn delete(
     Ok(StatusCode::NO_CONTENT)
 }
 
-pub async fn chats(
+/// Your chats, newest first
+#[utoipa::path(get, path = "/v1/chats", tag = "chats",
+    params(Paging, ("project" = Option<ProjectKey>, Query, nullable = false)),
+    responses((status = OK, body = Page<ChatInfo>)))]
+async fn list_chats(
     State(sessions): State<Arc<Sessions>>,
     scope: ListScope,
     paging: Paging,
@@ -72,13 +100,16 @@ pub async fn chats(
     Ok(Json(paging.page(chats)))
 }
 
-/// Each item is a frame as the socket would send it.
-pub async fn events(
+/// A chat's transcript, as the events that a client is sent
+#[utoipa::path(get, path = "/v1/sessions/{session}/chats/{chat}/events", tag = "chats",
+    params(("session" = SessionId, Path), ("chat" = ChatId, Path), Paging),
+    responses((status = OK, body = Page<Event>)))]
+async fn list_events(
     State(sessions): State<Arc<Sessions>>,
     Authenticated(caller): Authenticated,
     PathParameters((session, chat)): PathParameters<(SessionId, ChatId)>,
     paging: Paging,
-) -> Result<Json<Page<Box<RawValue>>>, ApiError> {
+) -> Result<Json<Page<Event>>, ApiError> {
     let session = sessions.open(&caller.user, &session).await?;
     let log = sessions.log(&session, &chat).await?;
     if log.last() == 0 {
@@ -87,10 +118,7 @@ pub async fn events(
     Ok(Json(page_of_events(&log, paging).await?))
 }
 
-pub async fn page_of_events(
-    log: &EventLog,
-    paging: Paging,
-) -> Result<Page<Box<RawValue>>, Failure> {
+pub async fn page_of_events(log: &EventLog, paging: Paging) -> Result<Page<Event>, Failure> {
     let (mut after, until) = (paging.cursor.unwrap_or(0), log.last());
     let (mut items, mut bytes) = (Vec::new(), 0);
     while after < until {
@@ -100,7 +128,7 @@ pub async fn page_of_events(
                 return Ok(Page { items, next: Some((line.number - 1).to_string()) });
             }
             bytes += line.frame.len();
-            let frame = RawValue::from_string(line.frame.to_owned());
+            let frame = RawValue::from_string(line.frame.to_owned()).map(Event);
             items.push(frame.map_err(|error| Failure::because("an event is not JSON", &error))?);
         }
         after = events.last;
