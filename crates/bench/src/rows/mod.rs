@@ -4,6 +4,7 @@ mod admin;
 mod broker;
 mod commands;
 mod editor;
+mod history;
 mod memory;
 mod relay;
 mod sessions;
@@ -24,6 +25,7 @@ pub const ROWS: &[Row] = &[
     Row { name: "turn", title: "Warm turn", measure: turn::measure },
     Row { name: "unchanged", title: "No change", measure: turn::unchanged },
     Row { name: "upload", title: "Cold upload and second session", measure: upload::measure },
+    Row { name: "history", title: "History", measure: history::measure },
     Row { name: "memory", title: "The client's memory", measure: memory::measure },
     Row { name: "broker", title: "Broker, 100 kB request", measure: broker::measure },
     Row { name: "relay", title: "Relay", measure: relay::measure },

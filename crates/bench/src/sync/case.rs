@@ -11,6 +11,8 @@ use crate::table::Table;
 pub struct Case {
     pub tree: String,
     pub files: usize,
+    /// The file that is edited locally.
+    pub edited: String,
     pub link: Link,
     /// As measured through the relay.
     pub round_trip: Duration,

@@ -73,6 +73,8 @@ pub struct Contender {
     /// The file that is edited locally, then the ten that the command changes.
     files: Vec<String>,
     edits: usize,
+    /// The number of edits when the last turn ran.
+    edits_at_turn: usize,
 }
 
 impl Link {
@@ -104,7 +106,7 @@ impl Peer {
 
 impl Contender {
     fn new(name: &'static str, tool: Box<dyn Tool>, files: Vec<String>) -> Self {
-        Self { name, tool, files, edits: 0 }
+        Self { name, tool, files, edits: 0, edits_at_turn: 0 }
     }
 
     pub fn edit(&mut self) -> Result<()> {
@@ -114,6 +116,7 @@ impl Contender {
     }
 
     pub fn turn(&mut self, route: Route) -> Result<()> {
+        self.edits_at_turn = self.edits;
         let (files, edits) = (self.files[1..].join(" "), self.edits);
         self.tool.turn(route, &format!("for f in {files}; do echo remote {edits} >>$f; done"))
     }
@@ -123,10 +126,12 @@ impl Contender {
         run(Command::new("diff")
             .args(["-rq", "--no-dereference", "-x", ".git"])
             .args([&local, &remote]))?;
-        for (at, file) in self.files.iter().enumerate().filter(|_| self.edits > 0) {
-            let line = format!("{} {}\n", if at == 0 { "local" } else { "remote" }, self.edits);
+        for (at, file) in self.files.iter().enumerate() {
+            let (side, edits) =
+                if at == 0 { ("local", self.edits) } else { ("remote", self.edits_at_turn) };
+            let line = format!("{side} {edits}\n");
             ensure!(
-                std::fs::read(local.join(file))?.ends_with(line.as_bytes()),
+                edits == 0 || std::fs::read(local.join(file))?.ends_with(line.as_bytes()),
                 "{file} lacks {line}"
             );
         }

@@ -20,6 +20,7 @@ pub struct Ours {
     earlier_copies: Vec<PathBuf>,
     /// Users share no content, so a new one starts cold.
     keeps_user: bool,
+    upload_command: &'static [&'static str],
 }
 
 impl Ours {
@@ -35,6 +36,7 @@ impl Ours {
             places: 0,
             earlier_copies: Vec::new(),
             keeps_user: false,
+            upload_command: &["true"],
         })
     }
 
@@ -43,6 +45,11 @@ impl Ours {
         let mut ours = Self::start(context, tree)?;
         ours.settle_in()?;
         Ok(Self { keeps_user: true, ..ours })
+    }
+
+    /// An upload lasts until this command has run.
+    pub fn uploading_with(self, upload_command: &'static [&str]) -> Self {
+        Self { upload_command, ..self }
     }
 
     pub fn session(&self) -> String {
@@ -83,18 +90,19 @@ impl Tool for Ours {
     }
 
     fn upload(&mut self, route: Route) -> Result<()> {
-        run(&mut self.exec(route.address, &["true"])).map(drop)
+        run(&mut self.exec(route.address, self.upload_command)).map(drop)
     }
 
     fn turn(&mut self, route: Route, command: &str) -> Result<()> {
         run(&mut self.exec(route.address, &["sh", "-c", command])).map(drop)
     }
 
-    /// git waits for the made-up commit. The server flushes a copy five seconds after a turn, and
+    /// git waits for the history. The server flushes a copy five seconds after a turn, and
     /// with it whatever the next tool is writing, which matters if the tree is large.
     fn rest(&mut self) -> Result<()> {
         let started = Instant::now();
-        run(&mut self.exec(self.server.gateway, &["git", "diff", "--stat"]))?;
+        run(&mut self
+            .exec(self.server.gateway, &["git", "count-objects"]))?;
         if started.elapsed() > Duration::from_millis(500) {
             std::thread::sleep(Duration::from_millis(5200));
         }

@@ -60,7 +60,15 @@ impl Race {
                 let mut ours = self.sample(context, &mut contenders, link)?;
                 let (peers, round_trip) =
                     (ours.split_off(self.ours.len()), round_trip(context, link)?);
-                cases.push(Case { tree: name.to_owned(), files, link, round_trip, ours, peers });
+                cases.push(Case {
+                    tree: name.to_owned(),
+                    files,
+                    edited: chosen[0].clone(),
+                    link,
+                    round_trip,
+                    ours,
+                    peers,
+                });
             }
         }
         Ok(cases)
