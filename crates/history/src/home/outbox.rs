@@ -55,6 +55,7 @@ impl Outbox {
         let take = |ending: &str| {
             let made = PathBuf::from(format!("{start}-{name}.{ending}"));
             let (id, bytes) = (file_id(&pieces_of(&made)?), made.metadata()?.len());
+            #[expect(clippy::disallowed_methods, reason = "its name is checked at each use")]
             fs::rename(made, self.path(id)).map(|()| (id, bytes))
         };
         let ((data, bytes), (index, _)) = (take("pack")?, take("idx")?);

@@ -17,8 +17,12 @@ pub use self::pool::Pool;
 pub use self::shelf::Shelf;
 
 /// Whatever the server's umask is, a sandbox's user may read and enter.
+fn public() -> Permissions {
+    Permissions::from_mode(0o755)
+}
+
 fn make_public(path: &Path) -> io::Result<()> {
-    fs::set_permissions(path, Permissions::from_mode(0o755))
+    fs::set_permissions(path, public())
 }
 
 /// Nothing for a directory that is missing.

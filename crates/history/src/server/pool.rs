@@ -10,11 +10,11 @@ use std::time::{Duration, SystemTime};
 
 use remote_llm_protocol::Failure;
 use remote_llm_protocol::files::ContentHash;
+use remote_llm_storage::atomic::{Draft, Flush};
 use remote_llm_sync::content::ContentStore;
 use remote_llm_sync::stored;
-use tempfile::NamedTempFile;
 
-use super::{entries, failure, make_public};
+use super::{entries, failure, make_public, public};
 use crate::wire::{Catalog, Delivery, FileId, Lacking, Layer, Question, file_id};
 
 /// A file that is this new may belong to a delivery that is under way.
@@ -116,8 +116,7 @@ impl Pool {
         store: &ContentStore,
         room: &mut u64,
     ) -> io::Result<()> {
-        fs::create_dir_all(self.directory.join("files"))?;
-        let mut file = NamedTempFile::new_in(self.directory.join("files"))?;
+        let draft = Draft::new(&self.file(id), &[])?;
         for piece in pieces {
             let content = store.content(*piece).map_err(io::Error::other)?;
             let content = content.ok_or_else(|| io::Error::other("a piece of it is lost"))?;
@@ -127,13 +126,12 @@ impl Pool {
                 *room = self.room()?;
             }
             *room = room.checked_sub(bytes).ok_or_else(|| io::Error::other(self.full()))?;
-            file.write_all(&content)?;
+            draft.file().write_all(&content)?;
         }
+        draft.file().set_permissions(public())?;
         // A name in the pool vouches for the content, also after a loss of power.
-        file.as_file().sync_data()?;
-        make_public(file.path())?;
-        match file.persist_noclobber(self.file(id)) {
-            Err(error) if error.error.kind() != io::ErrorKind::AlreadyExists => Err(error.error),
+        match draft.publish_as_new(Flush::Yes) {
+            Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(error),
             _ => Ok(()),
         }
     }

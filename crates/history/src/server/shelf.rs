@@ -7,16 +7,16 @@
 //! | `states/NAME/STAGE/` | A delivery's files. The directory appears whole |
 //! | `bin/` | The scripts |
 
-use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::{fs, time};
+use std::{fs, io, time};
 
 use remote_llm_protocol::Failure;
 use remote_llm_protocol::files::ContentHash;
-use tempfile::{NamedTempFile, TempDir};
+use remote_llm_storage::atomic::{Draft, Flush};
+use tempfile::TempDir;
 
 use super::pool::Pool;
-use super::{entries, failure, make_public};
+use super::{entries, failure, make_public, public};
 use crate::wire::{Delivery, Stage, StateId};
 
 /// A state may arrive before its prompt's turn has come.
@@ -139,7 +139,7 @@ impl Shelf {
             // A file has only so many names, and a small one may be in every session.
             fs::hard_link(&source, &link).or_else(|_| fs::copy(&source, &link).map(drop))?;
         }
-        match fs::rename(draft.path(), self.stage(name, stage)) {
+        match move_directory(draft.path(), self.stage(name, stage)) {
             Err(_) if self.has(name, stage) => Ok(()),
             renamed => renamed,
         }
@@ -158,7 +158,7 @@ impl Shelf {
             if is_doomed(&state.file_name().unwrap_or_default().to_string_lossy(), &state) {
                 // At once, so that a state is never taken for whole while it is being removed.
                 let bin = TempDir::new_in(&self.directory)?;
-                match fs::rename(&state, bin.path().join("state")) {
+                match move_directory(&state, bin.path().join("state")) {
                     Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
                     _ => bin.close()?,
                 }
@@ -170,11 +170,9 @@ impl Shelf {
     fn write(&self, name: &str, text: &str) -> io::Result<()> {
         let path = self.directory.join(name);
         self.make_directories(path.parent().expect("it is on the shelf"))?;
-        let mut file = NamedTempFile::new_in(&self.directory)?;
-        file.write_all(text.as_bytes())?;
-        make_public(file.path())?;
-        // A script cannot be run while it is open for writing.
-        Ok(file.into_temp_path().persist(path)?)
+        let draft = Draft::new(&path, &[text.as_bytes()])?;
+        draft.file().set_permissions(public())?;
+        draft.publish(Flush::No)
     }
 
     /// It never makes the session's own directory, which may just have been deleted.
@@ -200,6 +198,11 @@ impl Shelf {
             Stage::Failed => "failed",
         })
     }
+}
+
+#[expect(clippy::disallowed_methods, reason = "a directory of links to files that are flushed")]
+fn move_directory(from: &Path, to: PathBuf) -> io::Result<()> {
+    fs::rename(from, to)
 }
 
 /// Adds each file's path from `top`, and its whole path.

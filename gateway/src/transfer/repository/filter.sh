@@ -1,4 +1,5 @@
-# shellcheck shell=sh disable=SC2154
+#!/bin/sh
+# shellcheck disable=SC2154 # The gateway puts its paths before this script.
 # Stands in for each of the user's filters, such as LFS. The client's table pairs the id of a file's
 # own bytes with that of the blob which the filter stores for them. Other content passes unchanged.
 

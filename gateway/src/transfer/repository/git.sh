@@ -1,4 +1,5 @@
-# shellcheck shell=sh disable=SC2154
+#!/bin/sh
+# shellcheck disable=SC2154 # The gateway puts its paths before this script.
 # The `git` on the sandbox's PATH. It runs the real one once the repository shows the user's state.
 
 real_git=/usr/bin/git

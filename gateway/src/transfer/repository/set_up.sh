@@ -1,4 +1,5 @@
-# shellcheck shell=sh disable=SC2154
+#!/bin/sh
+# shellcheck disable=SC2154 # The gateway puts its paths before this script.
 # Brings the copy's repository to one stage of a state on the shelf. The files there are written by
 # `render.rs` of the crate `history`. If this is killed, the next call of git runs it again.
 
