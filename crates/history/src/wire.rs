@@ -24,8 +24,6 @@ pub struct StateId {
 #[serde(rename_all = "camelCase")]
 pub struct Question {
     pub state: StateId,
-    /// The answer may wait a little for a program in the copy to call git.
-    pub is_patient: bool,
     /// For the terms of each repository, the layers that the client knows of.
     pub known: BTreeMap<ContentHash, Vec<ContentHash>>,
 }

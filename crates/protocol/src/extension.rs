@@ -19,6 +19,9 @@ pub const META_KEY: &str = "remote-llm";
 /// Notification from the gateway, with [`EventParams`].
 pub const EVENT: &str = "_remote-llm/event";
 
+/// Notification from the gateway: git in the copy waits for the history that a prompt announced.
+pub const HISTORY_WANTED: &str = "_remote-llm/history_wanted";
+
 /// Makes a `_meta` that holds `fields`.
 pub fn to_meta(fields: &impl Serialize) -> acp::Meta {
     let fields = serde_json::to_value(fields).expect("wire types have string keys");

@@ -213,6 +213,7 @@ pub enum AgentMessage<'a> {
     Update(Notified<'a>),
     /// Its `update` is an [`extension::Event`].
     Event(Notified<'a>),
+    HistoryWanted,
     Permission {
         id: Value,
         params: &'a RawValue,
@@ -234,6 +235,7 @@ impl<'a> AgentMessage<'a> {
             Frame::Notification { method, params } => match &*method {
                 UPDATE => Self::Update(rpc::decode(params)?),
                 extension::EVENT => Self::Event(rpc::decode(params)?),
+                extension::HISTORY_WANTED => Self::HistoryWanted,
                 _ => Self::Ignored,
             },
             Frame::Request { id, method, params } if method == REQUEST_PERMISSION => {

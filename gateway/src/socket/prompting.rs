@@ -42,6 +42,8 @@ impl Connection {
             TurnSettings { model, mode: record.mode, effort }
         };
         let (chat_id, revocation) = (chat.id.clone(), self.revocation.clone());
+        let head = request.sync.as_ref().and_then(|sync| sync.head.as_ref());
+        let brings_history = head.is_some_and(|head| head.is_coming);
         let origin = Origin::Client { frame_bytes };
         let turn = Turn { chat, kind, origin, request, prompt, settings, revocation };
         let ticket = self.session.submit(turn).await;
@@ -49,14 +51,23 @@ impl Connection {
         let (sessions, session) = (self.sessions.clone(), self.session.clone());
         let (id, outbox) = (id.clone(), self.outbox.clone());
         self.replies.spawn(async move {
-            let frame =
-                match response(&sessions.store, &session, ticket.result().await, extended).await {
-                    Ok(Some(response)) => rpc::response(&id, &response),
-                    Ok(None) => return,
-                    Err(failure) => {
-                        rpc::error_response(&id, &sessions.workspaces.conceal(failure).into())
-                    }
-                };
+            let pass_on_demand = async {
+                session.copy.until_history_is_wanted().await;
+                let wanted = rpc::notification(extension::HISTORY_WANTED, &serde_json::json!({}));
+                let _ = outbox.send(Outgoing::Frame(wanted)).await;
+                std::future::pending().await
+            };
+            let result = tokio::select! {
+                result = ticket.result() => result,
+                never = pass_on_demand, if brings_history => never,
+            };
+            let frame = match response(&sessions.store, &session, result, extended).await {
+                Ok(Some(response)) => rpc::response(&id, &response),
+                Ok(None) => return,
+                Err(failure) => {
+                    rpc::error_response(&id, &sessions.workspaces.conceal(failure).into())
+                }
+            };
             let _ = outbox.send(Outgoing::AfterEvents(chat_id, frame)).await;
         });
         Ok(())

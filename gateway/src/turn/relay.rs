@@ -238,7 +238,10 @@ impl<'a> Relay<'a> {
             AgentMessage::Response { id, result } if id == *prompt => {
                 return Some(result.map_err(Failure::from).and_then(rpc::decode));
             }
-            AgentMessage::Event(_) | AgentMessage::Response { .. } | AgentMessage::Ignored => {}
+            AgentMessage::Event(_)
+            | AgentMessage::HistoryWanted
+            | AgentMessage::Response { .. }
+            | AgentMessage::Ignored => {}
         }
         None
     }

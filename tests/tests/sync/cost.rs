@@ -41,19 +41,19 @@ async fn content_is_sent_once_for_each_user() {
 }
 
 #[tokio::test]
-async fn a_warm_turn_needs_only_its_socket() {
+async fn a_warm_turn_needs_only_its_socket_also_after_a_commit() {
     let mut world = World::new().await;
     let relay = Relay::start(world.server.gateway).await;
     world.project.through(&relay);
     fill(&world.project);
     world.project.commit();
-    world.shell("git status; sleep 0.1").await;
     world.shell("true").await;
     for round in 0..3 {
         world.project.write("d0/file0", format!("{round}\n"));
         let turn = ["exec", "--", "sh", "-c", "cat d0/file0 >>d1/file1"];
         let Traffic { up, down, connections } = traffic(&relay, &world.project, &turn).await;
         assert!(connections == 1 && up < 5_000 && down < 25_000, "{connections} {up} {down}");
+        world.project.commit();
     }
     world.assert_in_step(&world.copy());
 }
@@ -64,7 +64,7 @@ async fn a_warm_turn_starts_no_git() {
     world.project.write("file", "1");
     world.project.commit();
     // By the second turn, git's files are old enough to be trusted.
-    world.shell("git status; sleep 0.1").await;
+    world.shell("sleep 0.1").await;
     world.shell("true").await;
     let git = world.project.home().join("git");
     fs::write(&git, "#!/bin/sh\necho git was started >&2; exit 9\n").unwrap();

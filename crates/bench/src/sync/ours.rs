@@ -101,8 +101,7 @@ impl Tool for Ours {
     /// with it whatever the next tool is writing, which matters if the tree is large.
     fn rest(&mut self) -> Result<()> {
         let started = Instant::now();
-        run(&mut self
-            .exec(self.server.gateway, &["git", "count-objects"]))?;
+        run(&mut self.exec(self.server.gateway, &["git", "count-objects"]))?;
         if started.elapsed() > Duration::from_millis(500) {
             std::thread::sleep(Duration::from_millis(5200));
         }

@@ -221,6 +221,12 @@ impl Driver {
                 self.step(Event::Logged(event)).await;
             }
             Incoming::Permission(permission) => self.step(Event::Asked(permission)).await,
+            Incoming::HistoryWanted => {
+                self.workspace
+                    .sync
+                    .iter()
+                    .for_each(|sync| sync.hurry_history(&self.workspace.session));
+            }
             Incoming::Unknown(answer) => self.connection.send(answer),
             Incoming::Deleted(_) | Incoming::Ignored => {}
         }

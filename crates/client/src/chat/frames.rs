@@ -34,6 +34,7 @@ pub enum Incoming {
     Permission(Box<Permission>),
     /// A request that we do not know, and the answer to it.
     Unknown(String),
+    HistoryWanted,
     Ignored,
 }
 
@@ -46,6 +47,7 @@ pub fn read(text: &str) -> Result<Incoming, Failure> {
         AgentMessage::Permission { id: Value::String(id), params } => {
             Incoming::Permission(Box::new(Permission { id, request: rpc::decode(params)? }))
         }
+        AgentMessage::HistoryWanted => Incoming::HistoryWanted,
         AgentMessage::Unsupported { refusal } => Incoming::Unknown(refusal),
         AgentMessage::Permission { .. } | AgentMessage::Ignored => Incoming::Ignored,
         AgentMessage::Response { id, result } => {

@@ -169,7 +169,7 @@ impl Workspace {
             (self.project.clone(), self.session.clone(), self.chat.clone());
         let (review, is_marked) = (review || self.options.review, self.takes_leftovers());
         let for_agent = prompt.reaches_agent().then(|| chat.clone());
-        let purpose = Purpose { for_agent, review, is_left_alone: false };
+        let purpose = Purpose { for_agent, review };
         let mut request = TurnRequest {
             allow_hosts: self.options.allow_hosts.clone(),
             unattended: self.options.unattended,

@@ -59,8 +59,8 @@ impl LocalWorkspace {
     async fn bring_up(&self, sync: &ProjectSync, session: &SessionId) -> Result<(), Failure> {
         for _ in 0..MAX_SYNC_ROUNDS {
             // Asking who we are reports a gateway that is down at once, and not after retries.
-            let purpose = Purpose { is_left_alone: true, ..Purpose::default() };
-            let (prepared, _) = tokio::try_join!(sync.request(session, purpose), self.http.me())?;
+            let (prepared, _) =
+                tokio::try_join!(sync.request(session, Purpose::default()), self.http.me())?;
             let Some(refusal) = Retry::alone().run(|| self.put(session, &prepared)).await? else {
                 (self.tell)(ChatEvent::Skipped { files: prepared.skipped });
                 for text in sync.finish_history(session).await? {

@@ -18,6 +18,8 @@ use tokio_util::task::AbortOnDropHandle;
 use super::link::Link;
 use crate::retry::Retry;
 
+/// A command that ends within this time and calls no git costs no packing and no connection.
+const PATIENCE: Duration = Duration::from_secs(2);
 /// Git in the copy stops waiting after a minute without a word.
 const HEARTBEAT: Duration = Duration::from_secs(15);
 const LOCK_PAUSE: Duration = Duration::from_millis(100);
@@ -32,6 +34,7 @@ pub struct HistoryUpload {
     pub version: ContentHash,
     /// `None` until it has succeeded or failed. After a lost link it is tried again.
     outcome: watch::Receiver<Option<Result<(), Failure>>>,
+    hurried: CancellationToken,
     children: Children,
     task: AbortOnDropHandle<()>,
 }
@@ -44,14 +47,10 @@ struct Work {
 }
 
 impl HistoryUpload {
-    /// It begins when `files_sent` is cancelled. If it `is_patient`, it also gives a short command
-    /// the time to end without it.
-    pub fn start(
-        link: Link,
-        state: State,
-        files_sent: Option<CancellationToken>,
-        is_patient: bool,
-    ) -> Self {
+    /// It begins when `files_sent` is cancelled, and it has been hurried or has waited a while.
+    pub fn start(link: Link, state: State, files_sent: Option<CancellationToken>) -> Self {
+        let hurried = CancellationToken::new();
+        let until_hurried = hurried.clone().cancelled_owned();
         let (version, children) = (state.id().version, Children::default());
         let work = Work { link, state: Arc::new(state), children: children.clone() };
         let (report, outcome) = watch::channel(None);
@@ -59,8 +58,9 @@ impl HistoryUpload {
             if let Some(files_sent) = files_sent {
                 files_sent.cancelled().await;
             }
+            tokio::time::timeout(PATIENCE, until_hurried).await.ok();
             loop {
-                let outcome = Retry::alone().run(|| work.attempt(is_patient)).await;
+                let outcome = Retry::alone().run(|| work.attempt()).await;
                 let may_pass =
                     outcome.as_ref().is_err_and(|it| it.kind == FailureKind::Unavailable);
                 report.send_replace(Some(outcome));
@@ -69,7 +69,11 @@ impl HistoryUpload {
                 }
             }
         }));
-        Self { version, outcome, children, task }
+        Self { version, outcome, hurried, children, task }
+    }
+
+    pub fn hurry(&self) {
+        self.hurried.cancel();
     }
 
     pub fn is_running(&self) -> bool {
@@ -93,41 +97,39 @@ impl Drop for HistoryUpload {
 }
 
 impl Work {
-    async fn attempt(&self, is_patient: bool) -> Result<(), Failure> {
+    async fn attempt(&self) -> Result<(), Failure> {
         let heartbeat = async {
-            let question =
-                Question { state: self.state.id(), is_patient: false, known: Default::default() };
+            let question = Question { state: self.state.id(), known: Default::default() };
             loop {
                 tokio::time::sleep(HEARTBEAT).await;
                 self.link.layers(&question).await.ok();
             }
         };
         tokio::select! {
-            outcome = self.deliver(is_patient) => outcome,
+            outcome = self.deliver() => outcome,
             never = heartbeat => never,
         }
     }
 
-    async fn deliver(&self, mut is_patient: bool) -> Result<(), Failure> {
+    async fn deliver(&self) -> Result<(), Failure> {
         let cannot_lock = |error| Failure::because("cannot lock the project's history", &error);
         let start =
             || Packing::start(self.state.clone(), self.children.clone()).map_err(cannot_lock);
         let (catalog, packing) = loop {
-            let question = self.state.question(is_patient);
+            let question = self.state.question();
             let catalog = self.link.layers(&question).await?;
             if catalog.has_state {
                 return Ok(());
             }
             // Another client of this project may have sent layers since the question.
             if let Some(packing) = start()?
-                && self.state.question(is_patient).known == question.known
+                && self.state.question().known == question.known
             {
                 break (catalog, packing);
             }
             while start()?.is_none() {
                 tokio::time::sleep(LOCK_PAUSE).await;
             }
-            is_patient = false;
         };
 
         let (done, outcome) = oneshot::channel();

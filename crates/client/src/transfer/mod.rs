@@ -60,8 +60,6 @@ pub struct Purpose {
     pub for_agent: Option<ChatId>,
     /// The turn's changes are to wait for the user.
     pub review: bool,
-    /// The client leaves before anything runs in the copy.
-    pub is_left_alone: bool,
 }
 
 /// What a prompt needs.
@@ -185,9 +183,15 @@ impl ProjectSync {
         .await
     }
 
+    /// For a command, history otherwise waits a while, as it may not be needed.
+    pub fn hurry_history(&self, session: &SessionId) {
+        self.0.sent_history.lock().get(session).inspect(|upload| upload.hurry());
+    }
+
     /// Waits until the copy has the repository that the last request named, and gives what the user
     /// should know of it. Only a lost link is a failure, since a copy works without git.
     pub async fn finish_history(&self, session: &SessionId) -> Result<Vec<String>, Failure> {
+        self.hurry_history(session);
         let upload = self.0.sent_history.lock().remove(session);
         if let Some(upload) = upload
             && let Err(failure) = upload.outcome().await

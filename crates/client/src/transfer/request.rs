@@ -124,9 +124,11 @@ impl Shared {
         let running = self.sent_history.lock().remove(&link.session);
         let running = running.filter(|it| it.version == state.id().version && it.is_running());
         let upload = running.unwrap_or_else(|| {
-            let is_patient = purpose.for_agent.is_none() && !purpose.is_left_alone;
-            Arc::new(HistoryUpload::start(link.clone(), state, files.map(Upload::over), is_patient))
+            Arc::new(HistoryUpload::start(link.clone(), state, files.map(Upload::over)))
         });
+        if purpose.for_agent.is_some() {
+            upload.hurry();
+        }
         self.sent_history.lock().insert(link.session.clone(), upload.clone());
         upload
     }

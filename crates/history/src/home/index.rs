@@ -34,6 +34,10 @@ pub struct Index {
 }
 
 impl Version {
+    pub fn is_link(&self) -> bool {
+        self.mode == "120000"
+    }
+
     pub fn is_blob(&self) -> bool {
         self.mode != SUBMODULE_MODE
     }

@@ -8,7 +8,7 @@ use super::chain::Chain;
 use super::cut::{self, Allowance, Cut};
 use super::git::{Git, first_word, lines, records};
 use super::goal::{Extent, Goal};
-use super::index::Listing;
+use super::index::{Listing, Version};
 use super::outbox::Outbox;
 use super::plan::Plan;
 use super::stand_ins;
@@ -17,6 +17,7 @@ use crate::wire::{Layer, Pack};
 
 /// With fewer commits, the whole is there about as soon as an outline would be.
 const LEAST_OUTLINED_COMMITS: usize = 500;
+const RULE_FILES: [&str; 3] = [".gitattributes", ".gitignore", ".gitmodules"];
 
 /// The commits of the next layer.
 pub struct Increment<'a> {
@@ -79,26 +80,32 @@ impl<'a> Increment<'a> {
 
     /// The objects that `status`, `log` and the like read: commits, tags and the trees at HEAD.
     ///
-    /// A blob that is missing makes git fail, and so wait for the rest. The exception is one with
-    /// carriage returns, which git would silently take for one without. So those go too.
+    /// A blob that is missing makes git fail, and so wait for the rest. But git would
+    /// silently take a link for changed, a file of rules for empty, and a text for one without
+    /// carriage returns. So those blobs go too.
     pub fn outline(&self, goal: &Goal, tracked: &Listing, judge: &Judge) -> io::Result<String> {
         let mut objects =
             self.git.walk(&["--objects", "--filter=tree:0"], &self.tips, &self.lower)?;
         let Some(head) = &goal.commit else { return Ok(objects) };
         let trees = ["rev-list", "--objects", "--filter=blob:none", &format!("{head}^{{tree}}")];
         objects.extend(["\n", &self.git.text(&trees, &[])?]);
+        let is_rules = |path: &[u8]| RULE_FILES.iter().any(|name| path.ends_with(name.as_bytes()));
+        let is_link = |versions: &[Version]| versions.iter().any(Version::is_link);
+        let read_silently = tracked.iter().filter(|(path, it)| is_rules(path) || is_link(it));
+        let mut paths: BTreeSet<_> = read_silently.map(|(path, _)| path.clone()).collect();
         if !self.plan.snapshot.settings.conversions.is_empty()
             || !self.plan.snapshot.attributes.is_empty()
             || tracked.keys().any(|path| path.ends_with(b".gitattributes"))
         {
             let options = ["-lIFz", "--no-color", "--no-recurse-submodules", "-e", "\r", head];
             let found = self.git.run(&[&["grep"], &options[..]].concat(), &[])?;
-            let paths = records(&found).filter_map(|record| record.get(head.len() + 1..));
-            let paths = paths.filter(|path| !goal.index.staged.contains_key(*path));
-            let blobs = paths.filter_map(|path| tracked.get(path)).flatten();
-            for blob in blobs.filter(|blob| judge.travelling.contains(&*blob.id)) {
-                objects.extend(["\n", &blob.id]);
-            }
+            paths.extend(records(&found).filter_map(|it| Some(it.get(head.len() + 1..)?.to_vec())));
+        }
+        // The staged ones are in the state's own pack.
+        let paths = paths.iter().filter(|path| !goal.index.staged.contains_key(*path));
+        let blobs = paths.filter_map(|path| tracked.get(path)).flatten();
+        for blob in blobs.filter(|blob| judge.travelling.contains(&*blob.id)) {
+            objects.extend(["\n", &blob.id]);
         }
         Ok(objects)
     }

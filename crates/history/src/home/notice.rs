@@ -1,6 +1,7 @@
 //! What the user is told of their history, each thing once for a project.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::fmt;
 use std::path::Path;
 
@@ -28,8 +29,8 @@ impl Notice {
     pub fn post(&self, directory: &Path) {
         let (file, text) = (directory.join("notices"), self.to_string());
         let mut told: Told = stored::load(&file).ok().flatten().unwrap_or_default();
-        if !told.contains_key(&text) {
-            told.insert(text, false);
+        if let Entry::Vacant(entry) = told.entry(text) {
+            entry.insert(false);
             stored::save(&file, &told).ok();
         }
     }

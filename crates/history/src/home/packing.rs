@@ -41,12 +41,12 @@ struct Load {
 }
 
 impl State {
-    pub fn question(&self, is_patient: bool) -> Question {
+    pub fn question(&self) -> Question {
         let known = |snapshot| {
             let plan = Plan::new(self, snapshot, u64::MAX);
             (plan.terms(), plan.known_layers().iter().map(Layer::id).collect())
         };
-        Question { state: self.id(), is_patient, known: self.snapshots.iter().map(known).collect() }
+        Question { state: self.id(), known: self.snapshots.iter().map(known).collect() }
     }
 }
 

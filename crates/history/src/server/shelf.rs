@@ -5,7 +5,7 @@
 //! | `wanted` | The name of the state that the last sync asked for |
 //! | `heard` | Touched while a client works on a delivery |
 //! | `states/NAME/STAGE/` | A delivery's files. The directory appears whole |
-//! | `bin/` | The scripts |
+//! | The rest | The gateway's scripts, and their named pipe |
 
 use std::path::{Path, PathBuf};
 use std::{fs, io, time};
@@ -85,10 +85,6 @@ impl Shelf {
     /// Tells git in the copy that a client is at work on this state, so that it goes on waiting.
     pub fn hear_of(&self, name: &str) -> Result<(), Failure> {
         fs::remove_dir_all(self.stage(name, Stage::Failed)).ok();
-        self.hear()
-    }
-
-    pub fn hear(&self) -> Result<(), Failure> {
         self.write("heard", "").map_err(failure)
     }
 

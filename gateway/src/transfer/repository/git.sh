@@ -41,7 +41,7 @@ find_need() {
   done
   case "$*" in
   version* | help* | clone* | ls-remote* | "config --global "*) need=nothing ;;
-  *--stdin* | *--output*) ;;
+  *--stdin* | *--output* | *--eol*) ;;
   status* | log* | show | "show "* | diff | "diff "* | describe* | rev-parse* | rev-list* | \
     merge-base* | ls-files* | for-each-ref* | "config --get"* | "config user.name" | \
     "config user.email" | branch | "branch --show-current" | remote | "remote -v" | \

@@ -4,6 +4,7 @@
 //! can be set up while the copy is read-only. Its history is on the session's shelf. Git runs only
 //! in the sandbox, and no turn waits for it: the `git` there is a wrapper that does.
 
+mod demand;
 mod routes;
 
 use std::path::{Path, PathBuf};
@@ -100,7 +101,7 @@ impl Shared {
             if !is_coming {
                 return Ok(false);
             }
-            shelf.hear()?;
+            shelf.hear_of(&name)?;
         }
         let is_new = shelf.wanted().as_ref() != Some(&name);
         if is_new {

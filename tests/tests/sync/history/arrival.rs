@@ -53,6 +53,7 @@ async fn history_goes_once_for_each_user_and_a_commit_costs_its_own_bytes() {
 #[tokio::test]
 async fn git_answers_from_the_outline_and_waits_for_the_rest_which_a_later_run_sends() {
     let (world, _relay) = long_project().await;
+    here(&world.project, "ln -s src link; git add link; git commit -qm Link");
     world.project.write("src/0", "edited\n");
     world.shell("git log -p >/dev/null").await;
     let as_before_the_rest = "rm -r history/states/*/whole home/.remote-llm; touch history/heard";
