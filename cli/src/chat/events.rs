@@ -124,8 +124,8 @@ impl App {
             finished.end.is_none_or(|end| notices::stopped_short(end.stop_reason).is_some());
         if stopped || finished.failure.is_some() {
             self.unqueue();
-        } else if let Some(next) = self.queued.pop_front() {
-            self.send(next);
+        } else {
+            self.send_queued();
         }
         Ok(())
     }

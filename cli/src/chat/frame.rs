@@ -25,7 +25,7 @@ impl App {
         }
 
         below.extend(self.status.activity());
-        let queued = self.queued.iter().map(|prompt| format!("  next: {}", one_line(prompt)));
+        let queued = self.queued.iter().map(|next| format!("  next: {}", one_line(&next.text())));
         below.extend(queued.map(|line| style(line).dim().to_string()));
         let rule = style("─".repeat(self.screen.width)).dim().to_string();
         below.push(rule.clone());

@@ -11,6 +11,7 @@ use remote_llm_protocol::{Failure, Mode};
 use super::completion::Suggestions;
 use super::history::PromptHistory;
 use super::menu::{Choice, Menu};
+use super::queue::Queued;
 use super::status::{RunningTurn, TurnPhase};
 use super::{App, Fetched, MenuPurpose};
 use crate::attachments;
@@ -65,7 +66,7 @@ impl App {
     /// Starts a turn, or queues the prompt behind the one that runs.
     pub fn send(&mut self, text: String) {
         if self.status.turn.is_some() {
-            return self.queued.push_back(text);
+            return self.queued.push_back(Queued::Prompt(text));
         }
         if let Ok(project) = self.project.followed() {
             self.project = project;
@@ -84,18 +85,10 @@ impl App {
             }
             Err(failure) => {
                 self.complain(&failure);
-                self.queued.push_front(text);
+                self.queued.push_front(Queued::Prompt(text));
                 self.unqueue();
             }
         }
-    }
-
-    /// Hands the queued prompts back for editing, as they were meant for another outcome.
-    pub fn unqueue(&mut self) {
-        let draft = self.editor.replace(String::new());
-        let parts: Vec<_> =
-            self.queued.drain(..).chain((!draft.is_empty()).then_some(draft)).collect();
-        self.editor.replace(parts.join("\n"));
     }
 
     pub fn suggest(&mut self) {
@@ -195,12 +188,12 @@ impl App {
     }
 
     fn next_mode(&mut self) {
-        let current = self.status.value("mode");
+        let current = self.coming_value("mode");
         let mut modes = Mode::ALL.into_iter().rev().cycle().map(Mode::as_str).take(4);
         if let Some(next) =
             modes.find(|mode| current.as_deref() == Some(mode)).and_then(|_| modes.next())
         {
-            self.chat.set_option("mode", next);
+            self.set_option("mode", next);
         }
     }
 
@@ -213,7 +206,7 @@ impl App {
             }
             (MenuPurpose::Permission(permission), choice) => self.answer(&permission, &choice),
             (MenuPurpose::Option { id, values }, Choice::Row(row)) => {
-                self.chat.set_option(&id, &values[row])
+                self.set_option(&id, &values[row])
             }
             (MenuPurpose::Chats(mut chats), Choice::Row(row)) => {
                 // An earlier chat keeps its own settings.

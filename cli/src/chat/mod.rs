@@ -7,6 +7,7 @@ mod frame;
 mod history;
 mod keys;
 mod menu;
+mod queue;
 mod screen;
 mod slash;
 mod status;
@@ -101,8 +102,7 @@ struct App {
     menu: Option<(Menu, MenuPurpose)>,
     /// Those that have not been shown yet.
     permissions: VecDeque<Permission>,
-    /// Prompts that were sent during a turn.
-    queued: VecDeque<String>,
+    queued: VecDeque<queue::Queued>,
     fetches: JoinSet<Result<Fetched, Failure>>,
     typed_at: Option<Instant>,
     interrupted_at: Option<Instant>,

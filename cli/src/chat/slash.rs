@@ -173,7 +173,7 @@ impl App {
 
     fn choose_option(&mut self, id: &str, value: &str) {
         if !value.is_empty() {
-            return self.chat.set_option(id, value);
+            return self.set_option(id, value);
         }
         let Some((current, choices)) = self.status.choices(id) else {
             return self

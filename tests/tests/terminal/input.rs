@@ -56,3 +56,18 @@ async fn a_prompt_sent_during_a_turn_runs_next_unless_that_turn_is_cancelled() {
     terminal.shows("─\n› three\n─").await;
     assert_eq!(server.provider.requests().len(), 2);
 }
+
+#[tokio::test]
+async fn a_queued_prompt_keeps_the_mode_that_was_set_before_it() {
+    let (server, project) = start().await;
+    let hold = Hold::new();
+    server.provider.push(Reply::new().hold(&hold).text("Done."));
+    let mut terminal = Terminal::chat(&project, &["--model", "gpt"]).await;
+    for line in ["one", "/mode read-only", "!touch refused; true", "/mode auto", "!touch written"] {
+        terminal.enter(line);
+    }
+    terminal.shows("next: !touch refused; true\n  next: mode auto\n  next: !touch written").await;
+    hold.release();
+    terminal.shows("A written").await;
+    assert!(!project.exists("refused"));
+}

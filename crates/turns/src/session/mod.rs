@@ -17,7 +17,7 @@ const MAX_CANCELLED: usize = 64;
 pub struct State<R> {
     phase: Phase,
     /// While the phase is `Preparing` or `Running`, it is that of the first.
-    turns: VecDeque<Turn<R>>,
+    turns: VecDeque<QueuedTurn<R>>,
     /// The latest turns that were cancelled before they started. No log has them, and a client
     /// that missed the reply sends its turn again.
     cancelled: VecDeque<TurnKey>,
@@ -61,7 +61,7 @@ enum Sandbox {
     Unwanted,
 }
 
-struct Turn<R> {
+struct QueuedTurn<R> {
     submission: Submission<R>,
     /// Of those who wait for its result. A turn runs whether or not there are any.
     claims: Vec<ClaimId>,
@@ -149,7 +149,8 @@ impl<R: Clone> State<R> {
 
     /// What the session waits for. The time starts anew whenever this changes.
     pub fn timer(&self) -> Option<Timer> {
-        let is_abandoned = |turn: &Turn<R>| turn.submission.awaits_upload && turn.claims.is_empty();
+        let is_abandoned =
+            |turn: &QueuedTurn<R>| turn.submission.awaits_upload && turn.claims.is_empty();
         match self.phase {
             Phase::Idle if self.sandbox == Sandbox::Up && self.sandbox_claims.is_empty() => {
                 Some(Timer::Idle)
@@ -176,7 +177,7 @@ impl<R: Clone> State<R> {
             let message = format!("{MAX_WAITING} turns already wait in this session");
             Failure::new(FailureKind::Unavailable, message).hint("wait, or cancel some").into()
         } else {
-            self.turns.push_back(Turn { submission, claims: vec![claim] });
+            self.turns.push_back(QueuedTurn { submission, claims: vec![claim] });
             // This turn's upload could otherwise complete a prompt that its user has given up.
             return Vec::from_iter(self.interrupt_if_abandoned());
         };
@@ -202,7 +203,7 @@ impl<R: Clone> State<R> {
     }
 
     fn stop_unstarted(&mut self, selection: &Selection, stop: &Stop) -> Effects<R> {
-        let is_selected = |turn: &Turn<R>| selection.includes(&turn.submission.key);
+        let is_selected = |turn: &QueuedTurn<R>| selection.includes(&turn.submission.key);
         let active = usize::from(matches!(self.phase, Phase::Preparing(_) | Phase::Running));
         let mut effects = Vec::new();
         if self.turns.front().is_some_and(is_selected) {
@@ -266,7 +267,7 @@ impl<R: Clone> State<R> {
         effects
     }
 
-    fn answer(&mut self, turn: &Turn<R>, result: &TurnResult) -> Effects<R> {
+    fn answer(&mut self, turn: &QueuedTurn<R>, result: &TurnResult) -> Effects<R> {
         if matches!(result, TurnResult::Cancelled) {
             self.cancelled.truncate(MAX_CANCELLED - 1);
             self.cancelled.push_front(turn.submission.key.clone());
