@@ -1,6 +1,6 @@
 //! What history costs, and what git in the copy does until it is there.
 
-use remote_llm_tests::{Project, Relay, eventually};
+use remote_llm_tests::{AcpClient, Link, Project, Relay, Server, eventually};
 use serde_json::{Value, json};
 
 use super::super::{World, shell};
@@ -51,7 +51,7 @@ async fn history_goes_once_for_each_user_and_a_commit_costs_its_own_bytes() {
 }
 
 #[tokio::test]
-async fn git_answers_from_the_outline_and_waits_for_the_rest_which_a_later_run_sends() {
+async fn git_answers_from_the_outline_and_waits_for_the_rest() {
     let (world, _relay) = long_project().await;
     here(&world.project, "ln -s src link; git add link; git commit -qm Link");
     world.project.write("src/0", "edited\n");
@@ -66,6 +66,21 @@ async fn git_answers_from_the_outline_and_waits_for_the_rest_which_a_later_run_s
     assert_eq!(without_sync(&world, session, &script).await, expected);
 
     assert_same(&world, &format!("{VIEW}; git log -p | cksum")).await;
+}
+
+#[tokio::test]
+async fn an_upload_that_is_cut_goes_on_in_the_next_run() {
+    let mut world = World::new().await;
+    let relay = Relay::shaped(world.server.gateway, Link::WAN).await;
+    world.project.through(&relay);
+    long_history(&world.project, 40, 400_000);
+    let whole = 40 * 300_000;
+    let running = world.project.spawn(&["exec", "--", "git", "count-objects"]);
+    let is_mostly_up = async || (relay.traffic().up > whole + 1_000_000).then_some(());
+    eventually("most of the files and the history to go up", is_mostly_up).await;
+    running.kill().await;
+    let rest = cost(&relay, &world.project, "2").await;
+    assert!(rest < whole * 2 / 3, "{rest}");
 }
 
 #[tokio::test]
@@ -85,7 +100,7 @@ async fn git_says_so_when_no_client_sends_the_history() {
 
 #[tokio::test]
 async fn a_job_has_the_history_after_its_client_has_left() {
-    let world = World::on(remote_llm_tests::Server::builder().scripted_agent()).await;
+    let world = World::on(Server::builder().scripted_agent()).await;
     long_history(&world.project, 3, 10);
     let start = ["jobs", "start", "--model", "scripted", "run git log --format=%H"];
     world.project.run(&start).await.success();
@@ -99,7 +114,7 @@ async fn a_job_has_the_history_after_its_client_has_left() {
 
 #[tokio::test]
 async fn history_counts_against_the_users_disk() {
-    let world = World::on(remote_llm_tests::Server::builder().variable("USER_DISK", "3M")).await;
+    let world = World::on(Server::builder().variable("USER_DISK", "3M")).await;
     long_history(&world.project, 600, 4000);
     world.shell("git log -p >/dev/null; head -c 1500K /dev/urandom >~/cache").await;
     eventually("the limit to hold", async || {
@@ -114,10 +129,22 @@ async fn history_counts_against_the_users_disk() {
     assert!(output.stdout == "1\n" && output.stderr.contains("have reached"), "{}", output.stderr);
 }
 
+#[tokio::test]
+async fn history_is_deleted_with_its_user() {
+    let server = Server::start().await;
+    let (user, token) = server.create_user(json!({"name": "ann"})).await;
+    let project = Project::new(&server, &token);
+    long_history(&project, 3, 10);
+    shell(&project, "git log").await;
+    let files = || run(&project, server.workspaces(), "find . -path '*/history/*' 2>&1 || :");
+    assert!(files().contains(".pack"));
+    server.admin_call("DELETE", &format!("/admin/v1/users/{user}"), Value::Null).await;
+    eventually("the history to go", async || files().is_empty().then_some(())).await;
+}
+
 /// Runs a script in a session as a stock client does, and gives all that it has printed.
 async fn without_sync(world: &World, session: &str, script: &str) -> String {
-    let mut client =
-        remote_llm_tests::AcpClient::connect(&world.server, &world.token, session).await;
+    let mut client = AcpClient::connect(&world.server, &world.token, session).await;
     client.initialize().await;
     let chat = client.new_chat(json!({"mode": "auto"})).await;
     let prompt = json!([{"type": "text", "text": format!("!({script}) >~/printed")}]);

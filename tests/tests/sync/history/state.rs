@@ -1,5 +1,7 @@
 //! HEAD, the refs, the index and the settings.
 
+use remote_llm_tests::Server;
+
 use super::super::{World, noise, write_all};
 use super::{VIEW, assert_same, here};
 
@@ -82,6 +84,16 @@ async fn a_repository_that_the_agent_removes_comes_back_also_for_a_read_only_tur
     let script = "! touch /sandbox/history/x; bash -lc 'git status --short'";
     let output = world.project.run(&["--mode=read-only", "exec", "--", "sh", "-ec", script]).await;
     assert_eq!(output.success().stdout, " M file\n");
+}
+
+#[tokio::test]
+async fn it_works_without_a_sandbox_too() {
+    let world = World::on(Server::builder().variable("SANDBOX", "off")).await;
+    for text in ["1", "2"] {
+        world.project.write("file", text);
+        world.project.commit();
+        assert_same(&world, VIEW).await;
+    }
 }
 
 #[tokio::test]
