@@ -41,6 +41,10 @@ pub fn lines(report: &Report, is_decided: bool) -> Vec<String> {
         (git.staged > 0)
             .then(|| format!("{} staged or unstaged", figures::count(git.staged, "file"))),
     );
+    lines.extend(git.outdated.iter().take(MOST_LINES).map(|path| {
+        let label = style("not updated").yellow().bold();
+        format!("{}  {label}: it does not travel, and differs in the new commit", one_line(path))
+    }));
     lines.extend(standing(git, is_decided));
     lines
 }
@@ -58,11 +62,15 @@ pub fn patch(text: &str) -> String {
     Vec::from_iter(text.lines().map(|it| line(it).to_string())).join("\n")
 }
 
-/// For commits that only our own refs have.
-pub fn hint(report: &Report) -> Option<String> {
-    let git = report.git.as_ref().filter(|git| git.status == Status::Partial)?;
-    let kept = git.refs.iter().find_map(|change| change.kept_as.as_ref())?;
-    Some(format!("`git log {}` shows the agent's commits, to merge or cherry-pick", one_line(kept)))
+pub fn hints(report: &Report) -> Vec<String> {
+    let Some(git) = &report.git else { return Vec::new() };
+    let kept = git.refs.iter().find_map(|change| change.kept_as.as_ref());
+    let kept = kept.filter(|_| git.status == Status::Partial).map(|name| {
+        format!("`git log {}` shows the agent's commits, to merge or cherry-pick", one_line(name))
+    });
+    let outdated =
+        git.outdated.first().map(|_| "`git restore PATH` updates such a file".to_owned());
+    kept.into_iter().chain(outdated).collect()
 }
 
 fn commit(CommitReport { id, subject, .. }: &CommitReport) -> String {

@@ -163,5 +163,5 @@ fn hints(report: &Report, occasion: Occasion) -> impl Iterator<Item = String> {
     hints
         .into_iter()
         .filter_map(|(applies, hint)| applies.then_some(hint))
-        .chain(commits::hint(report))
+        .chain(commits::hints(report))
 }

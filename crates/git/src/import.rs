@@ -33,13 +33,8 @@ impl Repository {
         let alternate = self.objects_directory.to_string_lossy().replace('\\', "\\\\");
         let alternate = format!("\"{}\"", alternate.replace('"', "\\\""));
         let trial = alone.with("GIT_ALTERNATE_OBJECT_DIRECTORIES", alternate);
-        // `--strict` wants every blob that a tree names, and a partial clone lacks many.
-        let partial =
-            ["config", "--get-regexp", r"^(extensions\.partialclone|remote\..*\.promisor)$"];
-        let checks =
-            if self.git.answer(&partial)?.is_some() { "--fsck-objects" } else { "--strict" };
         for pack in packs {
-            trial.run(&["index-pack", "--stdin", checks], pack).map_err(refusal)?;
+            trial.run(&["index-pack", "--stdin", "--strict"], pack).map_err(refusal)?;
         }
         let listing =
             ["cat-file", "--batch-all-objects", "--batch-check=%(objectname) %(objecttype)"];

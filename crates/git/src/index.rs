@@ -87,6 +87,21 @@ impl Repository {
         Ok(())
     }
 
+    /// The files that differ between the two commits, apart from those with local edits.
+    pub fn unedited_differences(&self, before: &str, after: &str) -> io::Result<Vec<String>> {
+        let edited = self.edited()?;
+        let names = ["diff-tree", "-r", "-z", "--name-only", "--no-renames", "--ignore-submodules"];
+        let names = self.git.run(&[&names[..], &[before, after]].concat(), "")?;
+        let names = records(&names).map(|name| String::from_utf8_lossy(name).into_owned());
+        Ok(names.filter(|name| !edited.contains(name)).collect())
+    }
+
+    /// The tracked paths whose files are not as the index has them.
+    pub fn edited(&self) -> io::Result<BTreeSet<String>> {
+        let names = self.git.run(&["ls-files", "-z", "--modified"], "")?;
+        Ok(records(&names).map(|name| String::from_utf8_lossy(name).into_owned()).collect())
+    }
+
     fn entries_of(&self, checkout: &Checkout) -> io::Result<Entries> {
         let mut entries = Entries::new();
         if let Some(commit) = &checkout.commit {

@@ -4,7 +4,7 @@ import type * as bridge from "./generated/bridge.ts";
 
 export * from "./generated/bridge.ts";
 
-type WithFiles = { files: unknown };
+type WithFiles = { files: bridge.Skipped[] };
 
 export type ChatEvent =
   | Exclude<bridge.ChatEvent, WithFiles>

@@ -40,6 +40,14 @@ export function Commits({ number, commits, git }: Props) {
           <Row key={id} icon="git-stash" text={subject} note={t("stash")} />
         ))}
         {git.staged > 0 && <Row icon="diff" text={t("Staged or unstaged: {0}", git.staged)} />}
+        {git.outdated.slice(0, MOST_ROWS).map((path) => (
+          <li key={path} class="decision">
+            <p>
+              <Icon name="warning" />{" "}
+              {t("{0} does not travel, so it is not updated. Run git restore on it", path)}
+            </p>
+          </li>
+        ))}
       </ul>
       {state && (
         <div class="decision">

@@ -7,10 +7,10 @@ use crate::session::Turn;
 
 const INSTRUCTIONS: &str = "\
 You work on a server, in a copy of the user's project. When your turn ends, the changes that you \
-made to the working tree are written to the user's own machine. Nothing else goes back: not git \
-commits, branches or stashes, and not ignored files such as build output, which stay here between \
-turns. The copy's git repository has one made-up commit in place of the real history, and no \
-remote. Untracked secrets and dependency folders were not uploaded. Commands reach the network only \
+made to the working tree are written to the user's own machine, with your commits, branches, tags \
+and stashes. Nothing else goes back: ignored files such as build output stay here between turns. \
+Finish or abort a merge or rebase that you begin. You have no credentials to push with. \
+Untracked secrets and dependency folders were not uploaded. Commands reach the network only \
 through the proxy in their environment, and a new host may need the user's consent.";
 
 /// What every agent is told, with the user's `own` instructions last.

@@ -153,6 +153,10 @@ switch: HeadReport | null, stashes: Array<CommitReport>,
  */
 staged: number,
 /**
+ * Files that do not travel, and so are still as in the commit that was checked out before.
+ */
+outdated: Array<string>,
+/**
  * They were signed here, and so have other ids than in the copy.
  */
 signed: boolean, };

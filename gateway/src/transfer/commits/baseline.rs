@@ -31,7 +31,7 @@ pub struct Baseline {
 }
 
 impl Baseline {
-    /// `None` if the copy has no real history, or is just being given it.
+    /// `None` if the copy has no repository, or that is just being set up.
     pub fn find(session_directory: &Path) -> Option<Self> {
         let repository = Folder::open(session_directory).ok()?.descend(REPOSITORY).ok()?;
         let own = repository.descend(OWN_DIRECTORY).ok()?;

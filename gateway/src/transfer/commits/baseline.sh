@@ -1,6 +1,9 @@
+# shellcheck shell=sh
 # The baseline is the state of the copy's repository when it last agreed with the user's, or was
 # captured. `state.rs` reads this form. GIT_DIR is set, and the caller holds the repository's lock.
 baseline=$GIT_DIR/remote-llm/baseline
+# It exists while the repository has a single commit in place of the user's history.
+made_up=$GIT_DIR/remote-llm/made-up
 
 plain_git() {
   git --no-replace-objects --no-optional-locks -c core.fsmonitor=false "$@"
@@ -22,6 +25,7 @@ print_state() {
   else
     head_commit=$(plain_git hash-object -t tree /dev/null) || return
   fi
+  if [ -e "$made_up" ]; then echo made-up; fi
   print_operations
   plain_git for-each-ref --format='ref %(objectname) %(refname)' \
     refs/heads refs/tags refs/remotes || return

@@ -1,7 +1,8 @@
+# shellcheck shell=sh disable=SC2154
 # Reads the copy's repository for a change set, inside a sandbox. `reading.rs` runs it.
 PATH=${PATH#*/history/bin:}
 export GIT_DIR="$HOME/.remote-llm/git" GIT_WORK_TREE="$PWD" GIT_CONFIG_GLOBAL=/dev/null
-# shellcheck source=baseline.sh
+# The functions of baseline.sh.
 eval "$1"
 
 # Each of these keeps what it had stashed away by itself as a stash.

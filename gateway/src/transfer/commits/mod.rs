@@ -70,7 +70,7 @@ impl SessionCopy {
         let (captured_mark, read_only_mark) = (self.mark(CAPTURED), self.mark(READ_ONLY));
         self.with(move |copy| {
             let failed = |error| Failure::because("cannot note what the repository holds", &error);
-            if state.is_some() {
+            if state.is_some() || captured.is_some() {
                 fs::write(captured_mark, "").map_err(failed)?;
             }
             let captured = captured.filter(|_| !read_only_mark.exists());
@@ -125,6 +125,7 @@ impl SessionCopy {
             let baseline = Baseline::find(&directory)?;
             let quit = head.zip(baseline.during_operation()).is_some_and(|(head, began)| {
                 head.branch.as_deref() != began.checkout.branch_name()
+                    || !began.is_made_up && head.commit != began.checkout.commit
             });
             (quit || baseline.may_be_outdated()).then_some((baseline, quit))
         };

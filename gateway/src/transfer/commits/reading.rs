@@ -44,6 +44,15 @@ pub async fn read(sandbox: &Sandbox, quit: bool, directory: &Path) -> Result<Rea
     if changes.is_empty() {
         return Ok(Reading { captured: None, state });
     }
+    if baseline.is_made_up {
+        let has_commits = changes.tips().any(|id| changes.before.commit.as_ref() != Some(id));
+        let why =
+            "they do not come back from a copy that has a single commit in place of the history";
+        return Ok(Reading {
+            captured: has_commits.then(|| CapturedGit::Stays(why.into())),
+            state,
+        });
+    }
     let mut pack =
         tokio::fs::File::from_std(tempfile::tempfile_in(directory).map_err(cannot_keep)?);
     let (request, most) = (baseline.pack_request(&changes), GitWork::MOST_PACK_BYTES as u64);

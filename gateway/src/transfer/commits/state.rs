@@ -7,6 +7,8 @@ use remote_llm_protocol::files::{Checkout, GitChanges, IndexEntry, Operation, Re
 #[derive(Default)]
 pub struct State {
     pub checkout: Checkout,
+    /// The repository has a single commit in place of the user's history.
+    pub is_made_up: bool,
     /// Branches, tags, and those of remotes.
     refs: BTreeMap<String, String>,
     /// Newest first.
@@ -29,6 +31,7 @@ impl State {
                     let operation = Operation { name: name.into(), commit: id.into() };
                     state.checkout.operation.get_or_insert(operation);
                 }
+                ["made-up"] => state.is_made_up = true,
                 ["steps", name] => state.steps.push(name.into()),
                 ["ref", id, name] => drop(state.refs.insert(name.into(), id.into())),
                 ["stash", id] => state.stashes.push(id.into()),

@@ -89,7 +89,7 @@ esac
 [ "$(cat "$repository/remote-llm/rules" 2>/dev/null)" = "${wanted%-*}" ] || rm -rf "$repository"
 mkdir -p "$repository/remote-llm"
 echo "${wanted%-*}" >"$repository/remote-llm/rules"
-files=$state/0 GIT_WORK_TREE=$project
+files=$state/0 GIT_DIR=$repository GIT_WORK_TREE=$project
 # Such as a rebase that the agent goes on with. The next sync has this run again.
 if (cd "$project" && has_uncaptured_work); then
   borrow_objects
@@ -106,5 +106,6 @@ files=$state/0 GIT_DIR=$repository GIT_WORK_TREE=$project
 borrow_objects
 set_refs
 set_index
-if [ -e "$files/is-real" ] && [ "$stage" = whole ]; then (cd "$project" && mark_baseline); fi
+if [ -e "$files/is-real" ]; then rm -f "$made_up"; else touch "$made_up"; fi
+if [ "$stage" = whole ]; then (cd "$project" && mark_baseline); fi
 echo "$wanted $stage" >"$repository/remote-llm/applied"

@@ -149,9 +149,17 @@ impl WriteBack {
                 .filter(|_| changes.after.commit != changes.before.commit),
             touched: touches.into_iter().map(|touch| touch.path).collect(),
         };
+        let mut outdated = Vec::new();
+        if let Some((old, new)) = changes.before.commit.as_ref().zip(admitted.new_head.as_ref())
+            && plan.moves_head()
+        {
+            let written: HashSet<_> = turn.files.iter().map(|file| file.path.as_str()).collect();
+            outdated = repository.unedited_differences(old, new).map_err(failed)?;
+            outdated.retain(|path| !uploaded.has_file_or_link(path) && !written.contains(&**path));
+        }
         record.reason = held.or(hold.then_some(Reason::Review));
         record.pending = record.reason.is_none().then_some(Pending::Apply { consent: false });
-        turn.git = Some(GitRecord { commits, stashes, unstaged, ..record });
+        turn.git = Some(GitRecord { commits, stashes, unstaged, outdated, ..record });
         Ok(admitted)
     }
 

@@ -167,6 +167,10 @@ impl WriteBack {
         repository.add_stashes(&git.stashes)?;
         shelved.extend(repository.agents_side(&git.changes, Some(&plan.left))?);
         repository.shelve(&git.shelf, &shelved)?;
+        if !git.outdated.is_empty() {
+            let edited = repository.edited()?;
+            git.outdated.retain(|path| edited.contains(path));
+        }
         git.status = if plan.left.is_empty() { Status::Applied } else { Status::Partial };
         (git.followed, git.left) = (Some(plan.followed), plan.left);
         (git.reason, git.pending) = (None, None);

@@ -28,6 +28,9 @@ pub(super) struct GitRecord {
     pub stashes: Vec<Commit>,
     /// Staged blobs of the user's that only an undo still needs.
     pub unstaged: Vec<String>,
+    /// Files that do not travel, and so do not follow HEAD to its new commit.
+    #[serde(default)]
+    pub outdated: Vec<String>,
     pub shelf: Shelf,
     pub signed: Signed,
     /// The part of the changes that the repository has followed, or has begun to.
@@ -62,6 +65,7 @@ impl GitRecord {
             commits: Vec::new(),
             stashes: Vec::new(),
             unstaged: Vec::new(),
+            outdated: Vec::new(),
             shelf: Shelf::new(&format!("turn-{number}-{mark:.6}")),
             signed: Signed::new(),
             followed: None,

@@ -35,6 +35,8 @@ pub struct GitReport {
     pub stashes: Vec<CommitReport>,
     /// How many paths are staged otherwise than before, apart from those that were committed.
     pub staged: usize,
+    /// Files that do not travel, and so are still as in the commit that was checked out before.
+    pub outdated: Vec<String>,
     /// They were signed here, and so have other ids than in the copy.
     pub signed: bool,
 }
@@ -120,6 +122,10 @@ impl GitRecord {
             stashes: reports(&self.stashes),
             staged: BTreeSet::from_iter(new.difference(&old).chain(unstaged).map(|it| &it.path))
                 .len(),
+            outdated: match self.status {
+                Status::Applied | Status::Partial => self.outdated.clone(),
+                _ => Vec::new(),
+            },
             signed: !self.signed.is_empty(),
         }
     }
