@@ -1,6 +1,7 @@
 //! A turn's changes on the developer's disk, through the real client and server.
 
 mod commands;
+mod commits;
 mod during_a_turn;
 mod own_work;
 mod review;

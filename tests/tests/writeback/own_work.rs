@@ -25,10 +25,13 @@ fn work(desk: &Desk) -> [String; 4] {
 #[tokio::test]
 async fn an_agents_reset_waits_and_its_other_edits_arrive() {
     for (script, held) in [
-        ("git checkout .", 2),
-        ("git clean -fd", 2),
-        ("git stash -u", 4),
-        ("git switch -c side; git add -A; git commit -m side; git switch main", 4),
+        ("git checkout .", 1),
+        ("git clean -fd", 1),
+        ("git stash -u; git stash drop", 4),
+        (
+            "git switch -c side; git add -A; git commit -m side; git switch main; git branch -D side",
+            4,
+        ),
     ] {
         let desk = with_uncommitted_work().await;
         let before = work(&desk);
@@ -37,6 +40,30 @@ async fn an_agents_reset_waits_and_its_other_edits_arrive() {
         assert_eq!((work(&desk), &*desk.project.read("other")), (before, "other\nmore\n"));
         assert!(desk.agent_hears(&["uncommitted local work", "you see the user's version"]).await);
     }
+}
+
+#[tokio::test]
+async fn work_that_comes_back_in_a_commit_or_a_stash_is_kept() {
+    let on_side = "git switch -c side; git add -A; git commit -m side; git switch main";
+    for (script, recovery) in [("git stash -u", ["stash", "pop"]), (on_side, ["switch", "side"])] {
+        let desk = with_uncommitted_work().await;
+        let before = work(&desk);
+        desk.turn(script, |_| {}).await.success();
+        assert_eq!(desk.project.git(&["status", "--short"]), "");
+        desk.project.git(&recovery);
+        assert_eq!(work(&desk), before);
+    }
+}
+
+#[tokio::test]
+async fn a_forced_switch_waits_with_what_it_would_overwrite() {
+    let desk = Desk::with(&[("edited", "old\n")]).await;
+    desk.project.git(&["branch", "side"]);
+    desk.project.write("edited", "committed\n");
+    desk.project.commit();
+    desk.project.write("edited", "mine\n");
+    let said = desk.turn("git checkout -f side", |_| {}).await.exits(3).stderr;
+    assert!(said.contains(HELD) && desk.project.read("edited") == "mine\n", "{said}");
 }
 
 #[tokio::test]

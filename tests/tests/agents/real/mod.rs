@@ -1,6 +1,7 @@
 //! The real agents at their pinned versions, through our client, against the mock provider. Each
 //! runs only in the server's sandbox.
 
+mod commits;
 mod providers;
 mod scenarios;
 mod setting;
@@ -94,3 +95,17 @@ scenarios!(gpt:
     a_pin_survives_the_model_command_and_a_spent_limit_ends_the_turn,
     in_ask_mode_nothing_changes_without_consent
 );
+
+#[tokio::test]
+#[ignore = "needs the agents that scripts/install-agents downloads"]
+async fn claudes_commits_come_back() {
+    let setting = setting::Setting::new("claude").await;
+    commits::commits_and_a_rebase_come_back_and_can_be_undone(setting).await;
+}
+
+#[tokio::test]
+#[ignore = "needs the agents that scripts/install-agents downloads"]
+async fn codexs_commits_come_back() {
+    let setting = setting::Setting::new("codex").await;
+    commits::commits_and_a_rebase_come_back_and_can_be_undone(setting).await;
+}

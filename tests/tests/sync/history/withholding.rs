@@ -67,7 +67,10 @@ async fn no_version_of_a_withheld_path_reaches_the_server_and_git_still_works() 
         git log --oneline -S2 -- code";
     assert_same(&world, reading).await;
     let held = all_content(&world, world.server.workspaces());
-    assert!(held.contains("let-go") && !held.contains("swordfish") && !held.contains("txpsegjti"));
+    assert_eq!(
+        ["let-go", "swordfish", "txpsegjti"].map(|it| held.contains(it)),
+        [true, false, false]
+    );
 
     let tree = "git write-tree; git gc -q; git show HEAD:private/list >/dev/null";
     assert_same(&world, tree).await;
