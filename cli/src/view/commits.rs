@@ -43,7 +43,7 @@ pub fn lines(report: &Report, is_decided: bool) -> Vec<String> {
     );
     lines.extend(git.outdated.iter().take(MOST_LINES).map(|path| {
         let label = style("not updated").yellow().bold();
-        format!("{}  {label}: it does not travel, and differs in the new commit", one_line(path))
+        format!("{}  {label}: the copy lacks its content in the new commit", one_line(path))
     }));
     lines.extend(standing(git, is_decided));
     lines

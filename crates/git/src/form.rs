@@ -10,7 +10,7 @@ const MODES: [u32; 5] = [0, 0o100644, 0o100755, IndexEntry::LINK, IndexEntry::SU
 
 /// Says what is wrong with the changes.
 pub(crate) fn check(changes: &GitChanges, id_length: usize) -> Result<(), String> {
-    let GitChanges { before, after, refs, stashes } = changes;
+    let GitChanges { before, after, refs, stashes, .. } = changes;
     if refs.len() + stashes.len() > MOST_REFS {
         return Err(format!("more than {MOST_REFS} branches, tags and stashes would change"));
     }

@@ -40,6 +40,8 @@ pub struct Touch {
     /// The filter that would have stored something else.
     pub skipped_filter: Option<String>,
     pub link_target: Option<String>,
+    /// If it is no larger than the caller has asked for.
+    pub small_content: Option<Vec<u8>>,
 }
 
 impl Repository {
@@ -48,6 +50,7 @@ impl Repository {
         &self,
         changes: &'a GitChanges,
         known: &Known,
+        small_bytes: u64,
         signed: impl IntoIterator<Item = &'a String>,
     ) -> io::Result<Inspection> {
         let mut old = self.position()?.tips();
@@ -69,8 +72,13 @@ impl Repository {
         let still_staged: HashSet<_> = changes.after.staged.iter().map(|it| &it.id).collect();
         let unstaged = staged_before.iter().filter(|entry| entry.has_blob()).map(|it| &it.id);
         let unstaged = unstaged.filter(|id| !committed.contains(*id) && !still_staged.contains(id));
-        let touches = self.touches(&entries, known)?;
+        let touches = self.touches(&entries, known, small_bytes)?;
         Ok(Inspection { commits, stashes, touches, unstaged: unstaged.cloned().collect() })
+    }
+
+    /// Whether `new` has all the commits of `old`.
+    pub fn extends(&self, new: &String, old: &String) -> io::Result<bool> {
+        Ok(self.git.walk(&["-1"], [old], [new])?.is_empty())
     }
 
     /// The messages and patches of the commits that no ref of the user's reaches, oldest first.
@@ -121,12 +129,32 @@ impl Repository {
         entries.ok_or_else(|| io::Error::other("git listed a change in an unknown form"))
     }
 
-    fn touches(&self, entries: &BTreeSet<IndexEntry>, known: &Known) -> io::Result<Vec<Touch>> {
+    fn touches(
+        &self,
+        entries: &BTreeSet<IndexEntry>,
+        known: &Known,
+        small_bytes: u64,
+    ) -> io::Result<Vec<Touch>> {
+        let blobs = BTreeSet::from_iter(
+            entries.iter().map(|entry| &entry.id).filter(|id| known.contains(*id)),
+        );
+        let sizes =
+            self.git.lines(&["cat-file", "--batch-check=%(objectsize)"], one_a_line(&blobs))?;
+        let is_small = |size: &String| size.parse().is_ok_and(|size: u64| size <= small_bytes);
+        let small =
+            Vec::from_iter(blobs.iter().zip(sizes).filter(|it| is_small(&it.1)).map(|it| *it.0));
+        let small: HashMap<_, _> = small.iter().copied().zip(self.git.contents(&small)?).collect();
         let filters = self.filters(entries.iter().map(|entry| &entry.path))?;
         let touch = |entry: &IndexEntry| {
             let is_unproven = entry.has_blob() && !known.contains(&entry.id);
             let path = entry.path.clone();
-            let mut touch = Touch { path, is_unproven, skipped_filter: None, link_target: None };
+            let mut touch = Touch {
+                path,
+                is_unproven,
+                skipped_filter: None,
+                link_target: None,
+                small_content: small.get(&entry.id).cloned(),
+            };
             let filter = filters.get(&entry.path);
             if !entry.has_blob()
                 || is_unproven

@@ -35,6 +35,8 @@ pub enum WhyLeft {
     NameTaken,
     /// The user is in a merge, cherry-pick, revert or rebase.
     Operation,
+    /// The agent's own was ended halfway.
+    GivenUp,
 }
 
 impl Plan {
@@ -52,7 +54,7 @@ impl Plan {
             let is_done = position.refs.get(&change.name) == change.after.as_ref();
             let stays_for_head = head_obstacle.filter(|_| is_checked_out && !is_done);
             let stays_for_head = stays_for_head.map(|why| match why {
-                WhyLeft::Operation => why,
+                WhyLeft::Operation | WhyLeft::GivenUp => why,
                 _ => WhyLeft::InUse,
             });
             let why = obstacle(change).or(stays_for_head);
@@ -116,6 +118,9 @@ fn head_obstacle<'a>(
     if !(is_at(before) || is_midway || is_at(after)) {
         return Some(WhyLeft::Moved);
     }
+    if changes.is_given_up {
+        return Some(WhyLeft::GivenUp);
+    }
     if let Some(branch) = &after.branch {
         match outcome(branch) {
             Err(why) => return Some(why),
@@ -139,6 +144,7 @@ impl fmt::Display for WhyLeft {
             Self::InUse => "it is checked out or being rebased locally",
             Self::NameTaken => "a local branch or tag is in the way of its name",
             Self::Operation => "a local merge or rebase is under way",
+            Self::GivenUp => "the agent's unfinished merge or rebase was given up",
         })
     }
 }
@@ -181,7 +187,7 @@ mod tests {
             before: checkout(words[0]),
             after: checkout(words[1]),
             refs,
-            stashes: Vec::new(),
+            ..GitChanges::default()
         }
     }
 

@@ -38,7 +38,7 @@ fn short(name: &str) -> &str {
 impl Repository {
     /// The agent's side: all of it, or only what was `left` when the rest was applied.
     pub fn agents_side(&self, changes: &GitChanges, left: Option<&[Left]>) -> io::Result<Shelved> {
-        let GitChanges { before, after, refs, stashes } = changes;
+        let GitChanges { before, after, refs, stashes, .. } = changes;
         let is_wanted = |name: &str| left.is_none_or(|left| left.iter().any(|it| it.name == name));
         let head = after
             .commit

@@ -72,7 +72,7 @@ impl Ends {
         let (branch, commit) = (Some("refs/heads/main".into()), Some(self.head.clone()));
         let checkout = Checkout { branch, commit, ..Checkout::default() };
         let refs = vec![RefChange { name: name.into(), before: None, after: Some(id.into()) }];
-        GitChanges { before: checkout.clone(), after: checkout, refs, stashes: Vec::new() }
+        GitChanges { before: checkout.clone(), after: checkout, refs, ..GitChanges::default() }
     }
 
     fn repository(&self) -> Repository {

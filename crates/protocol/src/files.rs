@@ -35,6 +35,9 @@ pub struct SyncRequest {
     pub ages: Base64,
     /// The user wants to review what is written from now on.
     pub review: bool,
+    /// The user has undone the turn that left a merge or the like unfinished in the copy.
+    #[serde(default)]
+    pub gives_up: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -44,7 +44,7 @@ export function Commits({ number, commits, git }: Props) {
           <li key={path} class="decision">
             <p>
               <Icon name="warning" />{" "}
-              {t("{0} does not travel, so it is not updated. Run git restore on it", path)}
+              {t("{0} is not updated, as the copy lacks its content. Run git restore on it", path)}
             </p>
           </li>
         ))}

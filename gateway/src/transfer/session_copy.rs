@@ -47,7 +47,7 @@ impl SessionCopy {
     pub async fn prepare(&self, request: &SyncRequest) -> Result<Result<(), SyncRefusal>, Failure> {
         let _timer = self.0.transfer.0.seconds.with_label_values(&["prepare"]).start_timer();
         self.note_sync();
-        self.capture_for(Occasion::Sync(request.head.as_ref())).await?;
+        self.capture_for(Occasion::Sync(request)).await?;
         let patience = match &request.manifest {
             Manifest::Paged { upload, .. } => Patience::new(Some(*upload)),
             Manifest::Inline { chunk, .. } => {

@@ -60,6 +60,7 @@ fn frames() -> Vec<String> {
         rpc::request(&"fuzzed", method, &params)
     };
     let sync = SyncRequest {
+        gives_up: false,
         confirmed: Confirmed::default(),
         caps: Caps::default(),
         manifest: Manifest::Inline {

@@ -36,6 +36,7 @@ pub struct Sent {
     history: Option<Arc<HistoryUpload>>,
     pub notes: Option<Notes>,
     pub purpose: Purpose,
+    pub gives_up: bool,
     has_same_files: bool,
 }
 
@@ -99,7 +100,8 @@ impl Shared {
         let Scan { tree, mut skipped, rules, .. } = scan;
         skipped.retain(|skipped| !skipped.reason.is_routine());
         let texts = notes.as_ref().map(|notes| notes.texts.clone()).unwrap_or_default();
-        let sent = Sent { tree, known_version, history, notes, purpose, has_same_files };
+        let gives_up = write_back.gives_up(&link.session);
+        let sent = Sent { gives_up, tree, known_version, history, notes, purpose, has_same_files };
         self.sent.lock().insert(link.session.clone(), Arc::new(sent));
         let request = SyncRequest {
             confirmed: memory.confirmed,
@@ -109,6 +111,7 @@ impl Shared {
             rules,
             ages: Base64(ages::pack(&aged)),
             review,
+            gives_up,
         };
         Ok(Prepared { request, upload, skipped, notes: texts })
     }

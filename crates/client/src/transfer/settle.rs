@@ -33,6 +33,9 @@ impl Shared {
         if let Some(notes) = sent.and_then(|sent| sent.notes.as_ref()) {
             write_back.notes_delivered(notes)?;
         }
+        if sent.is_some_and(|sent| sent.gives_up) {
+            write_back.gave_up(&link.session);
+        }
         let known = if confirmed.copy == offer.last.copy { confirmed.number } else { 0 };
         let sets: Vec<_> = offer.change_sets.iter().filter(|set| set.number > known).collect();
         let last = Confirmed { number: offer.last.number.max(known), ..offer.last.clone() };

@@ -18,6 +18,8 @@ pub enum GitWork {
     },
     /// All of it stays in the copy for now, for this reason.
     Stays(String),
+    /// The same, because the agent is in the middle of this, such as a `rebase`.
+    Unfinished(String),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -28,6 +30,9 @@ pub struct GitChanges {
     pub refs: Vec<RefChange>,
     /// The new ones, oldest first.
     pub stashes: Vec<String>,
+    /// A merge or the like was ended halfway, so `after` is not to be checked out.
+    #[serde(default)]
+    pub is_given_up: bool,
 }
 
 /// HEAD and the index.
@@ -75,14 +80,14 @@ impl GitWork {
     pub fn changes(&self) -> Option<&GitChanges> {
         match self {
             Self::Changed { changes, .. } => Some(changes),
-            Self::Stays(_) => None,
+            Self::Stays(_) | Self::Unfinished(_) => None,
         }
     }
 
     pub fn pack(&self) -> &[ContentHash] {
         match self {
             Self::Changed { pack, .. } => pack,
-            Self::Stays(_) => &[],
+            Self::Stays(_) | Self::Unfinished(_) => &[],
         }
     }
 }

@@ -30,6 +30,7 @@ const PACK_WITHOUT_OBJECTS: &[u8] = b"PACK\0\0\0\x02\0\0\0\0";
 pub enum CapturedGit {
     Changed { changes: Box<GitChanges>, pack: File },
     Stays(String),
+    Unfinished(String),
 }
 
 impl ProjectCopy {
@@ -137,6 +138,7 @@ fn store_git(git: CapturedGit, packing: &mut Packing) -> Result<GitWork, Failure
     let (changes, mut file) = match git {
         CapturedGit::Changed { changes, pack } => (changes, pack),
         CapturedGit::Stays(why) => return Ok(GitWork::Stays(why)),
+        CapturedGit::Unfinished(operation) => return Ok(GitWork::Unfinished(operation)),
     };
     let mut pack = Vec::new();
     loop {

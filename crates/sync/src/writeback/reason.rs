@@ -128,7 +128,7 @@ impl fmt::Display for Reason {
                 &format!("it was moved to {path}, which stays on the server ({reason})")
             }
             Self::BranchSwitched { from, to } => &format!("the branch changed from {from} to {to}"),
-            Self::WithCommits => "it depends on commits that are held",
+            Self::WithCommits => "it goes with commits that are not applied",
             Self::RewritesPushed(branch) => {
                 &format!("{branch} would lose commits that a remote has")
             }

@@ -66,6 +66,7 @@ impl Session {
         self.store.add_upload(&chunk(&pages)).unwrap();
         let pages = pages.iter().map(|page| ContentHash::of(page)).collect();
         let request = SyncRequest {
+            gives_up: false,
             confirmed: self.confirmed.clone(),
             caps: Caps::default(),
             manifest: Manifest::Paged { upload: 0, pages },

@@ -27,7 +27,8 @@ print_state() {
   fi
   if [ -e "$made_up" ]; then echo made-up; fi
   print_operations
-  plain_git for-each-ref --format='ref %(objectname) %(refname)' \
+  # A branch that stands for another moves with it.
+  plain_git for-each-ref --format='%(if)%(symref)%(then)link%(else)ref%(end) %(objectname) %(refname)' \
     refs/heads refs/tags refs/remotes || return
   plain_git rev-list --ignore-missing --walk-reflogs refs/stash -- | sed 's/^/stash /'
   echo

@@ -9,7 +9,7 @@ use std::fs;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use remote_llm_protocol::files::{ChangeSummary, Head};
+use remote_llm_protocol::files::{ChangeSummary, SyncRequest};
 use remote_llm_protocol::{ChatId, Failure, TurnId};
 use remote_llm_sandbox::{Layout, Sandbox};
 use remote_llm_sync::ages::file_clock;
@@ -17,6 +17,7 @@ use remote_llm_sync::copy::CapturedGit;
 
 use self::baseline::Baseline;
 use self::reading::Reading;
+use self::state::State;
 use super::{SessionCopy, blocking};
 
 const BASELINE_FUNCTIONS: &str = include_str!("baseline.sh");
@@ -33,9 +34,9 @@ const READ_ONLY: &str = "git-read-only";
 pub(super) enum Occasion<'a> {
     /// With its turn, unless that is over.
     Offer(Option<(ChatId, TurnId)>),
-    /// The repository is about to follow this HEAD of the user's. The files are captured only
+    /// The repository is about to follow the user's. The files are captured only
     /// along with work in it.
-    Sync(Option<&'a Head>),
+    Sync(&'a SyncRequest),
 }
 
 impl SessionCopy {
@@ -45,11 +46,12 @@ impl SessionCopy {
     ) -> Result<Option<ChangeSummary>, Failure> {
         let _alone = self.0.capturing.lock().await;
         let read_at = file_clock();
-        let (turn, head, is_sync) = match occasion {
-            Occasion::Offer(turn) => (turn, None, false),
-            Occasion::Sync(head) => (None, head.cloned(), true),
+        let (turn, request) = match occasion {
+            Occasion::Offer(turn) => (turn, None),
+            Occasion::Sync(request) => (None, Some(request)),
         };
-        let (baseline, Reading { captured, state }) = match self.read_repository(head).await {
+        let is_sync = request.is_some();
+        let (baseline, Reading { captured, state }) = match self.read_repository(request).await {
             Ok(Some((baseline, reading))) => (Some(baseline), reading),
             Ok(None) => Default::default(),
             Err(failure) => {
@@ -73,7 +75,10 @@ impl SessionCopy {
             if state.is_some() || captured.is_some() {
                 fs::write(captured_mark, "").map_err(failed)?;
             }
-            let captured = captured.filter(|_| !read_only_mark.exists());
+            // The turn that left something unfinished has said so.
+            let is_news =
+                |git: &CapturedGit| turn.is_some() || !matches!(git, CapturedGit::Unfinished(_));
+            let captured = captured.filter(|git| is_news(git) && !read_only_mark.exists());
             let summary = match captured {
                 None if is_sync => None,
                 git => copy.capture_with(turn.as_ref().map(|(chat, turn)| (chat, turn)), git)?,
@@ -114,22 +119,25 @@ impl SessionCopy {
         let _ = if sandbox.is_read_only() { fs::write(mark, "") } else { fs::remove_file(mark) };
     }
 
-    /// `None` if git need not be asked. An operation that the agent left unfinished is ended if
-    /// the user has moved away from where it began, to `head`.
+    /// `None` if git need not be asked.
     async fn read_repository(
         &self,
-        head: Option<Head>,
+        request: Option<&SyncRequest>,
     ) -> Result<Option<(Baseline, Reading)>, Failure> {
         let directory = self.0.directory.clone();
         let look = move || {
-            let baseline = Baseline::find(&directory)?;
-            let quit = head.zip(baseline.during_operation()).is_some_and(|(head, began)| {
-                head.branch.as_deref() != began.checkout.branch_name()
-                    || !began.is_made_up && head.commit != began.checkout.commit
-            });
-            (quit || baseline.may_be_outdated()).then_some((baseline, quit))
+            Baseline::find(&directory).map(|it| (it.may_be_outdated(), it.during_operation(), it))
         };
-        let Some((baseline, quit)) = blocking(move || Ok(look())).await? else { return Ok(None) };
+        let Some((is_outdated, began, baseline)) = blocking(move || Ok(look())).await? else {
+            return Ok(None);
+        };
+        let quit = match request.zip(began) {
+            Some((request, began)) => self.ends_operation(request, &began).await?,
+            None => false,
+        };
+        if !is_outdated && !quit {
+            return Ok(None);
+        }
         let sandbox = self.start_sandbox().await?;
         let state_directory = self.0.directory.join("sync");
         let reading =
@@ -137,6 +145,17 @@ impl SessionCopy {
         let reading = reading.await.unwrap_or_else(|_| Err(Failure::other("git takes too long")));
         sandbox.stop().await;
         Ok(Some((baseline, reading?)))
+    }
+
+    /// Whether the agent cannot go on with an unfinished operation after this sync: the user has
+    /// undone it or moved away from where it `began`, or the repository is about to be made anew.
+    async fn ends_operation(&self, request: &SyncRequest, began: &State) -> Result<bool, Failure> {
+        let Some(head) = &request.head else { return Ok(true) };
+        let withholding = self.with(|copy| Ok(copy.head().map(|head| head.withholding))).await?;
+        Ok(request.gives_up
+            || withholding != Some(head.withholding)
+            || head.branch.as_deref() != began.checkout.branch_name()
+            || !began.is_made_up && head.commit != began.checkout.commit)
     }
 
     async fn start_sandbox(&self) -> Result<Sandbox, Failure> {

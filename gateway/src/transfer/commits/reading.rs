@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::Seek;
 use std::path::Path;
 
-use remote_llm_protocol::files::GitWork;
+use remote_llm_protocol::files::{GitChanges, GitWork};
 use remote_llm_protocol::{Failure, figures};
 use remote_llm_sandbox::{Command, Sandbox};
 use remote_llm_sync::copy::CapturedGit;
@@ -23,24 +23,30 @@ pub struct Reading {
     pub state: Option<Vec<u8>>,
 }
 
-/// With `quit`, an unfinished operation is ended where it stands. The pack is kept in `directory`.
+/// With `quit`, an operation that the agent has left unfinished is ended where it stands. The pack is kept in `directory`.
 /// After a failure, another attempt may work.
 pub async fn read(sandbox: &Sandbox, quit: bool, directory: &Path) -> Result<Reading, Failure> {
-    let (mut printed, most) = (Vec::new(), 2 * MOST_STATE_BYTES);
-    let arguments = ["print_states", if quit { "quit" } else { "" }];
-    if let Err(problem) = run(sandbox, arguments, String::new(), &mut printed, most).await? {
-        let why = format!("the copy's repository cannot be read: its state {problem}");
-        return Ok(Reading { captured: Some(CapturedGit::Stays(why)), state: None });
-    }
-    let Some((baseline, now)) = split(&printed) else { return Ok(Reading::default()) };
-    let state = (baseline != now).then(|| now.to_vec());
-    let (baseline, now) = (State::parse(baseline), State::parse(now));
-    if let Some(operation) = now.unfinished_since(&baseline) {
-        let why =
-            format!("a {operation} is unfinished in the copy, and the agent can go on with it");
-        return Ok(Reading { captured: Some(CapturedGit::Stays(why)), state: None });
-    }
-    let changes = now.changes_since(&baseline);
+    let mut is_given_up = false;
+    let (baseline, now, state) = loop {
+        let (mut printed, most) = (Vec::new(), 2 * MOST_STATE_BYTES);
+        let arguments = ["print_states", if is_given_up { "quit" } else { "" }];
+        if let Err(problem) = run(sandbox, arguments, String::new(), &mut printed, most).await? {
+            let why = format!("the copy's repository cannot be read: its state {problem}");
+            return Ok(Reading { captured: Some(CapturedGit::Stays(why)), state: None });
+        }
+        let Some((baseline, now)) = split(&printed) else { return Ok(Reading::default()) };
+        let state = (baseline != now).then(|| now.to_vec());
+        let (baseline, now) = (State::parse(baseline), State::parse(now));
+        match now.unfinished_since(&baseline).filter(|_| !is_given_up) {
+            None => break (baseline, now, state),
+            Some(_) if quit => is_given_up = true,
+            Some(operation) => {
+                let captured = Some(CapturedGit::Unfinished(operation.into()));
+                return Ok(Reading { captured, state: None });
+            }
+        }
+    };
+    let changes = GitChanges { is_given_up, ..now.changes_since(&baseline) };
     if changes.is_empty() {
         return Ok(Reading { captured: None, state });
     }

@@ -83,6 +83,7 @@ impl State {
                 .filter(|id| !old_stashes.contains(id))
                 .cloned()
                 .collect(),
+            is_given_up: false,
         }
     }
 

@@ -57,6 +57,15 @@ async fn a_jobs_work_becomes_a_branch_and_the_working_tree_stays() {
 }
 
 #[tokio::test]
+async fn no_branch_is_made_of_an_unfinished_merge() {
+    let desk = desk().await;
+    desk.home("git switch -qc side; echo side >a; git commit -qam Side; git switch -q main");
+    let id = job(&desk, &["echo main >a; git commit -qam Main; git merge side"]).await;
+    let said = desk.run(&format!("jobs apply {id} --branch job")).await.exits(1).stderr;
+    assert!(said.contains("has left a merge unfinished"), "{said}");
+}
+
+#[tokio::test]
 async fn the_commits_of_a_jobs_turns_follow_each_other_also_when_they_are_signed() {
     let desk = desk().await;
     let id = job(&desk, &TURNS).await;

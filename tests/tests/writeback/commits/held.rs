@@ -60,6 +60,31 @@ async fn what_could_cost_or_endanger_the_user_waits_until_they_accept_it() {
 }
 
 #[tokio::test]
+async fn a_stand_in_is_never_committed_and_the_missing_file_is_named() {
+    let desk = Desk::with(&[("a", "a\n"), (".remotellmignore", "private\n")]).await;
+    desk.home("git switch -qc side; echo mine >private; git add .; git commit -qm Side; git switch -q main");
+    let said = desk.exec("git switch -q side").await.stderr;
+    assert!(said.contains("private  not updated"), "{said}");
+    desk.home("git switch -qf main");
+
+    let script = "git switch -qf side; git show HEAD:private >~/text
+        git update-index --cacheinfo 100644,$(git hash-object -w ~/text),private; git commit -qm Over";
+    let said = desk.exec(script).await.stderr;
+    assert!(said.contains("with its stand-in"), "{said}");
+    desk.run("apply --redo").await;
+    assert_eq!(desk.home("git show side:private"), "mine");
+}
+
+#[tokio::test]
+async fn the_files_of_another_branch_wait_if_head_cannot_follow() {
+    let desk = desk().await;
+    desk.home("git switch -qc side; echo side >a; git commit -qam Side; git switch -q main");
+    let mine = |project: &_| drop(super::at_home(project, "git commit -q --allow-empty -m Mine"));
+    desk.turn("git switch -q side", mine).await.exits(3);
+    assert_eq!(desk.home("git status -sb"), "## main");
+}
+
+#[tokio::test]
 async fn a_rebase_of_the_users_own_settings_does_not_wait() {
     let desk = desk().await;
     desk.home(

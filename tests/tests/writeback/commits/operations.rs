@@ -47,6 +47,38 @@ async fn it_is_given_up_when_the_user_moves_on_and_its_commits_are_kept() {
 }
 
 #[tokio::test]
+async fn undo_and_new_rules_for_what_is_withheld_give_it_up_too() {
+    for undoes in [true, false] {
+        let desk = diverged().await;
+        let script = "git branch aside $(git commit-tree -p HEAD -m Aside HEAD:); git rebase side";
+        desk.turn(script, |_| {}).await.success();
+        assert_eq!(desk.exec("true").await.success().stderr, "");
+        match undoes {
+            true => drop(desk.run("undo").await.success()),
+            false => desk.project.write(".remotellmignore", "b\n"),
+        }
+        let output = desk.exec("git status -sb").await.success();
+        assert!(
+            output.stderr.contains("given up") && output.stdout.starts_with("## main"),
+            "{output:?}"
+        );
+        assert_eq!(
+            (&*desk.subjects("aside"), &*desk.subjects("HEAD")),
+            ("Aside Main Work", "Main Work")
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_merge_that_the_user_concludes_is_no_work_of_the_agents() {
+    let desk = diverged().await;
+    assert!(!try_at_home(&desk.project, "git merge side").0);
+    desk.exec("git status").await.success();
+    desk.home("echo both >a; git commit -qam Merged");
+    assert_eq!(desk.exec("git status").await.success().stderr, "");
+}
+
+#[tokio::test]
 async fn the_agent_resolves_and_stages_the_conflicts_of_the_users_rebase() {
     let desk = diverged().await;
     assert!(!try_at_home(&desk.project, "git rebase side").0);

@@ -3,7 +3,7 @@
 
 use std::collections::HashSet;
 
-use remote_llm_git::{Error, Inspection, Known, Repository, Signed, translate};
+use remote_llm_git::{Error, Inspection, Known, Repository, Signed, Touch, translate};
 use remote_llm_protocol::files::{ContentHash, GitChanges, GitWork};
 use remote_llm_protocol::{Failure, SessionId};
 
@@ -14,10 +14,16 @@ use crate::writeback::receive::TURNS_BETWEEN_UPLOADS;
 use crate::writeback::record::{Status, Turn};
 use crate::writeback::{Incoming, Reason, WriteBack};
 
+const SMALL_BYTES: u64 = crate::git::STAND_IN.len() as u64;
+
+fn holds_stand_in(bytes: &[u8]) -> bool {
+    bytes == crate::git::STAND_IN.as_bytes()
+}
+
 /// What the turn's commits mean for its files.
 #[derive(Default)]
 pub(in crate::writeback) struct Admitted {
-    /// The files show another commit than HEAD, to which HEAD may not move yet.
+    /// The files show another commit than the one that is going to be checked out.
     pub holds_files: bool,
     /// Commits and stashes that will be in the repository.
     pub tips: Vec<String>,
@@ -58,6 +64,12 @@ impl WriteBack {
             Some(GitWork::Stays(why)) => {
                 record.told = Status::Rejected;
                 why.chars().take(300).collect()
+            }
+            Some(GitWork::Unfinished(operation)) => {
+                (record.told, record.is_unfinished) = (Status::Rejected, true);
+                format!(
+                    "a {operation:.30} is unfinished in the copy, and the agent can go on with it"
+                )
             }
             Some(GitWork::Changed { changes, pack }) => {
                 match self.import(changes, &[pack], turn)? {
@@ -126,14 +138,31 @@ impl WriteBack {
         let shelved = repository.agents_side(changes, None).map_err(failed)?;
         repository.shelve(&record.shelf, &shelved).map_err(failed)?;
         let Inspection { commits, stashes, touches, unstaged } =
-            repository.inspect(changes, &known, signed.keys()).map_err(failed)?;
+            repository.inspect(changes, &known, SMALL_BYTES, signed.keys()).map_err(failed)?;
+        let is_stand_in =
+            |touch: &&Touch| touch.small_content.as_deref().is_some_and(holds_stand_in);
+        if let Some(Touch { path, .. }) = touches.iter().find(is_stand_in) {
+            let why =
+                format!("they would replace {path}, which was not uploaded, with its stand-in");
+            let (status, reason) = (Status::Rejected, Some(Reason::Forbidden(why)));
+            turn.git = Some(GitRecord { commits, stashes, status, reason, ..record });
+            return Ok(Admitted::default());
+        }
 
+        let is_waiting = |record: &GitRecord| record.status == Status::Waiting;
         let plan = repository.plan(changes).map_err(failed)?;
         let loss = repository.loss(&plan).map_err(failed)?.map(Reason::from);
-        let holds_files = loss.is_some() && plan.moves_head();
-        let follows_held = earlier
-            .iter()
-            .any(|it| it.status == Status::Waiting && builds_on(changes, &it.changes));
+        // Where HEAD stays, the files of new commits on top of it can still arrive as edits. Those
+        // of another branch cannot.
+        let holds_files = match changes.before.commit.as_ref().zip(changes.after.commit.as_ref()) {
+            _ if plan.moves_head() => loss.is_some(),
+            Some((old, new)) if old != new && !earlier.iter().any(is_waiting) => {
+                commits.is_empty() || !repository.extends(new, old).map_err(failed)?
+            }
+            _ => false,
+        };
+        let follows_held =
+            earlier.iter().any(|it| is_waiting(it) && builds_on(changes, &it.changes));
         let unproven = touches.iter().find(|touch| touch.is_unproven);
         let held = loss
             .or(self.held_touch(turn, &touches, uploaded)?)
@@ -153,9 +182,10 @@ impl WriteBack {
         if let Some((old, new)) = changes.before.commit.as_ref().zip(admitted.new_head.as_ref())
             && plan.moves_head()
         {
-            let written: HashSet<_> = turn.files.iter().map(|file| file.path.as_str()).collect();
+            let written = turn.files.iter().filter(|file| file.status() != Status::Rejected);
+            let written: HashSet<_> = written.map(|file| file.path.as_str()).collect();
             outdated = repository.unedited_differences(old, new).map_err(failed)?;
-            outdated.retain(|path| !uploaded.has_file_or_link(path) && !written.contains(&**path));
+            outdated.retain(|path| !written.contains(&**path));
         }
         record.reason = held.or(hold.then_some(Reason::Review));
         record.pending = record.reason.is_none().then_some(Pending::Apply { consent: false });

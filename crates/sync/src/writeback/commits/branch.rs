@@ -5,7 +5,8 @@ use std::io;
 
 use remote_llm_git::{FileState, check_branch_name};
 use remote_llm_protocol::files::{
-    ChangeSet, Checkout, ContentHash, Entry, GitChanges, IndexEntry, RefChange, RelativePath,
+    ChangeSet, Checkout, ContentHash, Entry, GitChanges, GitWork, IndexEntry, RefChange,
+    RelativePath,
 };
 use remote_llm_protocol::{Failure, FailureKind, SessionId};
 
@@ -39,6 +40,14 @@ impl WriteBack {
             return self.report(number).map(Received::Done);
         }
         check_branch_name(name).map_err(Failure::invalid)?;
+        if let Some(GitWork::Unfinished(operation)) =
+            sets.iter().rev().find_map(|set| set.git.as_ref())
+        {
+            return Err(Failure::invalid(format!(
+                "the agent has left a {operation:.30} unfinished"
+            ))
+            .hint("have it finish or abort that with `remote-llm jobs resume`"));
+        }
         let files: BTreeMap<_, _> =
             sets.iter().flat_map(|set| set.edits()).map(|it| (it.path, it.entry)).collect();
         let mut needed = Vec::new();
@@ -129,6 +138,7 @@ fn together(sets: &[&ChangeSet], branch: &str) -> (GitChanges, Option<String>) {
         after: head,
         refs: refs.into_values().collect(),
         stashes: all().flat_map(|changes| changes.stashes.clone()).collect(),
+        is_given_up: false,
     };
     (changes, last.map_or(&sets[0].commit, |checkout| &checkout.commit).clone())
 }

@@ -69,6 +69,13 @@ impl WriteBack {
         &mut self,
         turn: &mut Turn,
     ) -> Result<(), Failure> {
+        if let Some(git) = turn.git.as_mut().filter(|git| git.is_unfinished && turn.undone) {
+            git.is_unfinished = false;
+            let noted = std::fs::write(self.given_up_file(&turn.session), "");
+            noted.map_err(|error| Failure::because("cannot note the undo", &error))?;
+            self.history.save(turn)?;
+            self.history.commit()?;
+        }
         let Some(pending) = turn.git.as_ref().and_then(|git| git.pending) else { return Ok(()) };
         let mut result = Ok(());
         if let Pending::Apply { consent } = pending {
@@ -201,5 +208,5 @@ fn reversed(GitChanges { before, after, refs, .. }: &GitChanges) -> GitChanges {
     let reverse =
         |RefChange { name, before, after }| RefChange { name, before: after, after: before };
     let refs = refs.iter().cloned().map(reverse).collect();
-    GitChanges { before: after.clone(), after: before.clone(), refs, stashes: Vec::new() }
+    GitChanges { before: after.clone(), after: before.clone(), refs, ..GitChanges::default() }
 }

@@ -7,9 +7,11 @@ mod carry_out;
 mod guard;
 mod report;
 
+use std::path::PathBuf;
+
 use remote_llm_git::{Commit, Left, Shelf, Signed};
-use remote_llm_protocol::Failure;
 use remote_llm_protocol::files::{ContentHash, GitChanges};
+use remote_llm_protocol::{Failure, SessionId};
 use serde::{Deserialize, Serialize};
 
 pub(super) use admit::Admitted;
@@ -28,7 +30,10 @@ pub(super) struct GitRecord {
     pub stashes: Vec<Commit>,
     /// Staged blobs of the user's that only an undo still needs.
     pub unstaged: Vec<String>,
-    /// Files that do not travel, and so do not follow HEAD to its new commit.
+    /// The agent has left a merge or the like unfinished in the copy.
+    #[serde(default)]
+    pub is_unfinished: bool,
+    /// Files that do not follow HEAD to its new commit, since the copy lacks their content.
     #[serde(default)]
     pub outdated: Vec<String>,
     pub shelf: Shelf,
@@ -65,6 +70,7 @@ impl GitRecord {
             commits: Vec::new(),
             stashes: Vec::new(),
             unstaged: Vec::new(),
+            is_unfinished: false,
             outdated: Vec::new(),
             shelf: Shelf::new(&format!("turn-{number}-{mark:.6}")),
             signed: Signed::new(),
@@ -88,6 +94,20 @@ impl GitRecord {
 }
 
 impl WriteBack {
+    /// Whether the session is still to hear that its unfinished merge or rebase was undone.
+    pub fn gives_up(&self, session: &SessionId) -> bool {
+        self.given_up_file(session).exists()
+    }
+
+    pub fn gave_up(&self, session: &SessionId) {
+        let _ = std::fs::remove_file(self.given_up_file(session));
+    }
+
+    /// A file, so that no prompt has to read the session's turns for this.
+    fn given_up_file(&self, session: &SessionId) -> PathBuf {
+        self.state_directory.join(format!("given-up-{session}"))
+    }
+
     /// The bytes of a pack whose pieces are all in the history.
     fn pack(&self, pieces: &[ContentHash]) -> Result<Vec<u8>, Failure> {
         let mut pack = Vec::new();

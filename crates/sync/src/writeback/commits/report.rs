@@ -35,7 +35,7 @@ pub struct GitReport {
     pub stashes: Vec<CommitReport>,
     /// How many paths are staged otherwise than before, apart from those that were committed.
     pub staged: usize,
-    /// Files that do not travel, and so are still as in the commit that was checked out before.
+    /// Files that are still as in the old commit, since the copy lacks their content in the new one.
     pub outdated: Vec<String>,
     /// They were signed here, and so have other ids than in the copy.
     pub signed: bool,

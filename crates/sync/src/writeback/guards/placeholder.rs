@@ -8,10 +8,11 @@ use super::super::record::{FileRecord, Intent, Status};
 use crate::committed::LFS_POINTER;
 use crate::git::STAND_IN;
 
-/// How each starts. The last two are git-crypt's and transcrypt's.
+const GIT_CRYPT: &str = "\0GITCRYPT\0";
+/// How each starts. The last is transcrypt's.
 const STORED_FORMS: [(&str, &str); 3] = [
     (LFS_POINTER, "it would be replaced by an LFS pointer"),
-    ("\0GITCRYPT\0", "it would be replaced by ciphertext"),
+    (GIT_CRYPT, "it would be replaced by ciphertext"),
     ("U2FsdGVkX1", "it would be replaced by ciphertext"),
 ];
 
@@ -35,6 +36,10 @@ impl WriteBack {
             return Ok(None);
         };
         let before = self.history.content(file.before)?;
+        // The next commit would encrypt it a second time.
+        if before.is_none() && start == GIT_CRYPT {
+            return Ok(Some("it is ciphertext"));
+        }
         Ok(before.filter(|before| !before.bytes.starts_with(start.as_bytes())).map(|_| why))
     }
 }
