@@ -47,6 +47,8 @@ pub struct Catalog {
 pub struct Layer {
     /// Stands for the rules under which content was left out.
     pub terms: ContentHash,
+    /// Stand for the rules of other branches, which held too.
+    pub other_rules: BTreeSet<ContentHash>,
     /// The operator's cap at the time.
     pub most_bytes: u64,
     pub below: Option<ContentHash>,
@@ -104,8 +106,10 @@ impl Layer {
     /// It depends on no stored format, so both ends and all versions agree on it.
     pub fn id(&self) -> ContentHash {
         let files: Vec<_> = self.files().collect();
-        let Self { terms, most_bytes, below, tips, .. } = self;
-        ContentHash::of(format!("{terms} {most_bytes} {below:?} {files:?} {tips:?}").as_bytes())
+        let Self { terms, other_rules, most_bytes, below, tips, .. } = self;
+        ContentHash::of(
+            format!("{terms} {other_rules:?} {most_bytes} {below:?} {files:?} {tips:?}").as_bytes(),
+        )
     }
 
     pub fn files(&self) -> impl Iterator<Item = FileId> {

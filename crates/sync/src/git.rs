@@ -6,8 +6,21 @@ use std::process::{Command, Stdio};
 
 use remote_llm_protocol::Failure;
 
-/// What the copy's repository has in place of each blob that was withheld.
-pub const STAND_IN: &str = "remote-llm: this content stays on the developer's machine.\n";
+const STAND_IN_START: &str = "remote-llm: this content stays on the developer's machine, as ";
+/// A few stand-ins between conflict markers take less.
+pub const MOST_STAND_IN_BYTES: usize = 2048;
+
+/// What the copy's repository has in place of a withheld blob. Each differs, so that git sees a
+/// conflict where two versions do.
+pub fn stand_in(id: &str) -> String {
+    format!("{STAND_IN_START}{id}\n")
+}
+
+pub fn holds_stand_in(content: &[u8]) -> bool {
+    let mut lines = content.split(|byte| *byte == b'\n');
+    content.len() <= MOST_STAND_IN_BYTES
+        && lines.any(|it| it.starts_with(STAND_IN_START.as_bytes()))
+}
 
 /// Git in this directory, with no arguments of its own yet.
 pub fn command(directory: &Path) -> Command {

@@ -138,6 +138,7 @@ impl<'a> Increment<'a> {
         &self,
         contents: Contents,
         goal: &Goal,
+        judge: &Judge,
         (outline, outline_pack): (&str, impl FnOnce() -> io::Result<Option<Pack>>),
         outbox: &Outbox,
     ) -> io::Result<Option<Layer>> {
@@ -152,7 +153,7 @@ impl<'a> Increment<'a> {
             return Ok(None);
         }
         if !withheld.is_empty() {
-            let (data, index) = stand_ins::pack(&withheld, self.plan.snapshot.id_length());
+            let (data, index) = stand_ins::pack(&withheld, self.plan.snapshot.is_sha256);
             packs.push(outbox.add_pack(&data, &index)?);
         }
         // Git leaves out the trees of parents only, and a single commit has none.
@@ -165,6 +166,7 @@ impl<'a> Increment<'a> {
             made_at: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs(),
             packs,
             tips: self.tips.iter().cloned().chain(tree).collect(),
+            other_rules: judge.other_rules(),
             withheld,
             shallow: self.cut.shallow.clone(),
             left_out: self.cut.left_out.clone(),

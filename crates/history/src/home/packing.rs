@@ -6,7 +6,6 @@ use std::io;
 use std::sync::Arc;
 
 use remote_llm_protocol::Failure;
-use remote_llm_sync::git::STAND_IN;
 
 use super::chain::Chain;
 use super::filters;
@@ -17,7 +16,7 @@ use super::layer::Increment;
 use super::notice::Notice;
 use super::outbox::Outbox;
 use super::plan::Plan;
-use super::render::{Parts, replacements};
+use super::render::Parts;
 use super::stand_ins;
 use super::state::State;
 use super::withheld::Judge;
@@ -142,7 +141,7 @@ impl Packing {
             tracked.clone().into_iter().partition(|(path, _)| plan.is_absent(path));
         // A partial clone may lack the blobs of the files that are not checked out.
         let judged = if plan.extent == Extent::Single { &present } else { &tracked };
-        let judge = &Judge::new(git, &self.state, snapshot, judged)?;
+        let judge = &Judge::new(git, plan, judged)?;
         let (names, most) = (&snapshot.settings.filters, self.state.most_file_bytes);
         // The table's old versions are as a checkout writes them, and so decrypted.
         let mut travelling = present.clone();
@@ -162,7 +161,7 @@ impl Packing {
             }
         };
 
-        let mut chain = plan.chain(git, catalog, outbox)?;
+        let mut chain = plan.chain(git, catalog, outbox, &judge.other_rules())?;
         let staged_withheld = loop {
             let settled = &chain.gather(|layer| &layer.tips) | &chain.gather(|it| &it.left_out);
             let mut goal = match &fixed_goal {
@@ -192,7 +191,7 @@ impl Packing {
                 let sending = scope.spawn(|| self.send_outline(git, &outline, own.clone(), send));
                 let outline = (&*outline, || sending.join().expect("sending does not panic"));
                 let contents = increment.contents(judge, &replaced)?;
-                contents.map(|it| increment.pack(it, &goal, outline, outbox)).transpose()
+                contents.map(|it| increment.pack(it, &goal, judge, outline, outbox)).transpose()
             })?;
             if increment.is_cut() {
                 self.post(&Notice::Capped);
@@ -211,14 +210,12 @@ impl Packing {
 
         let mut withheld = chain.gather(|layer| &layer.withheld);
         if !staged_withheld.is_empty() {
-            let (data, index) = stand_ins::pack(&staged_withheld, snapshot.id_length());
+            let (data, index) = stand_ins::pack(&staged_withheld, snapshot.is_sha256);
             load.add_packs(number, [outbox.add_pack(&data, &index)?]);
             withheld.extend(staged_withheld);
         }
         if !withheld.is_empty() {
-            let stand_in = git.text(&["hash-object", "-w", "--stdin"], STAND_IN.as_bytes())?;
-            load.add_packs(number, outbox.pack(git, &lines([&stand_in]))?);
-            let refs = outbox.add(&replacements(&withheld, &stand_in))?;
+            let refs = outbox.add(&stand_ins::replacements(&withheld, snapshot.is_sha256))?;
             load.files.insert(format!("{number}/replacements"), refs);
         }
         load.add_packs(number, chain.0.iter().flat_map(|layer| layer.packs.clone()));

@@ -94,12 +94,19 @@ impl<'a> Plan<'a> {
 
     /// Only layers whose tips are all here are built on. So a copy never gets the commits of
     /// another repository, or those that the user has purged.
-    pub fn chain(&self, git: &Git, catalog: &Catalog, outbox: &Outbox) -> io::Result<Chain> {
+    pub fn chain(
+        &self,
+        git: &Git,
+        catalog: &Catalog,
+        outbox: &Outbox,
+        other_rules: &BTreeSet<ContentHash>,
+    ) -> io::Result<Chain> {
         let mut layers = self.known_layers();
         layers.retain(|it| catalog.held.contains(&it.id()) || it.files().all(|id| outbox.has(id)));
         layers.extend(catalog.others.iter().cloned());
         let terms = self.terms();
         layers.retain(|layer| layer.terms == terms && layer.most_bytes == self.most_bytes);
+        layers.retain(|layer| layer.other_rules.is_superset(other_rules));
         layers.retain(|layer| self.names_only_objects(layer));
         let here = git.find(layers.iter().flat_map(|layer| &layer.tips).map(String::as_str))?;
         let usable = layers.iter().filter(|it| it.tips.iter().all(|tip| here.contains_key(&**tip)));

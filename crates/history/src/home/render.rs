@@ -105,8 +105,3 @@ impl Parts<'_> {
         rules.iter().flat_map(|rules| &rules.outer_files).map(|(_, text)| &**text).collect()
     }
 }
-
-/// The lines of `packed-refs` that show the stand-in in place of each withheld blob.
-pub fn replacements(withheld: &BTreeSet<String>, stand_in: &str) -> Vec<u8> {
-    lines(withheld.iter().map(|id| format!("{stand_in} refs/replace/{id}")))
-}

@@ -68,7 +68,12 @@ pub fn render(settings: &[(String, String)]) -> String {
         let name = name.map(|name| format!(" {}", quote(name))).unwrap_or_default();
         Some(format!("[{section}{name}]\n\t{variable} = {}\n", quote(value)))
     };
-    settings.iter().filter_map(setting).collect()
+    // Git takes the last of these, but refuses to change one that is there twice.
+    let counts = |(at, (key, _)): &(usize, &(String, String))| {
+        !(key.starts_with("user.") || key.starts_with("core."))
+            || settings[at + 1..].iter().all(|(later, _)| later != key)
+    };
+    settings.iter().enumerate().filter(counts).filter_map(|(_, it)| setting(it)).collect()
 }
 
 fn parts(key: &str) -> Option<(&str, Option<&str>, &str)> {

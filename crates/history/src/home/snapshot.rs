@@ -13,6 +13,7 @@ use super::settings::Settings;
 /// What git keeps of a merge, a rebase or the like that is under way, except its list of steps.
 const PENDING_HEADS: [&str; 4] = ["MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "REBASE_HEAD"];
 const PENDING_TEXTS: [&str; 2] = ["MERGE_MSG", "MERGE_MODE"];
+const REBASE_DIRECTORIES: [&str; 2] = ["rebase-merge", "rebase-apply"];
 const REF_DIRECTORIES: [&str; 3] = ["refs/heads", "refs/remotes", "refs/tags"];
 /// Under SHA-1 and SHA-256.
 const EMPTY_TREES: [&str; 2] = [
@@ -89,8 +90,15 @@ impl Snapshot {
         );
 
         let pending_names = || PENDING_HEADS.iter().chain(&PENDING_TEXTS);
+        // Git leaves `REBASE_HEAD` behind, and it may name a commit that the user has just purged.
+        let is_rebasing = REBASE_DIRECTORIES.iter().any(|name| own.join(name).exists());
+        let is_current = |name: &&&str| is_rebasing || **name != "REBASE_HEAD";
         let pending = |name: &&str| Some(((*name).to_owned(), text_of(&own.join(name))?));
-        let own_names = pending_names().chain(&["HEAD", "index", "reftable/tables.list"]);
+        let own_names = pending_names().chain(&REBASE_DIRECTORIES).chain(&[
+            "HEAD",
+            "index",
+            "reftable/tables.list",
+        ]);
         let common_names =
             ["config", "packed-refs", "reftable/tables.list", "shallow", "info/attributes"];
         let mut sources: Vec<_> = own_names.map(|name| own.join(name)).collect();
@@ -106,7 +114,7 @@ impl Snapshot {
             branches: BTreeMap::new(),
             symbolic_refs: BTreeMap::new(),
             tags: BTreeMap::new(),
-            pending: pending_names().filter_map(pending).collect(),
+            pending: pending_names().filter(is_current).filter_map(pending).collect(),
             shallow: text_of(&common.join("shallow")).unwrap_or_default(),
             attributes: text_of(&common.join("info/attributes")).unwrap_or_default(),
             abbreviation: short?.len(),

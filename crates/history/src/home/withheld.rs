@@ -1,12 +1,15 @@
 //! Decides which blobs stay at home: what may not travel as a file does not travel as history.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::io;
 
-use remote_llm_sync::scan::{self, secrets};
+use remote_llm_protocol::files::ContentHash;
+use remote_llm_sync::scan::{self, Exclusions, OWN_IGNORE_FILE, secrets};
 
 use super::git::{Git, Object, records};
-use super::index::{EMPTY_BLOBS, Listing, blobs};
+use super::goal::Extent;
+use super::index::{EMPTY_BLOBS, Listing, Version, blobs};
+use super::plan::Plan;
 use super::snapshot::Snapshot;
 use super::state::State;
 
@@ -24,6 +27,8 @@ pub struct Judge<'a> {
     /// What the index holds.
     tracked: &'a Listing,
     encrypting_filters: Vec<String>,
+    /// Each branch that goes may exclude paths that the work tree knows nothing of.
+    other_rules: Vec<Exclusions>,
     too_large: HashSet<&'a [u8]>,
     /// The tracked paths that stay, also if their files have been deleted.
     pub staying: HashSet<&'a [u8]>,
@@ -32,12 +37,9 @@ pub struct Judge<'a> {
 }
 
 impl<'a> Judge<'a> {
-    pub fn new(
-        git: &'a Git,
-        state: &'a State,
-        snapshot: &'a Snapshot,
-        tracked: &'a Listing,
-    ) -> io::Result<Self> {
+    pub fn new(git: &'a Git, plan: &Plan<'a>, tracked: &'a Listing) -> io::Result<Self> {
+        let (state, snapshot, other_rules) =
+            (plan.state, plan.snapshot, rules_of_branches(git, plan)?);
         let encrypting_filters = scan::encrypting_filters_in(&git.directory)?;
         let objects = git.find(blobs(tracked).map(|(_, id)| id))?;
         let is_too_large =
@@ -50,6 +52,7 @@ impl<'a> Judge<'a> {
             snapshot,
             tracked,
             encrypting_filters,
+            other_rules,
             too_large,
             staying,
             travelling,
@@ -60,7 +63,11 @@ impl<'a> Judge<'a> {
         Ok(Self { staying, ..judge })
     }
 
-    /// The paths of which no version travels.
+    pub fn other_rules(&self) -> BTreeSet<ContentHash> {
+        self.other_rules.iter().map(Exclusions::digest).collect()
+    }
+
+    /// The paths at which no file would travel now, even if it were tracked.
     pub fn paths<'p>(
         &self,
         paths: impl IntoIterator<Item = &'p [u8]>,
@@ -69,10 +76,7 @@ impl<'a> Judge<'a> {
         let mut staying = self.encrypted(&paths)?;
         staying.retain(|path| !self.is_let_go(path));
         staying.extend(paths.into_iter().filter(|path| {
-            let name = self.in_project(path);
-            self.too_large.contains(path)
-                || self.state.exclusions.excludes(&name)
-                || self.may_be_secret(path) && secrets::is_secret_path(&name)
+            self.too_large.contains(path) || self.state.exclusions.excludes(&self.in_project(path))
         }));
         Ok(staying)
     }
@@ -80,7 +84,9 @@ impl<'a> Judge<'a> {
     /// The blobs that stay. One stays if it does so at any of its paths.
     pub fn blobs(&self, versions: &[Placed]) -> io::Result<BTreeSet<String>> {
         let versions = || versions.iter().filter(|(_, id)| !self.travelling.contains(id));
-        let paths = self.paths(versions().map(|(path, _)| *path))?;
+        let all_paths: HashSet<_> = versions().map(|(path, _)| *path).collect();
+        let mut paths = self.paths(all_paths.iter().copied())?;
+        paths.extend(all_paths.into_iter().filter(|path| self.stays_as_history(path)));
         let objects = self.git.find(HashSet::<_>::from_iter(versions().map(|(_, id)| *id)))?;
         let (mut staying, mut doubtful) = (BTreeSet::new(), BTreeSet::new());
         for (path, id) in versions() {
@@ -110,8 +116,17 @@ impl<'a> Judge<'a> {
         Ok(encrypted.filter_map(|(path, _)| paths.get(&path[..]).copied()).collect())
     }
 
+    fn stays_as_history(&self, path: &[u8]) -> bool {
+        let name = self.in_project(path);
+        self.may_be_secret(path) && secrets::is_secret_path(&name)
+            || !self.is_let_go(path) && self.other_rules.iter().any(|rules| rules.excludes(&name))
+    }
+
+    /// A secret that was moved away is often replaced by a link to its new place.
     fn may_be_secret(&self, path: &[u8]) -> bool {
-        !self.tracked.contains_key(path) && !self.is_let_go(path)
+        let is_file = |version: &Version| version.is_blob() && !version.is_link();
+        !self.tracked.get(path).is_some_and(|versions| versions.iter().any(is_file))
+            && !self.is_let_go(path)
     }
 
     fn is_let_go(&self, path: &[u8]) -> bool {
@@ -121,6 +136,26 @@ impl<'a> Judge<'a> {
     fn in_project(&self, path: &[u8]) -> String {
         self.snapshot.in_project(&String::from_utf8_lossy(path))
     }
+}
+
+/// The `.remotellmignore` at the tip of each branch, unless it is the work tree's.
+fn rules_of_branches(git: &Git, plan: &Plan) -> io::Result<Vec<Exclusions>> {
+    if plan.extent != Extent::History {
+        return Ok(Vec::new());
+    }
+    // The work tree has the last word on its own branch, which lets the user take a rule back.
+    let tips =
+        plan.snapshot.branches.iter().filter(|it| Some(it.0) != plan.snapshot.branch.as_ref());
+    let names: BTreeSet<_> = tips.map(|(_, tip)| format!("{tip}:{OWN_IGNORE_FILE}")).collect();
+    let files = git.find(names.iter().map(String::as_str))?;
+    let files: BTreeMap<_, _> =
+        files.values().filter(|it| it.kind == "blob").map(|it| (&it.id, it)).collect();
+    if files.is_empty() {
+        return Ok(Vec::new());
+    }
+    let texts = git.read(&files.into_values().collect::<Vec<_>>())?;
+    let rules = texts.iter().map(|text| plan.state.exclusions.with_file(text));
+    Ok(rules.filter(|rules| rules.digest() != plan.state.exclusions.digest()).collect())
 }
 
 /// Lists what each of these commits changes. `rev-list` would name only one path of each blob.

@@ -24,16 +24,12 @@ impl ProjectCopy {
         self.head.as_ref()
     }
 
-    /// Writes a `.git` file that names the repository, as the sandbox sees it. Without `force`,
-    /// whatever has that name stays.
-    pub fn link_repository(&self, repository: &Path, force: bool) -> Result<(), Failure> {
+    /// Writes a `.git` file that names the repository, as the sandbox sees it. It takes the place of
+    /// a repository that an agent has made there.
+    pub fn link_repository(&self, repository: &Path) -> Result<(), Failure> {
         let root = Folder::open(&self.session_directory.join("project"))?;
         let link = format!("gitdir: {}\n", repository.display());
-        let is_kept = match force {
-            true => root.read(".git", 4096).is_ok_and(|(found, _)| found == link.as_bytes()),
-            false => root.0.symlink_metadata(".git").is_ok(),
-        };
-        if is_kept {
+        if root.read(".git", 4096).is_ok_and(|(found, _)| found == link.as_bytes()) {
             return Ok(());
         }
         let (before, ages) = (&Tree::default(), &Ages::new([]));

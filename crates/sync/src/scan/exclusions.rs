@@ -12,6 +12,13 @@ pub struct Exclusions {
 }
 
 impl Exclusions {
+    /// As they would be with this `.remotellmignore`.
+    #[must_use]
+    pub fn with_file(&self, bytes: &[u8]) -> Self {
+        let rules = Rules::new(false).with("", "", &super::decode_own_file(bytes));
+        Self { rules, hidden: self.hidden.clone() }
+    }
+
     /// Whether a file at this path would stay here.
     pub fn excludes(&self, path: &str) -> bool {
         let parents = path.match_indices('/').map(|(at, _)| (&path[..at], true));

@@ -41,7 +41,7 @@ use crate::folder::{Folder, is_absent};
 use crate::tree::Tree;
 use crate::{git, stored};
 
-pub(crate) const OWN_IGNORE_FILE: &str = ".remotellmignore";
+pub const OWN_IGNORE_FILE: &str = ".remotellmignore";
 
 /// Work that a saved cache would have spared, in bytes that take as long to hash.
 const OPEN_EFFORT: u64 = 16 << 10;
@@ -215,19 +215,22 @@ fn own_rules(text: Option<&str>) -> Option<Rules> {
 }
 
 fn read_own_file(root: &Folder) -> io::Result<Option<String>> {
-    let bytes = match root.read(OWN_IGNORE_FILE, listing::MOST_IGNORE_FILE_BYTES) {
-        Err(error) if is_absent(&error) => return Ok(None),
-        read => read?.0,
-    };
+    match root.read(OWN_IGNORE_FILE, listing::MOST_IGNORE_FILE_BYTES) {
+        Err(error) if is_absent(&error) => Ok(None),
+        read => Ok(Some(decode_own_file(&read?.0))),
+    }
+}
+
+fn decode_own_file(bytes: &[u8]) -> String {
     // Windows PowerShell writes UTF-16.
     let wide = |unit: fn([u8; 2]) -> u16| {
         let units: Vec<u16> = bytes.as_chunks().0.iter().copied().map(unit).collect();
         String::from_utf16_lossy(&units)
     };
-    let text = match bytes[..] {
+    let text = match bytes {
         [0xff, 0xfe, ..] => wide(u16::from_le_bytes),
         [0xfe, 0xff, ..] => wide(u16::from_be_bytes),
-        _ => String::from_utf8_lossy(&bytes).into_owned(),
+        _ => String::from_utf8_lossy(bytes).into_owned(),
     };
-    Ok(Some(text.replace("\r\n", "\n").replace('\r', "\n")))
+    text.replace("\r\n", "\n").replace('\r', "\n")
 }

@@ -103,11 +103,10 @@ impl Shared {
             }
             shelf.hear_of(&name)?;
         }
-        let is_new = shelf.wanted().as_ref() != Some(&name);
-        if is_new {
+        if shelf.wanted().as_ref() != Some(&name) {
             shelf.want(&name)?;
         }
-        self.point_at_repository(copy, is_new).map(|()| true)
+        self.point_at_repository(copy).map(|()| true)
     }
 
     /// For a copy that has been filled from `source`'s.
@@ -120,16 +119,15 @@ impl Shared {
             return Ok(());
         }
         self.shelf().start_from(&source.shelf())?;
-        self.point_at_repository(copy, true)
+        self.point_at_repository(copy)
     }
 
-    /// Without `force`, a `.git` that an agent has made stays.
-    fn point_at_repository(&self, copy: &ProjectCopy, force: bool) -> Result<(), Failure> {
+    fn point_at_repository(&self, copy: &ProjectCopy) -> Result<(), Failure> {
         let (shelf, places) = (self.shelf(), self.places());
         for (name, script) in SCRIPTS {
             shelf.install(name, &format!("#!/bin/sh\n{}\n{script}", places.as_variables()))?;
         }
-        copy.link_repository(&places.repository, force)
+        copy.link_repository(&places.repository)
     }
 
     /// The wanted state, if it has arrived and the repository does not show it yet. Once it does,

@@ -80,7 +80,7 @@ async fn a_repository_that_the_agent_removes_comes_back_also_for_a_read_only_tur
     write_all(&world.project, &["file"]);
     world.project.commit();
     world.project.write("file", "edited");
-    world.shell("git status; rm -rf .git ~/.remote-llm").await;
+    world.shell("git config user.name Other; rm -rf .git ~/.remote-llm; git init -q").await;
     let script = "! touch /sandbox/history/x; bash -lc 'git status --short'";
     let output = world.project.run(&["--mode=read-only", "exec", "--", "sh", "-ec", script]).await;
     assert_eq!(output.success().stdout, " M file\n");

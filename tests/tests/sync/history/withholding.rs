@@ -11,7 +11,10 @@ use super::{assert_same, here, run};
 const KEY: &str = "-----BEGIN EC PRIVATE KEY-----";
 
 async fn world_with_small_cap() -> World {
-    World::on(Server::builder().variable("SYNC_MAX_FILE_BYTES", "10K")).await
+    let world = World::on(Server::builder().variable("SYNC_MAX_FILE_BYTES", "10K")).await;
+    // Until its first prompt is refused, a client goes by the default caps.
+    world.shell("true").await;
+    world
 }
 
 /// All that the server has of the user below `directory`, unpacked: plain files, the chunks in the
@@ -92,6 +95,35 @@ async fn the_copy_follows_when_content_must_newly_stay_or_may_newly_go() {
     assert_eq!(world.shell("git show :public").await.stdout, "barracuda\n");
     let is_gone = async || (!all_content(&world, &session()).contains("swordfish")).then_some(());
     remote_llm_tests::eventually("the earlier state to go", is_gone).await;
+}
+
+#[tokio::test]
+async fn what_the_user_has_put_out_of_sight_stays() {
+    let world = World::new().await;
+    here(
+        &world.project,
+        r#"save() { git add -A; git commit -qm $1; }
+        echo swordfish1 >.env; save Secret; mv .env ..; ln -s file .env; echo 1 >file; save Link
+        git switch -qc side; echo conf >.remotellmignore; echo swordfish2 >conf; save Excluded
+        git switch -q main; echo swordfish3 >file; save Token
+        GIT_SEQUENCE_EDITOR='sed -i s/^pick/edit/' git rebase -qi HEAD~; echo 2 >file
+        git commit -qam Clean --amend; git rebase --continue; git update-ref REBASE_HEAD main@{1}"#,
+    );
+    assert_same(&world, "git status -s; git show HEAD:.env; git log --all --format=%H | sort")
+        .await;
+    assert!(!all_content(&world, world.server.workspaces()).contains("swordfish"));
+}
+
+#[tokio::test]
+async fn two_versions_of_a_withheld_file_conflict() {
+    let world = World::new().await;
+    here(
+        &world.project,
+        "save() { echo $1 >private; git add -A; git commit -qm $1; }
+         echo private >.remotellmignore; save base; git switch -qc side; save theirs
+         git switch -q main; save ours",
+    );
+    world.shell("git merge-tree side main | grep CONFLICT").await;
 }
 
 #[tokio::test]

@@ -8,17 +8,12 @@ use remote_llm_protocol::files::{ContentHash, GitChanges, GitWork};
 use remote_llm_protocol::{Failure, SessionId};
 
 use super::{GitRecord, Pending};
+use crate::git::{MOST_STAND_IN_BYTES, holds_stand_in};
 use crate::tree::Tree;
 use crate::writeback::history::Which;
 use crate::writeback::receive::TURNS_BETWEEN_UPLOADS;
 use crate::writeback::record::{Status, Turn};
 use crate::writeback::{Incoming, Reason, WriteBack};
-
-const SMALL_BYTES: u64 = crate::git::STAND_IN.len() as u64;
-
-fn holds_stand_in(bytes: &[u8]) -> bool {
-    bytes == crate::git::STAND_IN.as_bytes()
-}
 
 /// What the turn's commits mean for its files.
 #[derive(Default)]
@@ -137,8 +132,9 @@ impl WriteBack {
         let changes = &record.changes;
         let shelved = repository.agents_side(changes, None).map_err(failed)?;
         repository.shelve(&record.shelf, &shelved).map_err(failed)?;
-        let Inspection { commits, stashes, touches, unstaged } =
-            repository.inspect(changes, &known, SMALL_BYTES, signed.keys()).map_err(failed)?;
+        let Inspection { commits, stashes, touches, unstaged } = repository
+            .inspect(changes, &known, MOST_STAND_IN_BYTES as u64, signed.keys())
+            .map_err(failed)?;
         let is_stand_in =
             |touch: &&Touch| touch.small_content.as_deref().is_some_and(holds_stand_in);
         if let Some(Touch { path, .. }) = touches.iter().find(is_stand_in) {

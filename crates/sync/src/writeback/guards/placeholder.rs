@@ -6,7 +6,7 @@ use super::super::WriteBack;
 use super::super::content::bytes_of;
 use super::super::record::{FileRecord, Intent, Status};
 use crate::committed::LFS_POINTER;
-use crate::git::STAND_IN;
+use crate::git::holds_stand_in;
 
 const GIT_CRYPT: &str = "\0GITCRYPT\0";
 /// How each starts. The last is transcrypt's.
@@ -28,7 +28,7 @@ impl WriteBack {
         }
         let after = self.history.content(file.after)?;
         let starts_with = |start: &str| bytes_of(after.as_ref()).starts_with(start.as_bytes());
-        if starts_with(STAND_IN) {
+        if holds_stand_in(bytes_of(after.as_ref())) {
             return Ok(Some("it is a stand-in for content that was not uploaded"));
         }
         let Some((start, why)) = STORED_FORMS.into_iter().find(|(start, _)| starts_with(start))
