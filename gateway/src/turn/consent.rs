@@ -42,6 +42,13 @@ pub enum Asker {
     Server(oneshot::Sender<Option<bool>>),
 }
 
+/// Where an answer has gone.
+pub enum Delivered {
+    /// The caller sends it this frame.
+    ForAgent(String),
+    ToServer,
+}
+
 struct Answer {
     asker: Asker,
     /// For the audit log, which holds no command or code.
@@ -128,9 +135,8 @@ impl<'a> Consent<'a> {
         self.chat.questions.close();
     }
 
-    /// Waits for an answer and passes it on, or gives the frame that an agent is to be sent.
-    /// `None` if no question is open. Cancel-safe.
-    pub async fn next(&mut self) -> Option<Option<String>> {
+    /// Waits for an answer and passes it on. `None` if no question is open. Cancel-safe.
+    pub async fn next(&mut self) -> Option<Delivered> {
         let Answer { asker, subject, request, chosen } = self.open.next().await?;
         let allowed = chosen.as_ref().map(|option| allows(option.kind));
         if let Some(request) = request {
@@ -147,9 +153,11 @@ impl<'a> Consent<'a> {
         Some(match asker {
             Asker::Server(answer) => {
                 let _ = answer.send(allowed);
-                None
+                Delivered::ToServer
             }
-            Asker::Agent(id) => Some(methods::answer(&id, chosen.map(|it| it.option_id).as_ref())),
+            Asker::Agent(id) => {
+                Delivered::ForAgent(methods::answer(&id, chosen.map(|it| it.option_id).as_ref()))
+            }
         })
     }
 

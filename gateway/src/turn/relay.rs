@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 use tokio::sync::{oneshot, watch};
 use tokio::time::Instant;
 
-use super::consent::Consent;
+use super::consent::{Consent, Delivered};
 use super::updates;
 use crate::chat::log::Kind;
 use crate::limits::Limits;
@@ -185,7 +185,11 @@ impl<'a> Relay<'a> {
             stop = stopped(&mut self.stop_requests, self.turn), if running => self.halt(stop),
             failure = self.sandbox.failed(), if running => self.halt(Stop::Failed(failure)),
             event = self.meter.next() => self.hear(event),
-            Some(frame) = self.consent.next() => return Ok(frame),
+            Some(delivered) = self.consent.next() => {
+                if let Delivered::ForAgent(frame) = delivered {
+                    return Ok(Some(frame));
+                }
+            }
             () = tokio::time::sleep_until(self.deadline) => {
                 self.overran = !running;
                 self.check()?;

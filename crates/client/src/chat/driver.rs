@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use remote_llm_protocol::extension::{OpenChat, Welcome};
 use remote_llm_protocol::http::Me;
 use remote_llm_protocol::{Failure, methods};
-use remote_llm_turns::client::{Changes, Effect, Standing, State};
+use remote_llm_turns::client::{Effect, Standing, State};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
@@ -150,13 +150,11 @@ impl Driver {
                 return Some(Event::Moved(moved.map(|connection| self.connection = connection)));
             }
             Effect::MarkSettled => self.workspace.mark_settled(),
-            Effect::WriteBack(Changes::OfOwnTurn(_) | Changes::Announced)
-                if self.workspace.sync.is_none() =>
-            {
-                return Some(Event::WroteBack(Ok(())));
-            }
             Effect::WriteBack(changes) => {
-                self.work.spawn(self.workspace.write_back(changes, connection.retry()));
+                match self.workspace.write_back(changes, connection.retry()) {
+                    Some(work) => drop(self.work.spawn(work)),
+                    None => return Some(Event::WroteBack(Ok(()))),
+                }
             }
             Effect::Ask(permission) => self.emit(ChatEvent::Permission(permission)).await,
             Effect::Warn(failure) => self.emit(ChatEvent::Warning(failure)).await,

@@ -200,21 +200,23 @@ impl Workspace {
         async { Done::Scanned(scan.await) }
     }
 
+    /// `None` without sync, whatever the server offers.
     pub fn write_back(
         &mut self,
         changes: Changes,
         retry: Retry,
-    ) -> impl Future<Output = Done> + use<> {
-        let collector = self.follow_project().map(|()| Collector {
+    ) -> Option<impl Future<Output = Done> + use<>> {
+        let followed = self.follow_project();
+        let collector = Collector {
             http: self.http.clone(),
             project: self.project.clone(),
-            sync: self.sync.clone().unwrap_or_else(|| self.project.sync(&self.http)),
+            sync: self.sync.clone()?,
             hold: self.options.review,
-        });
+        };
         let (session, chat) = (self.session.clone(), self.chat.clone());
         let (is_claimed, is_ephemeral) = (self.claim.is_some(), self.hello.ephemeral);
         let write = async move {
-            let collector = collector?;
+            followed?;
             let Collector { project, sync, hold, .. } = &collector;
             let events = match changes {
                 Changes::OfOwnTurn(offer) => {
@@ -247,7 +249,7 @@ impl Workspace {
             let is_news = |event: &ChatEvent| !matches!(event, ChatEvent::StillRunning { chat: running } if *running == chat);
             Ok(Written { events: events.into_iter().filter(is_news).collect(), confirmed: None })
         };
-        async { Done::WroteBack(write.await) }
+        Some(async { Done::WroteBack(write.await) })
     }
 
     /// Goes after the project's folder, and fails if that is gone. Whatever else has taken its path
