@@ -50,6 +50,7 @@ export function Changes({ report, isOwn, kept = [] }: Props) {
   const unseen = files.filter(
     (file) => isOnDisk(file) && !needsUser(file) && !kept.includes(file.path),
   );
+  const tied = files.filter((file) => isWaiting(file) && file.reason?.kind === "withCommits");
   const held = files.filter(isPlainlyHeld);
   return (
     <section class="changes" aria-label={t("Changes")}>
@@ -77,7 +78,14 @@ export function Changes({ report, isOwn, kept = [] }: Props) {
           {t("and {0} more", files.length - shown)}
         </Button>
       )}
-      {git && <Commits number={number} commits={commits} git={git} />}
+      {git && (
+        <Commits
+          number={number}
+          commits={commits}
+          git={git}
+          paths={tied.map((file) => file.path)}
+        />
+      )}
     </section>
   );
 }

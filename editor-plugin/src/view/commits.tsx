@@ -1,6 +1,6 @@
 /** The part of a turn's card for its commits, and for what else it did to the repository. */
 
-import { choicesForCommits } from "../shared/choices.ts";
+import { type Choice, choicesForCommits } from "../shared/choices.ts";
 import type { CommitReport, GitReport, RefReport } from "../shared/contract.ts";
 import { t, told } from "../shared/words.ts";
 import { Button, Icon } from "./controls.tsx";
@@ -12,9 +12,15 @@ interface Props {
   number: number;
   commits: CommitReport[];
   git: GitReport;
+  /** The files that wait only for the commits, and are decided with them. */
+  paths: string[];
 }
 
-export function Commits({ number, commits, git }: Props) {
+export function Commits({ number, commits, git, paths }: Props) {
+  const choose = async (choice: Choice) => {
+    if (paths.length > 0 && choice !== "restore") await call("choose", { number, paths }, choice);
+    await call("choose", { number, commits: true }, choice);
+  };
   const earlier = commits.length - MOST_ROWS;
   const refs = git.refs.toSorted((one, other) => +Boolean(other.left) - +Boolean(one.left));
   const stays = refs.some(({ name, left }) => name === "HEAD" && left);
@@ -57,11 +63,7 @@ export function Commits({ number, commits, git }: Props) {
           {choices.length > 0 && (
             <div class="buttons">
               {choices.map(([choice, label]) => (
-                <Button
-                  key={choice}
-                  look="secondary"
-                  onClick={() => call("choose", { number, commits: true }, choice)}
-                >
+                <Button key={choice} look="secondary" onClick={() => choose(choice)}>
                   {t(label)}
                 </Button>
               ))}

@@ -40,15 +40,16 @@ code.step(
 
     await code.send("!git tag -d v1; git reset -q --hard main");
     await card(2).getByText("a commit that is nowhere else would be dropped").waitFor();
-    await code.screenshot("commits");
     await code.button("Discard commits", card(2)).click();
     await code.button("Restore commits", card(2)).waitFor();
+    await card(2).locator(".file").getByText("Discarded").waitFor();
     await isAt("Add a <b>line</b>");
   },
 );
 
 code.step("Revert all takes the commits back", async () => {
   await code.button("Revert all", card(1)).click();
+  await code.button("Restore commits", card(1)).waitFor();
   await isAt("Start");
   assert.equal(git("status --short --branch"), "## main");
 });
