@@ -76,9 +76,13 @@ impl Repository {
         Ok(Inspection { commits, stashes, touches, unstaged: unstaged.cloned().collect() })
     }
 
-    /// Whether `new` has all the commits of `old`.
-    pub fn extends(&self, new: &String, old: &String) -> io::Result<bool> {
-        Ok(self.git.walk(&["-1"], [old], [new])?.is_empty())
+    /// Whether the copy's HEAD has gained only these new commits, and has lost none.
+    pub fn adds_only(&self, changes: &GitChanges, commits: &[Commit]) -> io::Result<bool> {
+        let (old, new) = (&changes.before.commit, &changes.after.commit);
+        let ids: HashSet<_> = commits.iter().map(|commit| &commit.id).collect();
+        Ok(old == new
+            || self.git.walk(&["-1"], old, new)?.is_empty()
+                && self.git.walk(&[], new, old)?.iter().all(|id| ids.contains(id)))
     }
 
     /// The messages and patches of the commits that no ref of the user's reaches, oldest first.

@@ -62,7 +62,7 @@ async fn what_could_cost_or_endanger_the_user_waits_until_they_accept_it() {
 #[tokio::test]
 async fn a_stand_in_is_never_committed_and_the_missing_file_is_named() {
     let desk = Desk::with(&[("a", "a\n"), (".remotellmignore", "private\n")]).await;
-    desk.home("git switch -qc side; echo mine >private; git add .; git commit -qm Side; git switch -q main");
+    desk.home("git switch -qc side; echo mine >private; echo side >a; git add .; git commit -qm Side; git switch -q main");
     let said = desk.exec("git switch -q side").await.stderr;
     assert!(said.contains("private  not updated"), "{said}");
     desk.home("git switch -qf main");
@@ -70,7 +70,7 @@ async fn a_stand_in_is_never_committed_and_the_missing_file_is_named() {
     let script = "git switch -qf side; git show HEAD:private >~/text
         git update-index --cacheinfo 100644,$(git hash-object -w ~/text),private; git commit -qm Over";
     let said = desk.exec(script).await.stderr;
-    assert!(said.contains("with its stand-in"), "{said}");
+    assert!(said.contains("with its stand-in") && desk.project.read("a") == "a\n", "{said}");
     desk.run("apply --redo").await;
     assert_eq!(desk.home("git show side:private"), "mine");
 }

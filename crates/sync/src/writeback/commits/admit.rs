@@ -135,6 +135,9 @@ impl WriteBack {
         let Inspection { commits, stashes, touches, unstaged } = repository
             .inspect(changes, &known, MOST_STAND_IN_BYTES as u64, signed.keys())
             .map_err(failed)?;
+        // Where HEAD stays, the files of new commits on top of it can still arrive as edits. Those
+        // of another branch cannot.
+        let shows_other_branch = !repository.adds_only(changes, &commits).map_err(failed)?;
         let is_stand_in =
             |touch: &&Touch| touch.small_content.as_deref().is_some_and(holds_stand_in);
         if let Some(Touch { path, .. }) = touches.iter().find(is_stand_in) {
@@ -142,20 +145,15 @@ impl WriteBack {
                 format!("they would replace {path}, which was not uploaded, with its stand-in");
             let (status, reason) = (Status::Rejected, Some(Reason::Forbidden(why)));
             turn.git = Some(GitRecord { commits, stashes, status, reason, ..record });
-            return Ok(Admitted::default());
+            return Ok(Admitted { holds_files: shows_other_branch, ..Admitted::default() });
         }
 
         let is_waiting = |record: &GitRecord| record.status == Status::Waiting;
         let plan = repository.plan(changes).map_err(failed)?;
         let loss = repository.loss(&plan).map_err(failed)?.map(Reason::from);
-        // Where HEAD stays, the files of new commits on top of it can still arrive as edits. Those
-        // of another branch cannot.
-        let holds_files = match changes.before.commit.as_ref().zip(changes.after.commit.as_ref()) {
-            _ if plan.moves_head() => loss.is_some(),
-            Some((old, new)) if old != new && !earlier.iter().any(is_waiting) => {
-                commits.is_empty() || !repository.extends(new, old).map_err(failed)?
-            }
-            _ => false,
+        let holds_files = match plan.moves_head() {
+            true => loss.is_some(),
+            false => shows_other_branch && !earlier.iter().any(is_waiting),
         };
         let follows_held =
             earlier.iter().any(|it| is_waiting(it) && builds_on(changes, &it.changes));
