@@ -3,7 +3,7 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use remote_llm_protocol::{Failure, random_hex};
-use remote_llm_storage::{Directory, Key, Record, Storage, Stored};
+use remote_llm_storage::{DirectoryBackend, Key, Record, Storage, Stored};
 use remote_llm_store::UserId;
 use serde::{Deserialize, Serialize};
 
@@ -41,7 +41,7 @@ impl Workspaces {
                     .hint("stop it, or give this one its own WORKSPACES_DIR")
             }
         })?;
-        let storage = Storage::new(Directory(path.clone()));
+        let storage = Storage::new(DirectoryBackend(path.clone()));
         let unusable = |failure: Failure| failure.context(&cannot_use);
         let node = match storage.read(&Key::ROOT).await.map_err(unusable)? {
             Stored::Whole(node) => node,

@@ -8,20 +8,20 @@ use std::time::SystemTime;
 use crate::atomic::{Draft, Flush};
 use crate::{Appender, Backend, Entry, Key, Metadata};
 
-pub struct Directory(pub PathBuf);
+pub struct DirectoryBackend(pub PathBuf);
 
 struct OpenFile {
     file: File,
     length: u64,
 }
 
-impl Directory {
+impl DirectoryBackend {
     fn path(&self, key: &Key) -> PathBuf {
         self.0.join(key.as_str())
     }
 }
 
-impl Backend for Directory {
+impl Backend for DirectoryBackend {
     fn read(&self, key: &Key, offset: u64) -> io::Result<Option<Box<dyn Read>>> {
         let Some(mut file) = unless_missing(File::open(self.path(key)))? else { return Ok(None) };
         file.seek(SeekFrom::Start(offset))?;

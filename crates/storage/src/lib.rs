@@ -12,7 +12,7 @@ mod record;
 mod storage;
 
 pub use self::backend::{Appender, Backend, Entry, Metadata};
-pub use self::directory::Directory;
+pub use self::directory::DirectoryBackend;
 pub use self::key::Key;
 pub use self::record::{Record, Stored};
 pub use self::storage::{Listed, Storage, blocking, failure};

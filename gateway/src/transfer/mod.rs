@@ -126,7 +126,7 @@ impl StoreSlot {
         if let Some(store) = slot.upgrade() {
             return Ok(store);
         }
-        let packs = remote_llm_storage::Directory(content.to_owned());
+        let packs = remote_llm_storage::DirectoryBackend(content.to_owned());
         let store = Arc::new(ContentStore::open(packs, settings.caps, settings.content_bytes)?);
         *slot = Arc::downgrade(&store);
         Ok(store)

@@ -11,7 +11,7 @@ use std::time::{Duration, SystemTime};
 use parking_lot::{Mutex, MutexGuard};
 use remote_llm_protocol::files::{Confirmed, ContentHash};
 use remote_llm_protocol::{Failure, SessionId};
-use remote_llm_storage::{Backend, Directory, Entry, Key, failure};
+use remote_llm_storage::{Backend, DirectoryBackend, Entry, Key, failure};
 use remote_llm_sync::copy::ProjectCopy;
 
 use super::Transfer;
@@ -107,7 +107,7 @@ impl Shared {
         }
         let (cutoff, mut live) = (self.slot.syncs.cutoff(), HashSet::new());
         let user_directory = self.content_directory.with_file_name("");
-        let copies = Directory(self.directory.with_file_name(""));
+        let copies = DirectoryBackend(self.directory.with_file_name(""));
         let listed =
             copies.list(&Key::ROOT).map_err(|error| failure("list the sessions", &error))?;
         let is_session = |it: &&Entry| it.metadata.is_group && it.name.parse::<SessionId>().is_ok();

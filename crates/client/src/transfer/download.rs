@@ -11,7 +11,7 @@ use remote_llm_sync::folder::{Folder, TEMPORARY_PREFIX};
 use tokio::runtime::Handle;
 
 use super::Shared;
-use super::link::Link;
+use super::routes::SyncRoutes;
 
 const HASHES_PER_REQUEST: usize = 1000;
 
@@ -19,7 +19,7 @@ impl Shared {
     /// Takes hashes with their sizes, and gives those that the gateway does not have.
     pub(super) fn download(
         &self,
-        link: &Link,
+        link: &SyncRoutes,
         needed: Vec<(ContentHash, u64)>,
         mut take: impl FnMut(Vec<(ContentHash, &[u8])>) -> Result<(), Failure>,
     ) -> Result<Vec<ContentHash>, Failure> {
@@ -47,7 +47,7 @@ impl Shared {
 
     pub(super) fn get(
         &self,
-        link: &Link,
+        link: &SyncRoutes,
         path: &RelativePath,
         force: bool,
     ) -> Result<PathBuf, Failure> {
@@ -80,7 +80,12 @@ impl Shared {
     }
 
     /// Writes through no link, and leaves no half file under the real name.
-    async fn get_file(&self, link: &Link, root: &Folder, file: &CopyFile) -> Result<(), Failure> {
+    async fn get_file(
+        &self,
+        link: &SyncRoutes,
+        root: &Folder,
+        file: &CopyFile,
+    ) -> Result<(), Failure> {
         let cannot =
             |error: io::Error| Failure::because(format!("cannot write {}", file.path), &error);
         let mut response = link.file(&file.path).await?;
@@ -105,7 +110,7 @@ pub(super) fn unpack(chunk: &[u8]) -> Result<Unpacked, Failure> {
         .map_err(|error| Failure::because("a chunk from the gateway is refused", &error))
 }
 
-async fn fetch_chunk(link: &Link, hashes: &[ContentHash]) -> Result<Vec<u8>, Failure> {
+async fn fetch_chunk(link: &SyncRoutes, hashes: &[ContentHash]) -> Result<Vec<u8>, Failure> {
     let (mut response, mut chunk) = (link.contents(hashes).await?, Vec::new());
     while let Some(piece) = link.read(&mut response).await? {
         chunk.extend_from_slice(&piece);

@@ -12,7 +12,7 @@ use tokio::sync::Notify;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::blocking;
-use super::link::Link;
+use super::routes::SyncRoutes;
 
 const MOST_KEPT_BYTES: usize = 20 << 20;
 const BATCH_BYTES: usize = 1 << 20;
@@ -66,7 +66,7 @@ impl Fresh {
         self.kept.lock().contents.get(hash).cloned()
     }
 
-    pub fn send_early(self: &Arc<Self>, link: &Link) -> EarlySenders {
+    pub fn send_early(self: &Arc<Self>, link: &SyncRoutes) -> EarlySenders {
         let spawn = |_| AbortOnDropHandle::new(tokio::spawn(self.clone().send(link.clone())));
         EarlySenders((0..SENDERS).map(spawn).collect())
     }
@@ -79,7 +79,7 @@ impl Fresh {
         std::mem::take(&mut kept.claimed)
     }
 
-    async fn send(self: Arc<Self>, link: Link) -> Result<(), Failure> {
+    async fn send(self: Arc<Self>, link: SyncRoutes) -> Result<(), Failure> {
         while let Some(Batch { contents: batch, bytes }) = self.next_batch().await {
             let held = link.held(&batch.iter().map(|(hash, _)| *hash).collect::<Vec<_>>()).await?;
             let sizes = batch.iter().map(|(_, content)| content.len() as u64);

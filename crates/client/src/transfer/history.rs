@@ -15,7 +15,7 @@ use tokio::sync::{oneshot, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::link::Link;
+use super::routes::SyncRoutes;
 use crate::retry::Retry;
 
 /// A command that ends within this time and calls no git costs no packing and no connection.
@@ -41,14 +41,14 @@ pub struct HistoryUpload {
 
 #[derive(Clone)]
 struct Work {
-    link: Link,
+    link: SyncRoutes,
     state: Arc<State>,
     children: Children,
 }
 
 impl HistoryUpload {
     /// It begins when `files_sent` is cancelled, and it has been hurried or has waited a while.
-    pub fn start(link: Link, state: State, files_sent: Option<CancellationToken>) -> Self {
+    pub fn start(link: SyncRoutes, state: State, files_sent: Option<CancellationToken>) -> Self {
         let hurried = CancellationToken::new();
         let until_hurried = hurried.clone().cancelled_owned();
         let (version, children) = (state.id().version, Children::default());

@@ -6,8 +6,8 @@
 mod download;
 mod early;
 mod history;
-mod link;
 mod request;
+mod routes;
 mod settle;
 mod speed;
 mod state;
@@ -29,7 +29,7 @@ use remote_llm_sync::writeback::{Report, WriteBack};
 use tokio::sync::watch;
 
 use self::history::HistoryUpload;
-use self::link::Link;
+use self::routes::SyncRoutes;
 use self::state::{Base, Memory, Policy, StateFiles};
 pub use self::upload::Upload;
 use crate::Http;
@@ -289,9 +289,10 @@ impl ProjectSync {
     async fn blocking<T: Send + 'static>(
         &self,
         session: &SessionId,
-        work: impl FnOnce(&Shared, &Link) -> T + Send + 'static,
+        work: impl FnOnce(&Shared, &SyncRoutes) -> T + Send + 'static,
     ) -> T {
-        let (shared, link) = (self.0.clone(), Link::new(self.0.http.clone(), session.clone()));
+        let (shared, link) =
+            (self.0.clone(), SyncRoutes::new(self.0.http.clone(), session.clone()));
         blocking(move || work(&shared, &link)).await
     }
 }

@@ -16,7 +16,7 @@ use remote_llm_sync::writeback::Notes;
 
 use super::early::Fresh;
 use super::history::HistoryUpload;
-use super::link::Link;
+use super::routes::SyncRoutes;
 use super::state::{Base, Policy};
 use super::upload::{Page, Source, Upload};
 use super::{Prepared, Purpose, Shared, beside};
@@ -56,7 +56,7 @@ impl Sent {
 }
 
 impl Shared {
-    pub(super) fn request(&self, link: &Link, purpose: Purpose) -> Result<Prepared, Failure> {
+    pub(super) fn request(&self, link: &SyncRoutes, purpose: Purpose) -> Result<Prepared, Failure> {
         let write_back = self.lock()?;
         let (mut policy, fresh) = (self.files.policy()?, Arc::new(Fresh::default()));
         let early = (!self.files.knows(&link.session)).then(|| fresh.send_early(link));
@@ -119,7 +119,7 @@ impl Shared {
     /// The upload of this state that is under way, or else a new one.
     fn send_history(
         &self,
-        link: &Link,
+        link: &SyncRoutes,
         state: State,
         files: Option<&Upload>,
         purpose: &Purpose,

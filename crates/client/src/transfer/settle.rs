@@ -10,8 +10,8 @@ use remote_llm_sync::tree::Tree;
 use remote_llm_sync::writeback::{Incoming, IncomingBranch, Received, Report, WriteBack};
 
 use super::download::unpack;
-use super::link::Link;
 use super::request::Sent;
+use super::routes::SyncRoutes;
 use super::state::{Base, Memory};
 use super::{NewBranch, Settled, Shared, beside};
 
@@ -19,7 +19,7 @@ impl Shared {
     /// `sent` is the request whose turn this offer ended, if it ended one of ours.
     pub(super) fn settle(
         &self,
-        link: &Link,
+        link: &SyncRoutes,
         offer: &Offer,
         hold: bool,
         sent: Option<&Sent>,
@@ -63,7 +63,7 @@ impl Shared {
     /// The server's word on what was uploaded does not count. Without our own, a scan tells.
     fn apply(
         &self,
-        link: &Link,
+        link: &SyncRoutes,
         write_back: &mut WriteBack,
         offer: &Offer,
         sets: &[&ChangeSet],
@@ -105,7 +105,7 @@ impl Shared {
     /// Gives all that is offered as one branch. Nothing of the session is remembered.
     pub(super) fn settle_as_branch(
         &self,
-        link: &Link,
+        link: &SyncRoutes,
         offer: &Offer,
         branch: &NewBranch,
         hold: bool,
@@ -141,7 +141,7 @@ impl Shared {
     /// Fetches what `attempt` needs of the sets, and tells it what the gateway does not have.
     fn receive(
         &self,
-        link: &Link,
+        link: &SyncRoutes,
         write_back: &mut WriteBack,
         sets: &[&ChangeSet],
         attempt: impl Fn(&mut WriteBack, &[ContentHash]) -> Result<Received, Failure>,

@@ -15,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::blocking;
 use super::early::{EarlySenders, Fresh};
-use super::link::Link;
+use super::routes::SyncRoutes;
 
 /// Enough that the link stays full while some are being packed.
 const CHUNKS_AT_ONCE: usize = 4;
@@ -29,7 +29,7 @@ pub struct Upload(Arc<Plan>);
 
 struct Plan {
     id: u32,
-    link: Link,
+    link: SyncRoutes,
     pages: Vec<Page>,
     source: Source,
     early: Mutex<Option<EarlySenders>>,
@@ -69,7 +69,7 @@ impl Source {
 
 impl Upload {
     pub(super) fn new(
-        link: Link,
+        link: SyncRoutes,
         pages: Vec<Page>,
         source: Source,
         early: Option<EarlySenders>,

@@ -11,7 +11,7 @@ use remote_llm_protocol::files::{
 };
 
 use super::journal::{Record, State};
-use super::write::{Outcome, Writer};
+use super::write::{WriteResult, Writer};
 use super::{ProjectCopy, copy_failure};
 use crate::ages::{self, Ages};
 use crate::content::Patience;
@@ -19,7 +19,7 @@ use crate::folder::{Folder, Reader};
 use crate::scan::{Known, OWN_IGNORE_FILE};
 use crate::stored::Flush;
 
-type Outcomes<'e> = Vec<(&'e Edit, Outcome)>;
+type WriteResults<'e> = Vec<(&'e Edit, WriteResult)>;
 
 impl ProjectCopy {
     /// Waits for content as far as `patience` allows. After a refusal the copy may hold a part of
@@ -120,7 +120,7 @@ impl ProjectCopy {
         let writer = Writer { root, before: &self.journal()?.state().tree, ages, owner, force };
         let was_empty = writer.before.entries().is_empty();
 
-        let (mut outcomes, mut links): (Outcomes, Vec<(&Edit, &[u8])>) = Default::default();
+        let (mut outcomes, mut links): (WriteResults, Vec<(&Edit, &[u8])>) = Default::default();
         let mut files: HashMap<ContentHash, Vec<&Edit>> = HashMap::with_capacity(edits.len());
         let mut directories = Vec::new();
         for edit in edits {
@@ -145,7 +145,7 @@ impl ProjectCopy {
 
         let (mut done, mut obstructed, now) = (Vec::new(), Vec::new(), SystemTime::now());
         for (edit, outcome) in outcomes {
-            let Outcome::Done(stamp) = outcome else {
+            let WriteResult::Done(stamp) = outcome else {
                 obstructed.push(edit.clone());
                 continue;
             };
@@ -196,7 +196,7 @@ fn touch(root: &Folder, ages: &Ages, is_written: impl Fn(&RelativePath) -> bool)
 fn put_all<'e>(
     writer: &Writer,
     mut batch: Vec<(&'e Edit, &[u8])>,
-) -> Result<Outcomes<'e>, Failure> {
+) -> Result<WriteResults<'e>, Failure> {
     batch.sort_by_key(|(edit, _)| edit.path.split().0);
     let directories = batch.chunk_by(|left, right| left.0.path.split().0 == right.0.path.split().0);
     let directories: Vec<_> = directories.collect();
@@ -206,10 +206,10 @@ fn put_all<'e>(
             if edit.entry.as_ref().map(Entry::size) != Some(content.len() as u64) {
                 return Err(Failure::invalid(format!("{} is not of the size stated", edit.path)));
             }
-            let Some(parent) = &parent else { return Ok((edit, Outcome::Obstructed)) };
+            let Some(parent) = &parent else { return Ok((edit, WriteResult::Obstructed)) };
             Ok((edit, writer.put(parent, edit, content).map_err(cannot(edit))?))
         };
-        files.iter().map(put).collect::<Result<Outcomes, Failure>>()
+        files.iter().map(put).collect::<Result<WriteResults, Failure>>()
     });
     Ok(written.collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect())
 }

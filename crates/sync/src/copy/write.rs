@@ -32,7 +32,7 @@ pub struct NewEntry<'a> {
     pub modified: Option<SystemTime>,
 }
 
-pub enum Outcome {
+pub enum WriteResult {
     /// With the stamp of a file that was made where nothing was.
     Done(Option<Stamp>),
     /// The path, or a directory above it, holds something unexpected.
@@ -41,19 +41,21 @@ pub enum Outcome {
 
 impl Writer<'_> {
     /// Also removes the directories that this leaves empty.
-    pub fn remove(&self, path: &RelativePath) -> io::Result<Outcome> {
+    pub fn remove(&self, path: &RelativePath) -> io::Result<WriteResult> {
         let (mut directory, name) = path.split();
         let parent = match self.root.descend(directory) {
-            Err(error) if is_absent(&error) || is_link(&error) => return Ok(Outcome::Done(None)),
+            Err(error) if is_absent(&error) || is_link(&error) => {
+                return Ok(WriteResult::Done(None));
+            }
             parent => parent?,
         };
         match look(&parent, name)? {
             Found::Directory if parent.0.remove_dir(name).is_ok() => {}
-            Found::Nothing | Found::Directory => return Ok(Outcome::Done(None)),
+            Found::Nothing | Found::Directory => return Ok(WriteResult::Done(None)),
             found if self.force || found.is(self.before.get(path.as_str())) => {
                 parent.0.remove_file(name)?
             }
-            _ => return Ok(Outcome::Obstructed),
+            _ => return Ok(WriteResult::Obstructed),
         }
         while !directory.is_empty() {
             let (above, name) = directory.rsplit_once('/').unwrap_or(("", directory));
@@ -62,7 +64,7 @@ impl Writer<'_> {
             }
             directory = above;
         }
-        Ok(Outcome::Done(None))
+        Ok(WriteResult::Done(None))
     }
 
     /// Opens a directory, after making what is missing. Gives `None` if something is in the way.
@@ -89,24 +91,26 @@ impl Writer<'_> {
     }
 
     /// Makes an empty directory, also in place of the file that is expected there.
-    pub fn put_directory(&self, path: &RelativePath) -> io::Result<Outcome> {
+    pub fn put_directory(&self, path: &RelativePath) -> io::Result<WriteResult> {
         if self.before.has_file_or_link(path.as_str())
-            && let Outcome::Obstructed = self.remove(path)?
+            && let WriteResult::Obstructed = self.remove(path)?
         {
-            return Ok(Outcome::Obstructed);
+            return Ok(WriteResult::Obstructed);
         }
-        Ok(self.directory(path.as_str())?.map_or(Outcome::Obstructed, |_| Outcome::Done(None)))
+        Ok(self
+            .directory(path.as_str())?
+            .map_or(WriteResult::Obstructed, |_| WriteResult::Done(None)))
     }
 
     /// `parent` is the edit's directory. A link has no content.
-    pub fn put(&self, parent: &Folder, edit: &Edit, content: &[u8]) -> io::Result<Outcome> {
+    pub fn put(&self, parent: &Folder, edit: &Edit, content: &[u8]) -> io::Result<WriteResult> {
         let (name, entry) = (edit.path.name(), edit.entry.as_ref().expect("it is no removal"));
         let before = self.before.get(edit.path.as_str()).filter(|entry| entry.is_file_or_link());
         let new = NewEntry { entry, content, modified: self.ages.time_of(edit.path.as_str()) };
         if before.is_none() {
             match self.create(parent, name, &new) {
                 Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
-                created => return created.map(Outcome::Done),
+                created => return created.map(WriteResult::Done),
             }
         }
         self.replace(parent, name, before, &new)
@@ -118,18 +122,18 @@ impl Writer<'_> {
         name: &str,
         before: Option<&Entry>,
         new: &NewEntry,
-    ) -> io::Result<Outcome> {
+    ) -> io::Result<WriteResult> {
         let temporary = format!("{TEMPORARY_PREFIX}{}", random_hex::<8>());
         let outcome = self.create(parent, &temporary, new).and_then(|_| {
             match look(parent, name)? {
                 Found::Directory if self.force => parent.0.remove_dir_all(name)?,
                 Found::Directory if parent.0.remove_dir(name).is_ok() => {}
                 found if self.force || found.is(before) || found.is(Some(new.entry)) => {}
-                _ => return Ok(Outcome::Obstructed),
+                _ => return Ok(WriteResult::Obstructed),
             }
-            parent.0.rename(&temporary, &parent.0, name).map(|()| Outcome::Done(None))
+            parent.0.rename(&temporary, &parent.0, name).map(|()| WriteResult::Done(None))
         });
-        if !matches!(outcome, Ok(Outcome::Done(_))) {
+        if !matches!(outcome, Ok(WriteResult::Done(_))) {
             parent.0.remove_file(&temporary).ok();
         }
         outcome

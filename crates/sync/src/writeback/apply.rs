@@ -10,7 +10,7 @@ use remote_llm_protocol::{Failure, random_hex};
 use super::content::{Content, Version};
 use super::plan::{Listings, Plan};
 use super::reconcile::{Local, Resolution, Verdict};
-use super::record::{Intent, Journal, Status, Step, Turn};
+use super::record::{Intent, Journal, Status, Step, TurnRecord};
 use super::swap::Swap;
 use super::{Reason, WriteBack, disk};
 use crate::ages::Ages;
@@ -22,7 +22,7 @@ impl WriteBack {
     /// Carries out what it can and saves the turn. Each file that it leaves gets a reason.
     pub(super) fn apply(
         &mut self,
-        turn: &mut Turn,
+        turn: &mut TurnRecord,
         mut intents: Vec<Intent>,
         mut resolution: Resolution,
     ) -> Result<(), Failure> {
@@ -50,7 +50,7 @@ impl WriteBack {
     /// meanwhile, and `later`.
     fn pass(
         &mut self,
-        turn: &mut Turn,
+        turn: &mut TurnRecord,
         now: Vec<Intent>,
         mut later: Vec<Intent>,
         resolution: Resolution,
@@ -73,7 +73,7 @@ impl WriteBack {
     /// Gives back the intents that need a step, each with it. The others are done with.
     fn plan_steps(
         &mut self,
-        turn: &mut Turn,
+        turn: &mut TurnRecord,
         intents: Vec<Intent>,
         resolution: Resolution,
     ) -> Result<Vec<Intent>, Failure> {
@@ -113,7 +113,7 @@ impl WriteBack {
     /// Writes the new files beside their paths. Gives back the intents for which that worked.
     fn stage(
         &self,
-        turn: &mut Turn,
+        turn: &mut TurnRecord,
         token: &str,
         intents: Vec<Intent>,
     ) -> Result<Vec<Intent>, Failure> {
@@ -146,7 +146,7 @@ impl WriteBack {
     /// Gives back the intents whose files are no longer as they were found.
     fn replace(
         &self,
-        turn: &mut Turn,
+        turn: &mut TurnRecord,
         token: &str,
         staged: Vec<Intent>,
     ) -> Result<Vec<Intent>, Failure> {
@@ -175,7 +175,11 @@ impl WriteBack {
         Ok(Some(Version { kind: *kind, hash: self.history.keep(bytes)? }))
     }
 
-    pub(super) fn flush_directories(&self, turn: &Turn, files: &[usize]) -> Result<(), Failure> {
+    pub(super) fn flush_directories(
+        &self,
+        turn: &TurnRecord,
+        files: &[usize],
+    ) -> Result<(), Failure> {
         self.flush(files.iter().flat_map(|file| disk::parents(turn.files[*file].path.as_str())))
     }
 
@@ -190,7 +194,7 @@ impl WriteBack {
 
 /// The files keep the order that they had in the copy, and an undo makes them of one age. A file
 /// that is merged is the newest, since nothing has been built from what it now holds.
-fn ages_of(turn: &Turn, intents: &[Intent]) -> Ages {
+fn ages_of(turn: &TurnRecord, intents: &[Intent]) -> Ages {
     let newest = turn.files.iter().map(|file| file.rank).max().unwrap_or_default();
     Ages::new(intents.iter().map(|intent| {
         let file = &turn.files[intent.file];

@@ -8,7 +8,7 @@ use remote_llm_protocol::files::RelativePath;
 use super::guards::Circumstances;
 use super::plan::Listings;
 use super::reconcile::Verdict;
-use super::record::{Intent, Status, Turn};
+use super::record::{Intent, Status, TurnRecord};
 use super::{Reason, Report, Resolution, WriteBack};
 
 /// A part of one turn.
@@ -161,13 +161,13 @@ impl WriteBack {
 
 /// A decision before any file is touched or the turn is saved.
 struct Draft {
-    turn: Turn,
+    turn: TurnRecord,
     /// Places in the turn's files.
     concerned: Vec<usize>,
     with_commits: bool,
     intents: Vec<Intent>,
 }
 
-fn report(turn: &Turn, files: &[usize], with_commits: bool) -> Report {
+fn report(turn: &TurnRecord, files: &[usize], with_commits: bool) -> Report {
     Report::of_files(turn, files.iter().map(|file| &turn.files[*file]), with_commits)
 }

@@ -11,7 +11,7 @@ use rusqlite::types::FromSql;
 use rusqlite::{Connection, OptionalExtension, Params, params};
 
 use super::content::{Content, Version};
-use super::record::{Status, Turn};
+use super::record::{Status, TurnRecord};
 use super::retention::Footprint;
 
 const FORMAT: u32 = 3;
@@ -103,7 +103,7 @@ impl History {
         self.rows(&query, rusqlite::params_from_iter(parameters), |row| row.get(0))
     }
 
-    pub fn turn(&self, number: u32) -> Result<Turn, Failure> {
+    pub fn turn(&self, number: u32) -> Result<TurnRecord, Failure> {
         let record: Option<String> =
             self.value("SELECT record FROM turns WHERE number = ?", [number])?;
         let record = record.ok_or_else(|| {
@@ -114,7 +114,7 @@ impl History {
         serde_json::from_str(&record).map_err(|error| failure(&self.path, &error))
     }
 
-    pub fn save(&self, turn: &Turn) -> Result<(), Failure> {
+    pub fn save(&self, turn: &TurnRecord) -> Result<(), Failure> {
         let live = |status: &Status| matches!(status, Status::Applied | Status::Waiting);
         let mut changed = turn.files.iter().filter(|file| file.before != file.after);
         let git = turn.git.as_ref();

@@ -9,7 +9,7 @@ use remote_llm_protocol::{Failure, SessionId};
 use super::content::{Kind, Version};
 use super::guards::Circumstances;
 use super::history::Which;
-use super::record::{FileRecord, Intent, Status, Turn};
+use super::record::{FileRecord, Intent, Status, TurnRecord};
 use super::{Reason, Report, Resolution, WriteBack};
 use crate::ages::Ages;
 use crate::tree::Tree;
@@ -91,7 +91,7 @@ impl WriteBack {
 
     /// Gives the files that were only touched in the copy their places among those that were
     /// written, so that what was rebuilt there to the same content is not stale here.
-    fn repeat_touches(&self, turn: &Turn, incoming: &Incoming<'_>) {
+    fn repeat_touches(&self, turn: &TurnRecord, incoming: &Incoming<'_>) {
         let files: HashMap<_, _> = turn.files.iter().map(|file| (&file.path, file)).collect();
         let is_as_in_the_copy =
             |file: &FileRecord| file.status() == Status::Applied && !file.merged;
@@ -145,7 +145,7 @@ impl WriteBack {
         &mut self,
         incoming: &Incoming<'_>,
         changes: &[Change],
-    ) -> Result<Turn, Failure> {
+    ) -> Result<TurnRecord, Failure> {
         let set = incoming.set;
         let is_uploaded = |path: &RelativePath| incoming.uploaded.has_file_or_link(path.as_str());
         let is_directory =
@@ -153,7 +153,7 @@ impl WriteBack {
         let groups = set.ages.iter().zip(0..);
         let ranks: HashMap<_, u32> =
             groups.flat_map(|(paths, rank)| paths.iter().map(move |path| (path, rank))).collect();
-        let mut turn = Turn {
+        let mut turn = TurnRecord {
             number: self.history.numbers(Which::All)?.last().map_or(1, |last| last + 1),
             change_set: incoming.id.to_owned(),
             session: incoming.session.clone(),

@@ -30,7 +30,7 @@ pub enum Status {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Turn {
+pub(super) struct TurnRecord {
     /// Counts this project's change sets, over all sessions, from 1.
     pub number: u32,
     pub change_set: String,
@@ -99,7 +99,7 @@ pub(super) struct Journal {
 /// A file whose hunks are to get these statuses.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Intent {
-    /// Its place in [`Turn::files`].
+    /// Its place in [`TurnRecord::files`].
     pub file: usize,
     pub statuses: Vec<Status>,
     pub step: Option<Step>,
@@ -112,7 +112,7 @@ pub(super) struct Step {
     pub target: Option<Version>,
 }
 
-impl Turn {
+impl TurnRecord {
     /// The commits count as one.
     pub fn waiting_files(&self) -> usize {
         let statuses = self.files.iter().map(FileRecord::status);

@@ -3,7 +3,7 @@
 use remote_llm_protocol::Failure;
 
 use super::history::Which;
-use super::record::{Journal, Status, Turn};
+use super::record::{Journal, Status, TurnRecord};
 use super::settle::departs_from_record;
 use super::swap::Swap;
 use super::{Resolution, WriteBack};
@@ -20,7 +20,7 @@ impl WriteBack {
         Ok(())
     }
 
-    fn complete(&mut self, turn: &mut Turn, journal: Journal) -> Result<(), Failure> {
+    fn complete(&mut self, turn: &mut TurnRecord, journal: Journal) -> Result<(), Failure> {
         let switched = self.branch_switch(journal.branch.as_deref());
         let mut touched = Vec::new();
         let mut left = Vec::new();

@@ -2,7 +2,7 @@
 
 use remote_llm_protocol::Failure;
 
-use super::record::Turn;
+use super::record::TurnRecord;
 use super::{Reason, WriteBack};
 use crate::likeness::are_alike;
 
@@ -10,7 +10,7 @@ use crate::likeness::are_alike;
 const MOST_COMPARISONS: usize = 2000;
 
 impl WriteBack {
-    pub(super) fn name_new_places(&self, turn: &mut Turn) -> Result<(), Failure> {
+    pub(super) fn name_new_places(&self, turn: &mut TurnRecord) -> Result<(), Failure> {
         let conflicts: Vec<_> = (0..turn.files.len())
             .filter(|index| turn.files[*index].reason == Some(Reason::EditedHere))
             .collect();

@@ -10,7 +10,7 @@ use ts_rs::TS;
 use super::content::{Content, bytes_of};
 use super::history::Which;
 use super::lines::{self, HunkText};
-use super::record::{FileRecord, Status, Turn, by_line};
+use super::record::{FileRecord, Status, TurnRecord, by_line};
 use super::{CommitReport, GitReport, Reason, Resolution, Selection, WriteBack};
 
 /// Where a turn's files and commits stand.
@@ -109,12 +109,12 @@ impl Report {
         Ok(turn)
     }
 
-    pub(super) fn of(turn: &Turn) -> Self {
+    pub(super) fn of(turn: &TurnRecord) -> Self {
         Self::of_files(turn, turn.files.iter(), true)
     }
 
     pub(super) fn of_files<'a>(
-        turn: &Turn,
+        turn: &TurnRecord,
         files: impl Iterator<Item = &'a FileRecord>,
         with_commits: bool,
     ) -> Self {

@@ -10,7 +10,7 @@ use super::content::Version;
 use super::guards::Circumstances;
 use super::plan::Listings;
 use super::reconcile::Verdict;
-use super::record::{FileRecord, Intent, Status, Step, Turn};
+use super::record::{FileRecord, Intent, Status, Step, TurnRecord};
 use super::{Report, Resolution, Selection, WriteBack};
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -48,7 +48,7 @@ impl WriteBack {
     /// Carries out the intents, and keeps a settlement for each conflict that `resolution` ends.
     pub(super) fn apply_settling(
         &mut self,
-        turn: &mut Turn,
+        turn: &mut TurnRecord,
         intents: Vec<Intent>,
         resolution: Resolution,
     ) -> Result<(), Failure> {

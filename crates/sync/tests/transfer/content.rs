@@ -4,14 +4,14 @@ use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use remote_llm_protocol::files::{Caps, ContentHash};
-use remote_llm_storage::Directory;
+use remote_llm_storage::DirectoryBackend;
 use remote_llm_sync::chunk::{FULL_BYTES, Unpacked};
 use remote_llm_sync::content::ContentStore;
 
 use crate::chunk;
 
 fn open(directory: &Path) -> ContentStore {
-    ContentStore::open(Directory(directory.into()), Caps::default(), 1 << 20).unwrap()
+    ContentStore::open(DirectoryBackend(directory.into()), Caps::default(), 1 << 20).unwrap()
 }
 
 fn hash(text: &str) -> ContentHash {
@@ -77,8 +77,8 @@ fn the_small_packs_of_many_turns_become_one() {
 #[test]
 fn uploads_stop_at_the_limit_and_must_be_chunks() {
     let directory = tempfile::tempdir().unwrap();
-    let store =
-        ContentStore::open(Directory(directory.path().into()), Caps::default(), 100).unwrap();
+    let store = ContentStore::open(DirectoryBackend(directory.path().into()), Caps::default(), 100)
+        .unwrap();
     assert!(store.add_upload(b"plain").unwrap_err().message.contains("a chunk is refused"));
     store.add_upload(&chunk(["a"])).unwrap();
     let failure = store.add_upload(&chunk(["b"])).unwrap_err();

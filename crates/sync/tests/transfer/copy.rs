@@ -29,8 +29,12 @@ impl Session {
         fs::create_dir(directory.path().join("project")).unwrap();
         let content = directory.path().join("content");
         let store = Arc::new(
-            ContentStore::open(remote_llm_storage::Directory(content), Caps::default(), 1 << 30)
-                .unwrap(),
+            ContentStore::open(
+                remote_llm_storage::DirectoryBackend(content),
+                Caps::default(),
+                1 << 30,
+            )
+            .unwrap(),
         );
         let copy = Self::load(&directory, &store);
         let mut session = Self { directory, store, copy, confirmed: Confirmed::default() };

@@ -1,7 +1,7 @@
 use std::fs;
 use std::path::PathBuf;
 
-use remote_llm_storage::Directory;
+use remote_llm_storage::DirectoryBackend;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -22,7 +22,7 @@ impl Disk {
     }
 
     async fn try_open(&self) -> Result<EventLog, Failure> {
-        let storage = Storage::new(Directory(self.0.path().to_owned()));
+        let storage = Storage::new(DirectoryBackend(self.0.path().to_owned()));
         EventLog::open(storage, Key::ROOT, "chat".parse().unwrap(), |_| {}).await
     }
 

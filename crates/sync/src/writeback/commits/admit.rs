@@ -12,7 +12,7 @@ use crate::git::{MOST_STAND_IN_BYTES, holds_stand_in};
 use crate::tree::Tree;
 use crate::writeback::history::Which;
 use crate::writeback::receive::TURNS_BETWEEN_UPLOADS;
-use crate::writeback::record::{Status, Turn};
+use crate::writeback::record::{Status, TurnRecord};
 use crate::writeback::{Incoming, Reason, WriteBack};
 
 /// What the turn's commits mean for its files.
@@ -50,7 +50,7 @@ impl WriteBack {
     /// The turn's files have been screened.
     pub(in crate::writeback) fn admit_commits(
         &self,
-        turn: &mut Turn,
+        turn: &mut TurnRecord,
         incoming: &Incoming<'_>,
     ) -> Result<Admitted, Failure> {
         let mut record = GitRecord::new(turn.number, &turn.change_set);
@@ -92,7 +92,7 @@ impl WriteBack {
         &self,
         changes: &GitChanges,
         packs: &[&Vec<ContentHash>],
-        turn: &mut Turn,
+        turn: &mut TurnRecord,
     ) -> Result<Result<(Repository, Known), String>, Failure> {
         let sort = |error| match error {
             Error::Refused(why) => Ok(Err(why)),
@@ -120,7 +120,7 @@ impl WriteBack {
     /// Records the commits in the turn, to be applied or to wait.
     pub(super) fn screen_commits(
         &self,
-        turn: &mut Turn,
+        turn: &mut TurnRecord,
         Imported { repository, known, mut record }: Imported,
         uploaded: &Tree,
         hold: bool,

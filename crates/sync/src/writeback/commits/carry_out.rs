@@ -7,7 +7,7 @@ use remote_llm_protocol::files::{GitChanges, RefChange};
 
 use super::admit::all_signed;
 use super::{GitRecord, Pending};
-use crate::writeback::record::{Intent, Status, Turn};
+use crate::writeback::record::{Intent, Status, TurnRecord};
 use crate::writeback::{Decision, Reason, Report, Resolution, WriteBack};
 
 impl WriteBack {
@@ -25,7 +25,7 @@ impl WriteBack {
     /// may not go back, the files stay with them.
     pub(in crate::writeback) fn draft_commits(
         &self,
-        turn: &mut Turn,
+        turn: &mut TurnRecord,
         decision: Decision,
         intents: &mut Vec<Intent>,
     ) -> bool {
@@ -67,7 +67,7 @@ impl WriteBack {
     /// The turn has been saved with what is pending. If git fails, that is the commits' reason.
     pub(in crate::writeback) fn carry_out_commits(
         &mut self,
-        turn: &mut Turn,
+        turn: &mut TurnRecord,
     ) -> Result<(), Failure> {
         if let Some(git) = turn.git.as_mut().filter(|git| git.is_unfinished && turn.undone) {
             git.is_unfinished = false;

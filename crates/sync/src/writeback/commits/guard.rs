@@ -8,14 +8,14 @@ use remote_llm_protocol::files::RelativePath;
 
 use crate::tree::Tree;
 use crate::writeback::guards::names;
-use crate::writeback::record::Turn;
+use crate::writeback::record::TurnRecord;
 use crate::writeback::{Reason, WriteBack};
 
 impl WriteBack {
     /// The first reason for the commits to wait that lies in what they change.
     pub(super) fn held_touch(
         &self,
-        turn: &Turn,
+        turn: &TurnRecord,
         touches: &[Touch],
         uploaded: &Tree,
     ) -> Result<Option<Reason>, Failure> {

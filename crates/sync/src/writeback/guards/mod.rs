@@ -17,7 +17,7 @@ pub(super) use repository::branch;
 use super::content::{Kind, bytes_of};
 use super::plan::Listings;
 use super::reconcile::Verdict;
-use super::record::{FileRecord, Intent, Status, Turn};
+use super::record::{FileRecord, Intent, Status, TurnRecord};
 use super::{Reason, Resolution, WriteBack};
 use crate::scan::repository::Repository;
 use exposure::{IGNORE_FILE, NewRules};
@@ -57,7 +57,7 @@ impl WriteBack {
     /// Gives back the intents that may go ahead. The files of the others get a reason.
     pub(super) fn screen(
         &self,
-        turn: &mut Turn,
+        turn: &mut TurnRecord,
         intents: Vec<Intent>,
         circumstances: &Circumstances,
     ) -> Result<Vec<Intent>, Failure> {
@@ -130,7 +130,7 @@ impl WriteBack {
     }
 
     /// The ignore files as they would be, after any merge.
-    fn new_rules(&self, turn: &Turn, intents: &[Intent]) -> Result<Vec<NewRules>, Failure> {
+    fn new_rules(&self, turn: &TurnRecord, intents: &[Intent]) -> Result<Vec<NewRules>, Failure> {
         let mut rules = Vec::new();
         let mut listings = Listings::new();
         for intent in intents {
@@ -169,7 +169,7 @@ impl WriteBack {
 }
 
 /// A file that only moves is not counted.
-fn deletes_most(turn: &Turn, intents: &[Intent], project_files: usize) -> bool {
+fn deletes_most(turn: &TurnRecord, intents: &[Intent], project_files: usize) -> bool {
     let ends = |intent: &Intent| {
         let file = &turn.files[intent.file];
         (file.end_with(&file.statuses).flatten(), file.end_with(&intent.statuses))

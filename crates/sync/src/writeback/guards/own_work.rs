@@ -19,7 +19,7 @@ use crate::writeback::WriteBack;
 use crate::writeback::commits::Admitted;
 use crate::writeback::content::{Kind, Version};
 use crate::writeback::history::Which;
-use crate::writeback::record::{FileRecord, Status, Turn};
+use crate::writeback::record::{FileRecord, Status, TurnRecord};
 
 /// So that the old content of a batch fits in memory.
 const FILES_AT_ONCE: usize = 2000;
@@ -41,7 +41,7 @@ impl WriteBack {
     /// The places of those of the turn's files. `uploaded` is the tree that the turn started from.
     pub(in crate::writeback) fn discarded_work(
         &self,
-        turn: &Turn,
+        turn: &TurnRecord,
         uploaded: &Tree,
         commits: &Admitted,
     ) -> Result<HashSet<usize>, Failure> {
@@ -156,7 +156,11 @@ impl WriteBack {
 
     /// An agent may take back what agents made. Each file is followed back through the earlier
     /// turns, to the version that the user last left.
-    fn drop_agents_work(&self, turn: &Turn, discarded: &mut HashSet<usize>) -> Result<(), Failure> {
+    fn drop_agents_work(
+        &self,
+        turn: &TurnRecord,
+        discarded: &mut HashSet<usize>,
+    ) -> Result<(), Failure> {
         let start = |index: &usize| {
             let file = &turn.files[*index];
             Some(((file.path.clone(), file.before?.hash), *index))
@@ -193,7 +197,7 @@ impl WriteBack {
 }
 
 /// The files whose content before the turn is in no file after it.
-fn vanishing<'a>(turn: &'a Turn, uploaded: &Tree) -> Vec<(usize, &'a FileRecord)> {
+fn vanishing<'a>(turn: &'a TurnRecord, uploaded: &Tree) -> Vec<(usize, &'a FileRecord)> {
     let is_file = |version: &Version| matches!(version.kind, Kind::File | Kind::Executable);
     let before = |file: &FileRecord| Some(file.before.filter(is_file)?.hash);
     let mut lost: HashSet<_> = turn.files.iter().filter_map(before).collect();

@@ -44,7 +44,7 @@ struct Trouble {
 
 #[derive(Clone, Debug)]
 enum Step {
-    Turn { agent: Vec<Edit>, user: Vec<Edit>, hold: bool },
+    TurnRecord { agent: Vec<Edit>, user: Vec<Edit>, hold: bool },
     Decide { turns_back: usize, decision: Decision, first_hunk_only: bool },
 }
 
@@ -116,7 +116,7 @@ fn run(project: &mut Project, ledger: &Arc<Mutex<Ledger>>, step: Step, trouble: 
     let hook = hook(project, ledger, trouble);
     let edit = |project: &Project, edit| ledger.lock().user_edits(&project.root, edit);
     match step {
-        Step::Turn { agent, user, hold } => {
+        Step::TurnRecord { agent, user, hold } => {
             project.upload();
             project.hold = hold;
             let mut files = project.copy.clone();
@@ -222,7 +222,7 @@ fn step() -> impl Strategy<Value = Step> {
     ];
     let decide = (0..2usize, proptest::sample::select(decisions), proptest::bool::weighted(0.3));
     prop_oneof![
-        turn.prop_map(|(agent, user, hold)| Step::Turn { agent, user, hold }),
+        turn.prop_map(|(agent, user, hold)| Step::TurnRecord { agent, user, hold }),
         decide.prop_map(|(turns_back, decision, first_hunk_only)| Step::Decide {
             turns_back,
             decision,

@@ -17,13 +17,13 @@ use crate::Http;
 const SILENCE: Duration = Duration::from_secs(60);
 
 #[derive(Clone)]
-pub struct Link {
+pub struct SyncRoutes {
     pub session: SessionId,
     http: Http,
     speed: Arc<Mutex<Speed>>,
 }
 
-impl Link {
+impl SyncRoutes {
     pub fn new(http: Http, session: SessionId) -> Self {
         Self { session, http, speed: Arc::default() }
     }
