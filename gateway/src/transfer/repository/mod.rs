@@ -23,7 +23,7 @@ use super::{SessionCopy, TransferSettings, blocking};
 
 /// In a user's directory it is the pool, and in a session's the shelf.
 pub(super) const DIRECTORY: &str = "history";
-const SCRIPTS: [(&str, &str); 3] = [
+const SCRIPTS: [(&str, &str); 4] = [
     ("bin/git", include_str!("git.sh")),
     (
         "set_up",
@@ -34,6 +34,7 @@ const SCRIPTS: [(&str, &str); 3] = [
         ),
     ),
     ("filter", include_str!("filter.sh")),
+    ("hide_stand_ins", include_str!("hide_stand_ins.sh")),
 ];
 
 /// As programs in the sandbox see them.

@@ -106,6 +106,11 @@ files=$state/0 GIT_DIR=$repository GIT_WORK_TREE=$project
 borrow_objects
 set_refs
 set_index
+mkdir -p "$repository/hooks"
+for hook in post-checkout post-merge post-rewrite; do
+  [ -L "$repository/hooks/$hook" ] || [ -e "$repository/hooks/$hook" ] ||
+    ln -s "$shelf/hide_stand_ins" "$repository/hooks/$hook"
+done
 if [ -e "$files/is-real" ]; then rm -f "$made_up"; else touch "$made_up"; fi
 if [ "$stage" = whole ]; then (cd "$project" && mark_baseline); fi
 echo "$wanted $stage" >"$repository/remote-llm/applied"

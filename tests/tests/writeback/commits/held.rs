@@ -76,6 +76,19 @@ async fn a_stand_in_is_never_committed_and_the_missing_file_is_named() {
 }
 
 #[tokio::test]
+async fn commits_and_switches_work_after_a_checkout_that_adds_a_withheld_path() {
+    let desk = Desk::with(&[("a", "a\n"), (".remotellmignore", "private\n")]).await;
+    desk.home(
+        "git switch -qc side; echo mine >private; git add .; git commit -qm Side
+         git switch -q main",
+    );
+    let script = "set -e; git switch -q side; echo more >>a; git commit -qam More
+        git switch -q main; git merge -q side; git status --short";
+    assert_eq!(desk.exec(script).await.success().stdout, "");
+    assert_eq!(desk.home("git log -1 --format=%s main; git show main:private"), "More\nmine");
+}
+
+#[tokio::test]
 async fn the_files_of_another_branch_wait_if_head_cannot_follow() {
     let desk = desk().await;
     desk.home("git switch -qc side; echo side >a; git commit -qam Side; git switch -q main");
