@@ -29,6 +29,7 @@ const INHERITED: [&str; 4] = ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT
 pub(crate) struct Git {
     pub root: PathBuf,
     variables: Vec<(&'static str, OsString)>,
+    #[cfg_attr(not(unix), expect(dead_code, reason = "only Unix has process groups"))]
     may_ask: bool,
 }
 
