@@ -153,7 +153,7 @@ switch: HeadReport | null, stashes: Array<CommitReport>,
  */
 staged: number,
 /**
- * Files that do not travel, and so are still as in the commit that was checked out before.
+ * Files that are still as in the old commit, since the copy lacks their content in the new one.
  */
 outdated: Array<string>,
 /**
