@@ -115,7 +115,9 @@ pub async fn events_and_usage(turns: &[Turn], soak: &Soak) {
     println!("the ledger has {rows} calls and {charged} tokens, {estimated} of them estimates");
     // A call may be reserved and never sent, but each one that was sent is charged, and once.
     assert!(rows >= calls.len() as u64);
-    assert!((charged - estimated..=charged).contains(&served));
+    // An estimate may fall short too: a server that dies before it has settled a served call
+    // charges only its input. Without an estimate, the two are equal.
+    assert!(charged.abs_diff(served) <= estimated);
 }
 
 struct Logged {
