@@ -91,14 +91,14 @@ impl App {
                 }
             }
             Event::Output { data, .. } => self.transcript.output(&String::from_utf8_lossy(&data.0)),
-            Event::PermissionSettled { request, allowed } => {
+            Event::PermissionSettled { request, allowed, .. } => {
                 if self.withdraw_permissions(Some(&request)) {
                     let outcome = if allowed { "allowed" } else { "denied" };
                     self.transcript
                         .note(&style(format!("  → {outcome} elsewhere")).dim().to_string());
                 }
             }
-            Event::Notice { .. } | Event::ChangesOffered(_) => {}
+            _ => {}
         }
     }
 
