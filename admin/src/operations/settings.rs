@@ -2,7 +2,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::tz::TimeZone;
 use remote_llm_protocol::Failure;
-use remote_llm_store::{Allowance, AuditKind, HostPattern, NetworkPolicy, Period, Price, Settings};
+use remote_llm_store::{
+    Allowance, AuditKind, HostPattern, NetworkPolicy, Period, Price, Settings, Switch,
+};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -20,6 +22,8 @@ pub struct SettingsFields {
     pub allowed_hosts: Option<Vec<HostPattern>>,
     /// Lets through the tools that a provider runs itself, such as web search.
     pub provider_tools: Option<bool>,
+    /// What may not join a sandbox to its user's machine.
+    pub turned_off: Option<BTreeSet<Switch>>,
     #[schema(examples("Europe/Berlin"))]
     pub time_zone: Option<String>,
     /// How much a token that was read from a cache counts towards a limit.
@@ -51,6 +55,7 @@ impl Admin {
             set(&mut settings.network_policy, &change.network_policy);
             set(&mut settings.allowed_hosts, &change.allowed_hosts);
             set(&mut settings.provider_tools, &change.provider_tools);
+            set(&mut settings.turned_off, &change.turned_off);
             set(&mut settings.time_zone, &time_zone);
             set(&mut settings.cache_read_weight, &change.cache_read_weight);
             set(&mut settings.account_limit, &change.account_limit);
@@ -88,6 +93,7 @@ impl From<Settings> for SettingsFields {
             network_policy: Some(settings.network_policy),
             allowed_hosts: Some(settings.allowed_hosts),
             provider_tools: Some(settings.provider_tools),
+            turned_off: Some(settings.turned_off),
             cache_read_weight: Some(settings.cache_read_weight),
             account_limit: Some(settings.account_limit),
             account_reset_every: Some(settings.account_period),
@@ -143,10 +149,14 @@ fn proxy_changes(before: &Settings, after: &Settings) -> Vec<String> {
 }
 
 fn network_fields(settings: &Settings) -> Vec<Field> {
-    vec![
+    let state = |is_on| if is_on { "on" } else { "off" }.to_owned();
+    let mut fields = vec![
         ("policy", settings.network_policy.to_string()),
-        ("provider tools", if settings.provider_tools { "on" } else { "off" }.to_owned()),
-    ]
+        ("provider tools", state(settings.provider_tools)),
+    ];
+    let switches = Switch::ALL.iter();
+    fields.extend(switches.map(|it| (it.name(), state(!settings.turned_off.contains(it)))));
+    fields
 }
 
 fn account_fields(settings: &Settings) -> Vec<Field> {

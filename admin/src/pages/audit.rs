@@ -40,6 +40,7 @@ impl AuditPage {
             AuditKind::SignIn => "Sign in",
             AuditKind::SignOut => "Sign out",
             AuditKind::Permission => "Permission",
+            AuditKind::Access => "Access",
             AuditKind::CreateUser => "Create user",
             AuditKind::ChangeUser => "Change user",
             AuditKind::DeleteUser => "Delete user",

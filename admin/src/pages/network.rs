@@ -1,6 +1,6 @@
 use askama::Template;
 use remote_llm_protocol::Failure;
-use remote_llm_store::Settings;
+use remote_llm_store::{Settings, Switch};
 
 use super::form::Form;
 use super::submission::{Submission, finish};
@@ -75,11 +75,17 @@ fn fill_access(form: &mut Form, settings: &Settings) {
     form.fill("policy", settings.network_policy);
     form.fill("hosts", hosts.join("\n"));
     form.fill("tools", if settings.provider_tools { "on" } else { "off" });
+    for switch in Switch::ALL {
+        let is_off = settings.turned_off.contains(switch);
+        form.fill(&switch.to_string(), if is_off { "off" } else { "on" });
+    }
 }
 
 fn read_access(form: &mut Form) -> Option<SettingsFields> {
     let policy = |text: &str| text.parse().map_err(|_| Failure::invalid("choose a policy"));
+    let is_off = |switch: &Switch| form.value(&switch.to_string()) == "off";
     Some(SettingsFields {
+        turned_off: Some(Switch::ALL.iter().copied().filter(is_off).collect()),
         network_policy: Some(form.read("policy", policy)?),
         allowed_hosts: Some(form.read("hosts", typed::hosts)?),
         provider_tools: Some(form.value("tools") == "on"),

@@ -37,6 +37,8 @@ pub enum AuditKind {
     SignIn,
     SignOut,
     Permission,
+    /// A use of a shell, a port or something on the user's own machine.
+    Access,
     CreateUser,
     ChangeUser,
     DeleteUser,
@@ -95,7 +97,9 @@ impl Store {
 impl AuditRecord {
     pub(crate) fn append(&self) -> Write {
         let part = match (self.entry.kind, &self.entry.who) {
-            (AuditKind::Permission, Actor::User(user)) => AuditFilter::Permissions(user.clone()),
+            (AuditKind::Permission | AuditKind::Access, Actor::User(user)) => {
+                AuditFilter::Permissions(user.clone())
+            }
             (AuditKind::SignIn | AuditKind::SignOut, _) => AuditFilter::SignIns,
             _ => AuditFilter::Changes,
         };

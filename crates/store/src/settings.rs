@@ -1,6 +1,6 @@
 //! What the admin sets for the whole server.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
@@ -14,7 +14,7 @@ use crate::backend::Table;
 use crate::documents::put;
 use crate::snapshot::new_revision;
 use crate::users::check_limit;
-use crate::{Allowance, HostPattern, Period, Price, Store};
+use crate::{Allowance, HostPattern, Period, Price, Store, Switch};
 
 pub(crate) const KEY: &str = "settings";
 
@@ -29,6 +29,7 @@ pub struct Settings {
     pub allowed_hosts: Vec<HostPattern>,
     /// Lets through the tools that a provider runs itself, such as web search.
     pub provider_tools: bool,
+    pub turned_off: BTreeSet<Switch>,
     #[serde(with = "jiff::fmt::serde::tz::required")]
     pub time_zone: TimeZone,
     /// From 0 to 1: how much a token that was read from a cache counts towards a limit.
@@ -127,6 +128,7 @@ impl Default for Settings {
             network_policy: NetworkPolicy::default(),
             allowed_hosts: Vec::new(),
             provider_tools: false,
+            turned_off: BTreeSet::new(),
             time_zone: TimeZone::UTC,
             cache_read_weight: 1.0,
             account_limit: None,
