@@ -22,7 +22,8 @@ mod state;
 
 pub use address::GatewayUrl;
 pub use chat::{
-    Chat, ChatEvent, ChatEvents, ChatOptions, Finished, Opened, Permission, Prompt, Target, Update,
+    Chat, ChatEvent, ChatEvents, ChatOptions, Finished, Opened, Permission, Prompt, Question,
+    Target, Update,
 };
 pub use http::{Http, Login};
 pub use jobs::LocalWorkspace;

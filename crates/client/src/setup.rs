@@ -96,6 +96,7 @@ impl Setup {
             review: options.review,
             allow_hosts: options.allow_host,
             unattended: true,
+            no_forms: false,
             long_lived: false,
             give_up_after: Some(Duration::from_secs(options.reconnect_for)),
         }

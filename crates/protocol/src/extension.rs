@@ -9,6 +9,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use ts_rs::TS;
 
+use crate::conversation::Task;
 use crate::files::{ChangeSummary, Offer, SyncRefusal, SyncRequest};
 use crate::http::{Me, SessionInfo};
 use crate::{ChatId, Failure, Mode, Model, ProjectKey, TurnId, Usage, acp};
@@ -126,6 +127,9 @@ pub struct TurnRequest {
     /// Nobody can answer, so every permission request is denied.
     #[serde(default)]
     pub unattended: bool,
+    /// The user's client cannot show a form, so the agent is told that nobody can be asked.
+    #[serde(default)]
+    pub no_forms: bool,
     /// Fails with [`FailureKind::Busy`](crate::FailureKind::Busy) in place of queueing.
     #[serde(default)]
     pub no_queue: bool,
@@ -144,6 +148,7 @@ impl TurnRequest {
             notes: Vec::new(),
             allow_hosts: Vec::new(),
             unattended: false,
+            no_forms: false,
             no_queue: false,
         }
     }
@@ -212,6 +217,23 @@ pub enum Event {
         at: Timestamp,
         model: Option<Model>,
         mode: Mode,
+        /// The agent goes on by itself, since a task has ended. No prompt follows.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        by_agent: bool,
+    },
+    /// A message has joined the turn. It follows, as `user_message_chunk` updates.
+    Steered {
+        message: TurnId,
+    },
+    /// A task has begun or ended. If the agent goes on after it, that turn has started before this.
+    Task {
+        task: Task,
+    },
+    /// What a subagent says or does.
+    TaskUpdate {
+        task: String,
+        #[ts(type = "acp.SessionUpdate")]
+        update: serde_json::Value,
     },
     /// The turn has added a change set to what its session offers. It may add several.
     ChangesOffered(ChangeSummary),
@@ -225,7 +247,7 @@ pub enum Event {
     Notice {
         text: String,
     },
-    /// The permission request with this JSON-RPC id needs no answer any more.
+    /// The permission request or question with this JSON-RPC id needs no answer any more.
     PermissionSettled {
         request: String,
         allowed: bool,
@@ -248,6 +270,9 @@ pub struct TurnEnd {
     pub usage: Usage,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub changes: Option<ChangeSummary>,
+    /// These still run, and the agent may go on when one ends.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub open_tasks: Vec<Task>,
 }
 
 /// On the `update` of a `tool_call_update`: more of a running command's output. The call's last

@@ -1,6 +1,7 @@
 //! What a client and a gateway say to each other: JSON-RPC frames, our extension of ACP, and
 //! HTTP bodies. This crate does no I/O.
 
+pub mod conversation;
 pub mod density;
 pub mod extension;
 pub mod figures;

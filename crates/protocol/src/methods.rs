@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
+use crate::conversation::{Steer, StopTask};
 use crate::extension::{self, Confirm, Numbered};
 use crate::rpc::{self, Frame, RpcError};
 use crate::{Failure, acp};
@@ -18,6 +19,7 @@ use crate::{Failure, acp};
 pub const CANCEL: &str = "session/cancel";
 pub const UPDATE: &str = "session/update";
 pub const REQUEST_PERMISSION: &str = "session/request_permission";
+pub const ASK_QUESTION: &str = "elicitation/create";
 
 /// Declares an enum of requests, each with its method's name and the type of its parameters.
 #[macro_export]
@@ -70,6 +72,9 @@ requests! {
         Delete(InChat) = "session/delete",
         /// The result is an [`extension::AddressedOffer`] of what is left.
         Confirm(Confirm) = "_remote-llm/confirm",
+        /// The result is a [`Steering`](crate::conversation::Steering).
+        Steer(Steer) = "_session/steering",
+        StopTask(StopTask) = "_remote-llm/stop_task",
     }
 }
 
@@ -89,8 +94,8 @@ impl Request {
 pub struct Initialize {
     #[serde(skip_deserializing)]
     protocol_version: u16,
-    #[serde(skip_deserializing)]
-    client_capabilities: Value,
+    #[serde(default)]
+    pub client_capabilities: Value,
     #[serde(skip_deserializing)]
     client_info: Value,
     #[serde(rename = "_meta", skip_serializing_if = "Option::is_none")]
@@ -101,6 +106,10 @@ impl Initialize {
     /// It claims no capabilities, so an agent reads and writes its files itself.
     pub fn new(meta: Option<acp::Meta>) -> Self {
         Self { protocol_version: 1, client_capabilities: json!({}), client_info: program(), meta }
+    }
+
+    pub fn takes_forms(&self) -> bool {
+        self.client_capabilities["elicitation"]["form"].is_object()
     }
 }
 
@@ -179,10 +188,10 @@ pub enum ClientMessage {
         request: Result<Request, RpcError>,
     },
     Cancel(InChat),
-    /// To a permission request. It has no outcome if the client gave an error or nonsense.
+    /// To a permission request or a question.
     Answer {
         id: String,
-        outcome: Option<acp::RequestPermissionOutcome>,
+        outcome: Result<Value, RpcError>,
     },
     /// An unknown or damaged notification, which has no answer.
     Ignored,
@@ -198,9 +207,7 @@ impl From<Frame<'_>> for ClientMessage {
                 rpc::decode(params).map_or(Self::Ignored, Self::Cancel)
             }
             Frame::Response { id: Value::String(id), result } => {
-                let response: Option<acp::RequestPermissionResponse> =
-                    result.ok().and_then(|result| rpc::decode(result).ok());
-                Self::Answer { id, outcome: response.map(|response| response.outcome) }
+                Self::Answer { id, outcome: result.and_then(|result| Ok(rpc::decode(result)?)) }
             }
             Frame::Notification { .. } | Frame::Response { .. } => Self::Ignored,
         }
@@ -215,6 +222,10 @@ pub enum AgentMessage<'a> {
     Event(Notified<'a>),
     HistoryWanted,
     Permission {
+        id: Value,
+        params: &'a RawValue,
+    },
+    Question {
         id: Value,
         params: &'a RawValue,
     },
@@ -240,6 +251,9 @@ impl<'a> AgentMessage<'a> {
             },
             Frame::Request { id, method, params } if method == REQUEST_PERMISSION => {
                 Self::Permission { id, params }
+            }
+            Frame::Request { id, method, params } if method == ASK_QUESTION => {
+                Self::Question { id, params }
             }
             Frame::Request { id, method, .. } => Self::Unsupported {
                 refusal: rpc::error_response(&id, &RpcError::unknown_method(&method)),
@@ -316,16 +330,21 @@ pub fn update(chat: &str, update: &impl Serialize) -> String {
 
 /// Answers a permission request. Without an option, it is cancelled.
 pub fn answer(id: &Value, option: Option<&acp::PermissionOptionId>) -> String {
+    rpc::response(id, &choice(option))
+}
+
+/// The result in such an answer.
+pub fn choice(option: Option<&acp::PermissionOptionId>) -> Value {
     let outcome = match option {
         Some(option) => json!({ "outcome": "selected", "optionId": option }),
         None => json!({ "outcome": "cancelled" }),
     };
-    rpc::response(id, &json!({ "outcome": outcome }))
+    json!({ "outcome": outcome })
 }
 
 /// The option that an answer chose. Any other answer allows nothing.
-pub fn chosen(outcome: Option<acp::RequestPermissionOutcome>) -> Option<acp::PermissionOptionId> {
-    match outcome? {
+pub fn chosen(outcome: Result<Value, RpcError>) -> Option<acp::PermissionOptionId> {
+    match acp::RequestPermissionResponse::deserialize(outcome.ok()?).ok()?.outcome {
         acp::RequestPermissionOutcome::Selected(selected) => Some(selected.option_id),
         _ => None,
     }

@@ -81,17 +81,24 @@ identifier!(
 #[serde(rename_all = "kebab-case")]
 pub enum Mode {
     ReadOnly,
+    Plan,
     Ask,
     #[default]
     Auto,
 }
 
 impl Mode {
-    pub const ALL: [Self; 3] = [Self::ReadOnly, Self::Ask, Self::Auto];
+    pub const ALL: [Self; 4] = [Self::ReadOnly, Self::Plan, Self::Ask, Self::Auto];
+
+    /// Whether the copy is mounted so that nothing can write to it.
+    pub fn is_read_only(self) -> bool {
+        matches!(self, Self::ReadOnly | Self::Plan)
+    }
 
     pub fn as_str(self) -> &'static str {
         match self {
             Self::ReadOnly => "read-only",
+            Self::Plan => "plan",
             Self::Ask => "ask",
             Self::Auto => "auto",
         }
@@ -100,6 +107,7 @@ impl Mode {
     pub fn description(self) -> &'static str {
         match self {
             Self::ReadOnly => "The project cannot be written",
+            Self::Plan => "The project cannot be written until you approve a plan",
             Self::Ask => "Edits and commands wait for your consent",
             Self::Auto => "Edits and commands run unasked, inside the sandbox",
         }
@@ -113,7 +121,7 @@ impl FromStr for Mode {
         Self::ALL
             .into_iter()
             .find(|mode| mode.as_str().eq_ignore_ascii_case(value))
-            .ok_or_else(|| InvalidName::new("mode", value, "read-only, ask or auto"))
+            .ok_or_else(|| InvalidName::new("mode", value, "read-only, plan, ask or auto"))
     }
 }
 

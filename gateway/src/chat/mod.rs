@@ -111,7 +111,13 @@ impl Chat {
         prompt: &[acp::ContentBlock],
     ) -> Result<(), Failure> {
         let (mut history, at) = (self.history.lock(), Timestamp::now());
-        self.log.push_event(&Event::TurnStarted { turn: turn.clone(), at, model, mode });
+        self.log.push_event(&Event::TurnStarted {
+            turn: turn.clone(),
+            at,
+            model,
+            mode,
+            by_agent: false,
+        });
         for content in prompt {
             let update = json!({"sessionUpdate": "user_message_chunk", "content": content});
             self.push_update(Kind::Prompt, &update);

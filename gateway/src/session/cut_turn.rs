@@ -35,6 +35,7 @@ impl Session {
             stop_reason: acp::StopReason::Cancelled,
             failure: Some(failure),
             exit_code: None,
+            open_tasks: Vec::new(),
             // A call that was cut with the turn may not be in the ledger yet.
             usage: Usage { estimated: true, ..spent },
         })

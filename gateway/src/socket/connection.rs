@@ -49,7 +49,7 @@ impl Connection {
             }
             Ok(ClientMessage::Cancel(chat)) => return drop(self.cancel(&chat)),
             // A client may answer a question of any chat that it follows.
-            Ok(ClientMessage::Answer { id, outcome: outcome @ Some(_) }) => {
+            Ok(ClientMessage::Answer { id, outcome: outcome @ Ok(_) }) => {
                 let (chats, chosen) = (self.chats.values().flatten(), methods::chosen(outcome));
                 return chats.for_each(|chat| chat.questions.answer(&id, chosen.as_ref()));
             }
@@ -87,7 +87,7 @@ impl Connection {
             Request::Close(chat) => self.close(&chat_id(&chat.session_id)?).await,
             Request::Delete(chat) => self.delete(&chat_id(&chat.session_id)?).await?,
             Request::Confirm(confirm) => json!(self.session.confirm(&confirm.confirmed).await?),
-            Request::SetModel(_) => {
+            Request::SetModel(_) | Request::Steer(_) | Request::StopTask(_) => {
                 self.send(Outgoing::Frame(rpc::error_response(id, &request.unsupported()))).await;
                 return Ok(());
             }

@@ -93,7 +93,7 @@ impl<'a> Consent<'a> {
                 self.decide(id, subject, options, false);
             }
             // The mount keeps the copy as it is, whatever a command tries.
-            Mode::ReadOnly => self.decide(id, subject, options, !edits),
+            Mode::ReadOnly | Mode::Plan => self.decide(id, subject, options, !edits),
             Mode::Auto => self.decide(id, subject, options, true),
         }
         Ok(())

@@ -243,6 +243,7 @@ impl<'a> Relay<'a> {
                 return Some(result.map_err(Failure::from).and_then(rpc::decode));
             }
             AgentMessage::Event(_)
+            | AgentMessage::Question { .. }
             | AgentMessage::HistoryWanted
             | AgentMessage::Response { .. }
             | AgentMessage::Ignored => {}

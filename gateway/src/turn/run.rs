@@ -78,6 +78,7 @@ pub async fn run(
         stop_reason,
         failure: failure.map(|failure| services.sessions.workspaces.conceal(failure)),
         exit_code,
+        open_tasks: Vec::new(),
         usage,
         changes: changes.unwrap_or_default(),
     };

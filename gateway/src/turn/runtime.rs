@@ -63,7 +63,7 @@ impl SessionRuntime {
             project: session.directory.join("project"),
             home: session.directory.join("home"),
             history: Some(session.directory.join("history")),
-            read_only: turn.settings.mode == Mode::ReadOnly,
+            read_only: turn.settings.mode.is_read_only(),
             mounts: services.agents.mounts(),
         };
         let launcher = services.launcher.for_user(session.user.as_str());
@@ -88,7 +88,7 @@ impl SessionRuntime {
         let skips_review = turn.request.sync.as_ref().is_some_and(|sync| !sync.review);
         self.sandbox.is_alive()
             && !self.revocation.is_cancelled()
-            && self.layout.read_only == (turn.settings.mode == Mode::ReadOnly)
+            && self.layout.read_only == turn.settings.mode.is_read_only()
             && !(self.ran_for_review && skips_review)
     }
 

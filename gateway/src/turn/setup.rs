@@ -20,7 +20,7 @@ pub async fn set_up(
 ) -> Result<(), Failure> {
     let fingerprint = session.copy.setup_fingerprint().await?;
     let due = fingerprint.is_some() && fingerprint != session.record.lock().set_up;
-    if !due || settings.mode == Mode::ReadOnly || runtime.sandbox.room().await.is_err() {
+    if !due || settings.mode.is_read_only() || runtime.sandbox.room().await.is_err() {
         return Ok(());
     }
     if settings.mode == Mode::Ask && !relay.confirm(&format!("Run {SCRIPT}")).await? {

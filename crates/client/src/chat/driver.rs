@@ -2,10 +2,11 @@
 
 use std::collections::VecDeque;
 
+use remote_llm_protocol::conversation::Steering;
 use remote_llm_protocol::extension::{OpenChat, Welcome};
 use remote_llm_protocol::http::Me;
-use remote_llm_protocol::{Failure, methods};
-use remote_llm_turns::client::{Effect, Standing, State};
+use remote_llm_protocol::{Failure, rpc};
+use remote_llm_turns::client::{Asked, Effect, Standing, State};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
@@ -82,6 +83,10 @@ impl Driver {
                         let review = self.workspace.options.review;
                         self.step(Event::Prompt(turn, Queued { prompt, review })).await;
                     }
+                    Some(Command::Steer(id, prompt)) => {
+                        let review = self.workspace.options.review;
+                        self.step(Event::Steer(id, Queued { prompt, review })).await;
+                    }
                     Some(Command::Event(event)) => self.step(event).await,
                 },
                 event = self.connection.next() => match event? {
@@ -130,8 +135,13 @@ impl Driver {
             Effect::SendOption(it) => connection.send(frames::set_option(chat, it.id, it.value)),
             Effect::SendPrompt(outgoing) => connection.send(outgoing.frame.to_string()),
             Effect::SendCancel(turn) => connection.send(frames::cancel(chat, turn)),
+            Effect::SendMessage(id, queued) => match frames::steer(chat, id, queued.prompt) {
+                Some(frame) => connection.send(frame),
+                None => return Some(Event::Steered(Steering::PromptRequired)),
+            },
+            Effect::SendStopTask(task) => connection.send(frames::stop_task(chat, task)),
             Effect::SendAnswer(it) => {
-                connection.send(methods::answer(&it.request.into(), it.option.as_ref()));
+                connection.send(rpc::response(&it.request.into(), &it.result))
             }
             Effect::Scan { turn, prompt, may_queue } => {
                 self.work.spawn(self.workspace.scan(turn, prompt, may_queue));
@@ -156,7 +166,8 @@ impl Driver {
                     None => return Some(Event::WroteBack(Ok(()))),
                 }
             }
-            Effect::Ask(permission) => self.emit(ChatEvent::Permission(permission)).await,
+            Effect::Ask(Asked::Permission(it)) => self.emit(ChatEvent::Permission(it)).await,
+            Effect::Ask(Asked::Question(it)) => self.emit(ChatEvent::Question(it)).await,
             Effect::Warn(failure) => self.emit(ChatEvent::Warning(failure)).await,
             Effect::Finished(finished) => self.emit(ChatEvent::Finished(finished)).await,
         }
@@ -218,7 +229,9 @@ impl Driver {
                 self.emit(ChatEvent::Log(event.clone())).await;
                 self.step(Event::Logged(event)).await;
             }
-            Incoming::Permission(permission) => self.step(Event::Asked(permission)).await,
+            Incoming::Asked(asked) => self.step(Event::Asked(asked)).await,
+            Incoming::Steered(outcome) => self.step(Event::Steered(outcome)).await,
+            Incoming::NotStopped(failure) => self.emit(ChatEvent::Warning(failure)).await,
             Incoming::HistoryWanted => {
                 self.workspace
                     .sync

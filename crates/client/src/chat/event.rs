@@ -3,7 +3,7 @@ use remote_llm_protocol::files::Skipped;
 use remote_llm_protocol::http::Me;
 use remote_llm_protocol::{ChatId, Failure, SessionId, TurnId, acp};
 use remote_llm_sync::writeback::Report;
-use remote_llm_turns::client::{Finished, Permission};
+use remote_llm_turns::client::{Finished, Permission, Question};
 use serde::Serialize;
 use serde_json::value::RawValue;
 use ts_rs::TS;
@@ -28,6 +28,9 @@ pub enum ChatEvent {
     /// Comes once, and stands until it is answered or [`Event::PermissionSettled`] names it.
     #[ts(skip)]
     Permission(Box<Permission>),
+    /// Stands as a permission request does.
+    #[ts(skip)]
+    Question(Box<Question>),
     /// The chat's options after [`Chat::set_option`](super::Chat::set_option), or why not.
     #[ts(skip)]
     OptionSet {

@@ -1,5 +1,6 @@
 //! The frames that a client sends, and the reading of those that it gets.
 
+use remote_llm_protocol::conversation::{Steer, Steering, StopTask};
 use remote_llm_protocol::extension::{
     Base64, CancelTurn, ChatOpened, Confirm, Event, Hello, OpenChat, TurnReply, TurnRequest,
     Welcome, from_meta, to_meta,
@@ -8,17 +9,20 @@ use remote_llm_protocol::files::Confirmed;
 use remote_llm_protocol::methods::{
     self, AgentMessage, InChat, Initialize, Open, Request, SetOption,
 };
-use remote_llm_protocol::{ChatId, Failure, PROJECT_ROOT, TurnId, acp, rpc};
+use remote_llm_protocol::{ChatId, Failure, MAX_FRAME_BYTES, PROJECT_ROOT, TurnId, acp, rpc};
+use remote_llm_turns::client::Asked;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::{Permission, Prompt, Update};
+use super::{Permission, Prompt, Question, Update};
 
 /// A socket has at most one request of each kind in flight, so the kind is its id.
 const INITIALIZE: &str = "initialize";
 const OPEN: &str = "open";
 const PROMPT: &str = "prompt";
+const STEER: &str = "steer";
+const STOP_TASK: &str = "stop-task";
 const OPTION: &str = "option";
 const CONFIRM: &str = "confirm";
 const DELETE: &str = "delete";
@@ -31,7 +35,9 @@ pub enum Incoming {
     Deleted(Result<(), Failure>),
     Update(Option<u64>, Update),
     Log(Option<u64>, Event),
-    Permission(Box<Permission>),
+    Asked(Asked),
+    Steered(Steering),
+    NotStopped(Failure),
     /// A request that we do not know, and the answer to it.
     Unknown(String),
     HistoryWanted,
@@ -45,11 +51,18 @@ pub fn read(text: &str) -> Result<Incoming, Failure> {
         }
         AgentMessage::Event(it) => Incoming::Log(it.number(), rpc::decode(it.update)?),
         AgentMessage::Permission { id: Value::String(id), params } => {
-            Incoming::Permission(Box::new(Permission { id, request: rpc::decode(params)? }))
+            let request = rpc::decode(params)?;
+            Incoming::Asked(Asked::Permission(Box::new(Permission { id, request })))
+        }
+        AgentMessage::Question { id: Value::String(id), params } => {
+            let request = rpc::decode(params)?;
+            Incoming::Asked(Asked::Question(Box::new(Question { id, request })))
         }
         AgentMessage::HistoryWanted => Incoming::HistoryWanted,
         AgentMessage::Unsupported { refusal } => Incoming::Unknown(refusal),
-        AgentMessage::Permission { .. } | AgentMessage::Ignored => Incoming::Ignored,
+        AgentMessage::Permission { .. } | AgentMessage::Question { .. } | AgentMessage::Ignored => {
+            Incoming::Ignored
+        }
         AgentMessage::Response { id, result } => {
             let result = result.map_err(Failure::from);
             let body = || rpc::decode::<Body>(result.clone()?);
@@ -59,6 +72,11 @@ pub fn read(text: &str) -> Result<Incoming, Failure> {
                     Incoming::Opened(body().and_then(|body| Ok((body.ours()?, body.options()))))
                 }
                 Some(PROMPT) => Incoming::Reply(body().and_then(|body| body.ours())),
+                // As a prompt, a message that was refused gets its reason.
+                Some(STEER) => Incoming::Steered(
+                    result.and_then(rpc::decode).unwrap_or(Steering::PromptRequired),
+                ),
+                Some(STOP_TASK) => result.err().map_or(Incoming::Ignored, Incoming::NotStopped),
                 Some(OPTION) => Incoming::OptionSet(body().map(Body::options)),
                 Some(DELETE) => Incoming::Deleted(result.map(drop)),
                 // The gateway could not read one of our frames, so its answer will never come.
@@ -94,6 +112,17 @@ pub fn prompt(chat: &ChatId, prompt: Prompt, mut request: TurnRequest) -> String
     };
     let prompt = acp::PromptRequest::new(chat.to_string(), content).meta(to_meta(&request));
     Request::Prompt(prompt).frame(&PROMPT)
+}
+
+/// Nothing, for what cannot join a turn.
+pub fn steer(chat: &ChatId, message: TurnId, prompt: Prompt) -> Option<String> {
+    let Prompt::Content(prompt) = prompt else { return None };
+    let steer = Steer { session_id: chat.to_string(), prompt, message: Some(message), meta: None };
+    Some(Request::Steer(steer).frame(&STEER)).filter(|frame| frame.len() <= MAX_FRAME_BYTES)
+}
+
+pub fn stop_task(chat: &ChatId, task: String) -> String {
+    Request::StopTask(StopTask { session_id: chat.to_string(), task }).frame(&STOP_TASK)
 }
 
 pub fn cancel(chat: &ChatId, turn: TurnId) -> String {

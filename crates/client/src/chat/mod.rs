@@ -11,12 +11,16 @@ mod workspace;
 
 use std::time::Duration;
 
-use remote_llm_protocol::{ChatId, Failure, Mode, Model, SessionId, TurnId, acp, shell_command};
+use remote_llm_protocol::conversation::{Revision, plan_option};
+use remote_llm_protocol::extension::to_meta;
+use remote_llm_protocol::{
+    ChatId, Failure, Mode, Model, SessionId, TurnId, acp, methods, shell_command,
+};
 use remote_llm_turns::client::{Answer, OptionChange};
 use tokio::sync::mpsc;
 
 pub use event::{ChatEvent, Opened, Update};
-pub use remote_llm_turns::client::{Finished, Permission};
+pub use remote_llm_turns::client::{Finished, Permission, Question};
 
 use crate::{Http, Project, Siblings};
 
@@ -52,6 +56,8 @@ pub struct ChatOptions {
     pub allow_hosts: Vec<String>,
     /// Nobody can answer a permission request.
     pub unattended: bool,
+    /// The face cannot show a [`Question`].
+    pub no_forms: bool,
     /// Many turns are expected, so the project is watched between them.
     pub long_lived: bool,
     /// The chat fails once the link has been down this long.
@@ -94,6 +100,20 @@ impl Chat {
         self.send(Command::Prompt(turn, prompt));
     }
 
+    /// Sends a message into the turn that runs, and the log's `Steered` then names `id`. If no turn
+    /// takes it, it is queued as by [`Self::prompt_as`].
+    pub fn steer(&self, id: TurnId, prompt: Prompt) {
+        match prompt.reaches_agent() {
+            true => self.send(Command::Steer(id, prompt)),
+            false => self.prompt_as(id, prompt),
+        }
+    }
+
+    /// The log's `Task` follows, once it has stopped.
+    pub fn stop_task(&self, task: &str) {
+        self.send(Command::Event(Event::StopTask(task.to_owned())));
+    }
+
     /// Changes [`ChatOptions::review`]. Turning it on also holds the changes of earlier prompts
     /// that have not come back; turning it off frees none of those.
     pub fn set_review(&self, review: bool) {
@@ -107,7 +127,19 @@ impl Chat {
 
     /// Answers a [`ChatEvent::Permission`]. Without an option, the request is cancelled.
     pub fn answer(&self, request: &str, option: Option<acp::PermissionOptionId>) {
-        self.send(Command::Event(Event::Answer(Answer { request: request.to_owned(), option })));
+        self.reply(request, methods::choice(option.as_ref()));
+    }
+
+    /// Answers a plan with what is to change in it.
+    pub fn revise_plan(&self, request: &str, revision: String) {
+        let mut result = methods::choice(Some(&plan_option::REVISE.into()));
+        result["_meta"] = to_meta(&Revision { revision }).into();
+        self.reply(request, result);
+    }
+
+    /// Answers a [`ChatEvent::Question`].
+    pub fn answer_question(&self, request: &str, action: acp::ElicitationAction) {
+        self.reply(request, serde_json::json!(acp::CreateElicitationResponse::new(action)));
     }
 
     /// Sets `model`, `mode`, `effort` or an option of the agent, for the prompts that are given
@@ -120,6 +152,10 @@ impl Chat {
     /// Leaves the chat, as dropping every handle does. A turn that runs goes on at the gateway.
     pub fn close(&self) {
         self.send(Command::Close);
+    }
+
+    fn reply(&self, request: &str, result: serde_json::Value) {
+        self.send(Command::Event(Event::Answer(Answer { request: request.to_owned(), result })));
     }
 
     /// If the chat has ended, its events say why.
@@ -150,6 +186,7 @@ type Event = remote_llm_turns::client::Event<workspace::Queued, workspace::Outgo
 
 enum Command {
     Prompt(TurnId, Prompt),
+    Steer(TurnId, Prompt),
     Event(Event),
     SetReview(bool),
     Close,

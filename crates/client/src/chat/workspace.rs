@@ -173,6 +173,7 @@ impl Workspace {
         let mut request = TurnRequest {
             allow_hosts: self.options.allow_hosts.clone(),
             unattended: self.options.unattended,
+            no_forms: self.options.no_forms,
             no_queue: !may_queue,
             ..TurnRequest::new(turn)
         };

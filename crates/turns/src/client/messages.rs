@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use remote_llm_protocol::conversation::{self, Steering};
 use remote_llm_protocol::extension::{self, ChatOpened, OpenChat, TurnEnd, TurnReply};
 use remote_llm_protocol::files::{Offer, SyncRefusal};
 use remote_llm_protocol::http::Me;
@@ -15,6 +16,9 @@ use ts_rs::TS;
 pub enum Event<P, R> {
     // From the user.
     Prompt(TurnId, P),
+    /// A message for the turn that runs.
+    Steer(TurnId, P),
+    StopTask(String),
     SetOption(OptionChange),
     Cancel,
     Answer(Answer),
@@ -31,7 +35,9 @@ pub enum Event<P, R> {
     /// The log's event with this number has come.
     Saw(u64),
     Logged(extension::Event),
-    Asked(Box<Permission>),
+    Asked(Asked),
+    /// Follows [`Effect::SendMessage`].
+    Steered(Steering),
     /// With the chat's options, or none if the change was refused.
     OptionSet(Vec<acp::SessionConfigOption>),
     Replied(Result<Box<TurnReply>, Failure>),
@@ -55,6 +61,8 @@ pub enum Effect<P, R> {
     },
     SendOption(OptionChange),
     SendPrompt(R),
+    SendMessage(TurnId, P),
+    SendStopTask(String),
     SendCancel(TurnId),
     SendAnswer(Answer),
 
@@ -72,7 +80,7 @@ pub enum Effect<P, R> {
     WriteBack(Changes),
 
     // For the user.
-    Ask(Box<Permission>),
+    Ask(Asked),
     Warn(Failure),
     Finished(Box<Finished>),
 }
@@ -106,8 +114,21 @@ pub struct OptionChange {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Answer {
     pub request: String,
-    /// Without one, the request is cancelled.
-    pub option: Option<acp::PermissionOptionId>,
+    /// That of the JSON-RPC response.
+    pub result: serde_json::Value,
+}
+
+#[derive(Debug)]
+pub enum Asked {
+    Permission(Box<Permission>),
+    Question(Box<Question>),
+}
+
+/// A form that the agent asks the user to fill in.
+#[derive(Debug, Serialize)]
+pub struct Question {
+    pub id: String,
+    pub request: acp::CreateElicitationRequest,
 }
 
 #[derive(Debug, Serialize)]
@@ -128,7 +149,31 @@ pub struct Finished {
     pub me: Option<Me>,
 }
 
+impl Asked {
+    pub fn id(&self) -> &str {
+        match self {
+            Self::Permission(permission) => &permission.id,
+            Self::Question(question) => &question.id,
+        }
+    }
+}
+
+impl Question {
+    /// The gateway passes on no other kind of question.
+    pub fn form(&self) -> Option<&acp::ElicitationSchema> {
+        match &self.request.mode {
+            acp::ElicitationMode::Form(form) => Some(&form.requested_schema),
+            _ => None,
+        }
+    }
+}
+
 impl Permission {
+    /// The Markdown, if this presents a plan. Its options are then of [`conversation::plan_option`].
+    pub fn plan(&self) -> Option<&str> {
+        conversation::plan_in(&self.request.tool_call)
+    }
+
     /// Agents differ in the ids and the order of their options, but not in the kinds.
     pub fn option(&self, kind: acp::PermissionOptionKind) -> Option<acp::PermissionOptionId> {
         let option = self.request.options.iter().find(|option| option.kind == kind)?;

@@ -4,15 +4,17 @@
 mod messages;
 mod opening;
 mod own_turn;
+mod steering;
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::mem;
 
+use remote_llm_protocol::conversation::TaskState;
 use remote_llm_protocol::extension::{ChatOpened, Event as LogEvent, OpenChat};
 use remote_llm_protocol::{Failure, FailureKind, SessionId, TurnId};
 
 pub use self::messages::{
-    Answer, Changes, Effect, Event, Finished, OptionChange, Permission, Request,
+    Answer, Asked, Changes, Effect, Event, Finished, OptionChange, Permission, Question, Request,
 };
 use self::opening::Opening;
 pub use self::opening::Standing;
@@ -25,6 +27,9 @@ pub struct State<P, R> {
     queue: VecDeque<Queued<P>>,
     /// It has left the queue, and holds up the rest until the gateway has answered.
     option_in_flight: Option<OptionChange>,
+    messages: VecDeque<steering::Message<P>>,
+    /// Each is sent on every connection, until the log says that the task has ended.
+    tasks_to_stop: BTreeSet<String>,
     opening: Opening,
     is_connected: bool,
     /// A turn that runs, and that another client or the agent started.
@@ -33,7 +38,7 @@ pub struct State<P, R> {
     other_turns_ended: VecDeque<Box<Finished>>,
     /// The sessions that offer changes, if those or an earlier client's open turns are to be fetched.
     leftovers: Option<BTreeSet<SessionId>>,
-    /// The permission requests that the user has seen, each with their answer once there is one.
+    /// The questions that the user has seen, each with their answer once there is one.
     questions: HashMap<String, Option<Answer>>,
     effects: Vec<Effect<P, R>>,
 }
@@ -65,6 +70,8 @@ impl<P: Clone, R: Clone> State<P, R> {
             phase: Phase::Idle,
             queue: VecDeque::new(),
             option_in_flight: None,
+            messages: VecDeque::new(),
+            tasks_to_stop: BTreeSet::new(),
             opening: Opening::new(standing, settings),
             is_connected: false,
             other_turn: None,
@@ -78,6 +85,12 @@ impl<P: Clone, R: Clone> State<P, R> {
     pub fn step(&mut self, event: Event<P, R>) -> Vec<Effect<P, R>> {
         match event {
             Event::Prompt(turn, prompt) => self.queue.push_back(Queued::Prompt(turn, prompt)),
+            Event::Steer(id, prompt) => self.steer(id, prompt),
+            Event::Steered(outcome) => self.steered(outcome),
+            Event::StopTask(task) => {
+                self.tasks_to_stop.insert(task.clone());
+                self.send(Effect::SendStopTask(task));
+            }
             Event::SetOption(change) => self.queue.push_back(Queued::Option(change)),
             Event::Cancel => self.cancel(),
             Event::Answer(answer) => {
@@ -104,7 +117,7 @@ impl<P: Clone, R: Clone> State<P, R> {
             Event::Saw(number) => self.opening.saw(number),
             Event::Logged(_) if self.opening.is_replaying() => {}
             Event::Logged(event) => self.logged(event),
-            Event::Asked(permission) => self.asked(permission),
+            Event::Asked(asked) => self.asked(asked),
             Event::OptionSet(options) => {
                 self.option_in_flight = None;
                 self.opening.note_settings(&options);
@@ -130,6 +143,7 @@ impl<P: Clone, R: Clone> State<P, R> {
 
     /// Changes that wait at the gateway come before the next scan.
     fn start_next(&mut self) {
+        self.send_next_message();
         self.send_next_option();
         if !matches!(self.phase, Phase::Idle) || self.opening.is_replaying() {
             return;
@@ -168,10 +182,13 @@ impl<P: Clone, R: Clone> State<P, R> {
         self.is_connected = true;
         self.effects.push(self.opening.frame());
         self.resend_own_turn();
+        self.resend_message();
+        self.effects.extend(self.tasks_to_stop.iter().cloned().map(Effect::SendStopTask));
         self.effects.extend(self.option_in_flight.clone().map(Effect::SendOption));
     }
 
     fn cancel(&mut self) {
+        self.cancel_messages();
         for queued in mem::take(&mut self.queue) {
             match queued {
                 Queued::Prompt(turn, _) => {
@@ -206,7 +223,10 @@ impl<P: Clone, R: Clone> State<P, R> {
                 }
             }
             LogEvent::PermissionSettled { request, .. } => drop(self.questions.remove(&request)),
-            LogEvent::Output { .. } | LogEvent::Notice { .. } => {}
+            LogEvent::Task { task } if task.state != TaskState::Running => {
+                self.tasks_to_stop.remove(&task.id);
+            }
+            _ => {}
         }
     }
 
@@ -229,14 +249,14 @@ impl<P: Clone, R: Clone> State<P, R> {
         }
     }
 
-    fn asked(&mut self, permission: Box<Permission>) {
-        match self.questions.get(&permission.id) {
+    fn asked(&mut self, asked: Asked) {
+        match self.questions.get(asked.id()) {
             // The answer was lost with the connection.
             Some(Some(answer)) => self.effects.push(Effect::SendAnswer(answer.clone())),
             Some(None) => {}
             None => {
-                self.questions.insert(permission.id.clone(), None);
-                self.effects.push(Effect::Ask(permission));
+                self.questions.insert(asked.id().to_owned(), None);
+                self.effects.push(Effect::Ask(asked));
             }
         }
     }

@@ -1,3 +1,4 @@
+use remote_llm_protocol::conversation::Steering;
 use remote_llm_protocol::extension::{ChatOpened, Event as LogEvent, OpenChat, TurnReply};
 use remote_llm_protocol::files::{ChangeSet, Offer, SyncRefusal};
 use remote_llm_protocol::{Failure, FailureKind};
@@ -17,7 +18,13 @@ fn event(words: &[&str]) -> Event<(), ()> {
         ["prompt", turn] => Event::Prompt(turn.parse().unwrap(), ()),
         ["set", id, value] => Event::SetOption(OptionChange { id: id.into(), value: value.into() }),
         ["cancel"] => Event::Cancel,
-        ["answer", request] => Event::Answer(Answer { request: request.into(), option: None }),
+        ["answer", request] => {
+            Event::Answer(Answer { request: request.into(), result: false.into() })
+        }
+        ["steer", id] => Event::Steer(id.parse().unwrap(), ()),
+        ["injected"] => Event::Steered(Steering::Injected),
+        ["prompt-required"] => Event::Steered(Steering::PromptRequired),
+        ["stop", task] => Event::StopTask(task.into()),
         ["connected"] => Event::Connected,
         ["cut"] => Event::Disconnected,
         ["offering", session] => {
@@ -32,6 +39,7 @@ fn event(words: &[&str]) -> Event<(), ()> {
             at: end_of(turn).at,
             model: None,
             mode: mode.parse().unwrap(),
+            by_agent: false,
         }),
         ["announced"] => Event::Logged(LogEvent::ChangesOffered(ChangeSet::default().summary())),
         ["ended", turn] => Event::Logged(LogEvent::TurnEnded(end_of(turn))),
@@ -75,7 +83,9 @@ fn show(effect: Effect<(), ()>) -> String {
         Effect::WriteBack(Changes::InTheWay(_)) => "recover".into(),
         Effect::WriteBack(Changes::Announced) => "fetch".into(),
         Effect::WriteBack(Changes::Leftovers(sessions)) => format!("leftovers {}", sessions.len()),
-        Effect::Ask(permission) => format!("ask {}", permission.id),
+        Effect::SendMessage(id, ()) => format!("send message {id}"),
+        Effect::SendStopTask(task) => format!("send stop {task}"),
+        Effect::Ask(asked) => format!("ask {}", asked.id()),
         Effect::Warn(failure) => format!("warn {}", failure.message),
         Effect::Finished(finished) => {
             let how = if finished.end.is_some() { "ran" } else { "never ran" };

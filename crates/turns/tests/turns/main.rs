@@ -6,7 +6,7 @@ mod simulation;
 
 use remote_llm_protocol::acp;
 use remote_llm_protocol::extension::TurnEnd;
-use remote_llm_turns::client::Permission;
+use remote_llm_turns::client::{Asked, Permission};
 use serde_json::{from_value, json};
 
 fn end_of(turn: &str) -> TurnEnd {
@@ -15,9 +15,12 @@ fn end_of(turn: &str) -> TurnEnd {
     from_value(json!({"turn": turn, "at": at, "stopReason": "end_turn", "usage": usage})).unwrap()
 }
 
-fn permission(id: &str) -> Box<Permission> {
+fn permission(id: &str) -> Asked {
     let request = json!({"sessionId": "chat", "toolCall": {"toolCallId": id}, "options": []});
-    Box::new(Permission { id: id.to_owned(), request: from_value(request).unwrap() })
+    Asked::Permission(Box::new(Permission {
+        id: id.to_owned(),
+        request: from_value(request).unwrap(),
+    }))
 }
 
 fn options_with_mode(mode: &str) -> Vec<acp::SessionConfigOption> {

@@ -72,9 +72,7 @@ impl Batch {
             Event::TurnStarted { .. } => Kind::TurnStarted,
             Event::TurnEnded(_) => Kind::TurnEnded,
             Event::Notice { .. } => Kind::Notice,
-            Event::Output { .. } | Event::PermissionSettled { .. } | Event::ChangesOffered(_) => {
-                Kind::Extension
-            }
+            _ => Kind::Extension,
         };
         let event = serde_json::value::to_raw_value(event).expect("events have string keys");
         self.push(format, chat, number, &Entry::Event(kind, &event));

@@ -55,7 +55,9 @@ impl Gpt {
         let Launch { sandbox, mode, instructions, .. } = &self.launch;
         let root = sandbox.project_path().display();
         let consent = match mode {
-            Mode::ReadOnly => "It is read-only: describe a change in place of making it.",
+            Mode::ReadOnly | Mode::Plan => {
+                "It is read-only: describe a change in place of making it."
+            }
             Mode::Ask => "The developer is asked before each edit and command.",
             Mode::Auto => "Your edits and commands run without a question.",
         };

@@ -88,7 +88,10 @@ impl Session {
                     let Request(key, mode) = prepared.clone().expect("only a prepared turn runs");
                     let (turn, at) = (key.turn.clone(), end_of("any").at);
                     self.starts.push((turn.clone(), mode));
-                    self.log(&key.chat, LogEvent::TurnStarted { turn, at, model: None, mode });
+                    self.log(
+                        &key.chat,
+                        LogEvent::TurnStarted { turn, at, model: None, mode, by_agent: false },
+                    );
                     self.begin(Work::Running(key, None));
                 }
                 Effect::StopRun(stop) => match &mut self.work {
@@ -165,9 +168,9 @@ impl Session {
                 let selection = Selection::Turn(TurnKey { chat: id, turn });
                 self.step(Event::Stop(selection, Stop::Cancelled), None);
             }
-            Up::Answer(Answer { request, option }) => {
+            Up::Answer(Answer { request, result }) => {
                 if self.question.take_if(|open| *open == request).is_some() {
-                    let allowed = option.is_some();
+                    let allowed = result == true;
                     self.log(&id, LogEvent::PermissionSettled { request, allowed });
                 }
             }

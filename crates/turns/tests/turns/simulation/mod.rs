@@ -71,7 +71,9 @@ impl World {
         let user = &mut users[random.usize(..count)];
         match random.u32(..1_000) {
             0..25 => user.prompt(sessions),
-            25..45 if user.number != GUEST => user.set_mode(Mode::ALL[random.usize(..3)], sessions),
+            25..45 if user.number != GUEST => {
+                user.set_mode(Mode::ALL[random.usize(..Mode::ALL.len())], sessions)
+            }
             45..52 => user.cancel(sessions),
             52..57 => user.fail_upload(sessions),
             57..75 => sessions[user.session].cut(user.number),

@@ -82,8 +82,7 @@ impl User {
     pub fn answer(&mut self, allow: bool, sessions: &mut [Session]) {
         let Some(request) = self.unanswered.pop() else { return };
         self.allowed.extend(allow.then(|| request.clone()));
-        let option = allow.then(|| "allow".into());
-        self.step(Event::Answer(Answer { request, option }), sessions);
+        self.step(Event::Answer(Answer { request, result: allow.into() }), sessions);
     }
 
     /// Takes the next frame, or notices that the socket is gone, or makes a new one.
@@ -162,6 +161,7 @@ impl User {
             }
             Effect::SendOption(change) => return Some(Up::SetMode(change.value.parse().unwrap())),
             Effect::SendPrompt(prompt) => return Some(Up::Prompt(prompt)),
+            Effect::SendMessage(..) | Effect::SendStopTask(_) => unreachable!("nobody steers"),
             Effect::SendCancel(turn) => return Some(Up::Cancel(turn)),
             Effect::SendAnswer(answer) => return Some(Up::Answer(answer)),
             Effect::Scan { turn, may_queue, .. } => self.begin(Work::Scan(turn, may_queue)),
@@ -174,8 +174,8 @@ impl User {
                 self.step(Event::Moved(Ok(())), sessions);
             }
             Effect::Ask(permission) => {
-                assert!(self.asked.insert(permission.id.clone()), "a question is shown twice");
-                self.unanswered.push(permission.id);
+                assert!(self.asked.insert(permission.id().to_owned()), "a question is shown twice");
+                self.unanswered.push(permission.id().to_owned());
             }
             Effect::Finished(finished) => {
                 let offered = sessions[self.session].change_sets.iter();

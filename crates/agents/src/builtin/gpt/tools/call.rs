@@ -44,7 +44,7 @@ pub struct PlanStep {
 
 pub fn definitions(mode: Mode, model: &str, mcp: &McpTools) -> Vec<Value> {
     let mut tools: Vec<Value> = serde_json::from_str(DEFINITIONS).expect("the file is JSON");
-    if mode == Mode::ReadOnly {
+    if mode.is_read_only() {
         tools.retain(|tool| tool["name"] != "write_file" && tool["name"] != "edit_file");
     } else if PatchForm::for_model(model).is_some() {
         tools.push(patch::definition());
