@@ -75,6 +75,13 @@ struct Hunks {
     numbers: Vec<NonZeroUsize>,
 }
 
+impl Hunks {
+    /// Each part of a turn numbers its own hunks, and those of the last are meant.
+    fn narrow(&self, mut parts: Vec<Selection>) -> Vec<Selection> {
+        if self.numbers.is_empty() { parts } else { Vec::from_iter(parts.pop()) }
+    }
+}
+
 pub struct CommandOutput {
     pub texts: Vec<String>,
     /// What to say if there are none.
@@ -94,9 +101,10 @@ pub fn diff(context: &Context, arguments: DiffArguments) -> Result<CommandOutput
         "in the history",
     )?;
     let waiting = write_back.waiting_turns()?;
+    let latest = write_back.latest_turn(selections.clone())?;
     let mut texts = Vec::new();
-    for (index, selection) in selections.iter().enumerate() {
-        let whole = list || index + 1 == selections.len();
+    for selection in &selections {
+        let whole = list || latest.iter().any(|part| part.turn == selection.turn);
         if !whole && !waiting.contains(&selection.turn) {
             continue;
         }
@@ -146,7 +154,7 @@ pub fn apply(context: &Context, arguments: ApplyArguments) -> Result<CommandOutp
             GitReport::can_be_redone,
             "to redo",
         )?;
-        (Decision::Redo(resolution), Vec::from_iter(latest))
+        (Decision::Redo(resolution), hunks.narrow(latest))
     } else {
         let waits = |file: &FileReport| file.status == Status::Waiting;
         let turns = write_back.waiting_turns()?;
@@ -177,9 +185,11 @@ pub fn undo(context: &Context, arguments: UndoArguments) -> Result<CommandOutput
     let turns =
         if target.paths.is_empty() { write_back.undoable_turns() } else { write_back.turns() }?;
     let stands = |file: &FileReport| !matches!(file.status, Status::Undone | Status::Rejected);
-    let latest = target.select(&write_back, &context.root, turns, stands, "to undo")?.pop();
+    let selections = target.select(&write_back, &context.root, turns, stands, "to undo")?;
+    let mut latest = hunks.narrow(write_back.latest_turn(selections)?);
+    latest.reverse();
     let decision = Decision::Undo { consent: force, markers };
-    let reports = decide(&mut write_back, Vec::from_iter(latest), &hunks, decision)?;
+    let reports = decide(&mut write_back, latest, &hunks, decision)?;
     let texts = describe(context, &reports, Occasion::Undone);
     Ok(CommandOutput { texts, nothing: "Nothing to undo.", waits: reports.iter().any(falls_short) })
 }
@@ -188,7 +198,7 @@ fn reopen_conflicts(context: &Context, target: &TypedSelection) -> Result<Comman
     let mut write_back = context.open()?;
     let settled = |file: &FileReport| file.resolution.is_some();
     let latest =
-        latest(&write_back, context, target, settled, |_| false, "with a settled conflict")?;
+        latest(&write_back, context, target, settled, |_| false, "with a settled conflict")?.pop();
     let reports = Vec::from_iter(latest.map(|it| write_back.reopen(&it)).transpose()?);
     let waits = write_back.waiting_files()? > 0 || reports.iter().any(falls_short);
     let texts = describe(context, &reports, Occasion::Reopened);
@@ -204,7 +214,7 @@ fn is_declined(file: &FileReport) -> bool {
     is_declined && !matches!(file.reason, Some(Reason::Forbidden(_)))
 }
 
-/// The last turn with a file, or with commits, that the decision concerns.
+/// The parts of the last turn that have a file, or commits, that the decision concerns.
 fn latest(
     write_back: &WriteBack,
     context: &Context,
@@ -212,16 +222,17 @@ fn latest(
     concerns: fn(&FileReport) -> bool,
     concerns_commits: fn(&GitReport) -> bool,
     what: &str,
-) -> Result<Option<Selection>, Failure> {
+) -> Result<Vec<Selection>, Failure> {
     let selections =
         target.select(write_back, &context.root, write_back.turns()?, concerns, what)?;
-    for selection in selections.into_iter().rev() {
+    let mut concerned = Vec::new();
+    for selection in selections {
         let Report { files, git, .. } = write_back.report(selection.turn)?;
         if files.iter().any(concerns) || git.as_ref().is_some_and(concerns_commits) {
-            return Ok(Some(selection));
+            concerned.push(selection);
         }
     }
-    Ok(None)
+    write_back.latest_turn(concerned)
 }
 
 fn conflicts(write_back: &WriteBack, turns: Vec<Selection>) -> Result<Vec<Selection>, Failure> {

@@ -23,7 +23,7 @@ mod state;
 pub use address::GatewayUrl;
 pub use chat::{
     Chat, ChatEvent, ChatEvents, ChatOptions, Finished, Opened, Permission, Prompt, Question,
-    Target, Update,
+    SoFar, Target, Update,
 };
 pub use http::{Http, Login};
 pub use jobs::LocalWorkspace;

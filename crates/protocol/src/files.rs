@@ -12,7 +12,7 @@ mod selection;
 
 use serde::{Deserialize, Serialize};
 
-pub use changes::{Change, ChangeSet, ChangeSummary, MovedAway};
+pub use changes::{Change, ChangeSet, ChangeSummary, MovedAway, Preview};
 pub use commits::{Checkout, GitChanges, GitWork, IndexEntry, Operation, RefChange};
 pub use content::{ContentHash, Entry};
 pub use path::{InvalidPath, RelativePath, plain_name};

@@ -6,6 +6,7 @@ mod jobs;
 mod scope;
 mod sessions;
 mod snapshots;
+mod so_far;
 mod variables;
 
 use std::sync::Arc;
@@ -69,6 +70,7 @@ pub fn router(services: Services) -> Router {
         .route("/v1/projects/{key}/hosts/{host}", delete(hosts::forget))
         .route("/v1/sessions/{id}/snapshot", put(snapshots::put))
         .route("/v1/sessions/{id}/offer", get(snapshots::offer).post(snapshots::confirm))
+        .route(so_far::ROUTE, get(so_far::show).post(so_far::offer))
         .merge(web::account::routes())
         .merge(user_routes())
         .merge(transfer::routes());

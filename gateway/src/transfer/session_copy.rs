@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use remote_llm_protocol::files::{
-    ChangeSummary, Confirmed, Manifest, Offer, SyncRefusal, SyncRequest,
+    ChangeSummary, Confirmed, Manifest, Offer, Preview, SyncRefusal, SyncRequest,
 };
 use remote_llm_protocol::http::Waiting;
 use remote_llm_protocol::{ChatId, Failure, TurnId};
@@ -87,6 +87,10 @@ impl SessionCopy {
         }
         self.flush_later();
         summary
+    }
+
+    pub async fn preview(&self, turn: TurnId) -> Result<Preview, Failure> {
+        self.unless_held(move |copy| copy.preview(&turn), |_| Preview::default()).await
     }
 
     /// Makes a new session of the same user hold what this copy did after its last turn.

@@ -12,6 +12,7 @@ use tokio::task::JoinSet;
 
 use super::connection::{Connection, ConnectionEvent};
 use super::frames::{self, Incoming};
+use super::so_far::{self, Wishes};
 use super::workspace::{Done, Outgoing, Queued, Workspace};
 use super::{ChatEvent, ChatOptions, Command, Event, Opened, Target};
 use crate::transfer::ProjectSync;
@@ -26,6 +27,7 @@ pub struct Driver {
     upload: JoinSet<Result<(), Failure>>,
     events: mpsc::Sender<ChatEvent>,
     me: Option<Me>,
+    wishes: Wishes,
 }
 
 impl Driver {
@@ -53,6 +55,7 @@ impl Driver {
             upload: JoinSet::new(),
             events,
             me: None,
+            wishes: Wishes::default(),
         })
     }
 
@@ -86,6 +89,14 @@ impl Driver {
                     Some(Command::Steer(id, prompt)) => {
                         let review = self.workspace.options.review;
                         self.step(Event::Steer(id, Queued { prompt, review })).await;
+                    }
+                    Some(Command::ShowSoFar(reply)) => self.workspace.show_so_far(reply),
+                    Some(Command::FetchSoFar(reply)) if !self.workspace.is_home() => {
+                        let _ = reply.send(Err(so_far::for_another()));
+                    }
+                    Some(Command::FetchSoFar(reply)) => {
+                        let wish = self.wishes.add(reply);
+                        self.step(Event::FetchSoFar(wish)).await;
                     }
                     Some(Command::Event(event)) => self.step(event).await,
                 },
@@ -168,6 +179,7 @@ impl Driver {
             }
             Effect::Ask(Asked::Permission(it)) => self.emit(ChatEvent::Permission(it)).await,
             Effect::Ask(Asked::Question(it)) => self.emit(ChatEvent::Question(it)).await,
+            Effect::Fetched(wish, result) => self.wishes.answer(wish, result),
             Effect::Warn(failure) => self.emit(ChatEvent::Warning(failure)).await,
             Effect::Finished(finished) => self.emit(ChatEvent::Finished(finished)).await,
         }
@@ -189,6 +201,7 @@ impl Driver {
                     self.connection.send(frames::confirm(confirmed));
                 }
                 for event in written.events {
+                    self.wishes.note(&event);
                     self.emit(event).await;
                 }
                 self.step(Event::WroteBack(Ok(()))).await;

@@ -7,6 +7,7 @@ mod driver;
 mod event;
 mod frames;
 mod leftovers;
+mod so_far;
 mod workspace;
 
 use std::time::Duration;
@@ -21,6 +22,7 @@ use tokio::sync::mpsc;
 
 pub use event::{ChatEvent, Opened, Update};
 pub use remote_llm_turns::client::{Finished, Permission, Question};
+pub use so_far::SoFar;
 
 use crate::{Http, Project, Siblings};
 
@@ -189,5 +191,7 @@ enum Command {
     Steer(TurnId, Prompt),
     Event(Event),
     SetReview(bool),
+    ShowSoFar(so_far::Reply<SoFar>),
+    FetchSoFar(so_far::Reply<bool>),
     Close,
 }

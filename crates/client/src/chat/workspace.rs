@@ -12,6 +12,7 @@ use tokio::sync::mpsc;
 
 use super::connection::Connection;
 use super::leftovers::Collector;
+use super::so_far::{self, Reply, SoFar};
 use super::{ChatEvent, ChatOptions, Prompt, Target, frames};
 use crate::retry::Retry;
 use crate::transfer::{ProjectSync, Purpose, Upload};
@@ -125,6 +126,16 @@ impl Workspace {
     /// Whether this chat collects what other runs in the project have left at the gateway.
     pub fn takes_leftovers(&self) -> bool {
         self.sync.is_some() && !self.hello.ephemeral
+    }
+
+    /// Whether this is the one client that the session's changes come back to.
+    pub fn is_home(&self) -> bool {
+        self.sync.is_some() && self.claim.is_some()
+    }
+
+    pub fn show_so_far(&self, reply: Reply<SoFar>) {
+        let show = so_far::show(self.http.clone(), self.session.clone(), self.chat.clone());
+        tokio::spawn(async { reply.send(show.await) });
     }
 
     /// What these sessions offer that this chat should act on.
@@ -242,6 +253,9 @@ impl Workspace {
                 Changes::Announced if !is_claimed => Vec::new(),
                 Changes::Announced => {
                     retry.run(|| collector.collect(&session, Some(&chat), false)).await?
+                }
+                Changes::SoFar { is_own } => {
+                    retry.run(|| collector.collect_so_far(&session, &chat, is_own)).await?
                 }
                 Changes::Leftovers(offering) => {
                     collector.collect_all(offering, is_claimed.then_some(&session)).await

@@ -105,7 +105,7 @@ impl Shared {
     }
 }
 
-pub(super) fn unpack(chunk: &[u8]) -> Result<Unpacked, Failure> {
+pub fn unpack(chunk: &[u8]) -> Result<Unpacked, Failure> {
     Unpacked::new(chunk, chunk::most_bytes(Caps::MOST_FILE_BYTES))
         .map_err(|error| Failure::because("a chunk from the gateway is refused", &error))
 }

@@ -28,6 +28,7 @@ use remote_llm_sync::scan::{OnRead, Scan, Scanner};
 use remote_llm_sync::writeback::{Report, WriteBack};
 use tokio::sync::watch;
 
+pub(crate) use self::download::unpack;
 use self::history::HistoryUpload;
 use self::routes::SyncRoutes;
 use self::state::{Base, Memory, Policy, StateFiles};
@@ -183,6 +184,23 @@ impl ProjectSync {
         .await
     }
 
+    /// Applies an offer of the turn of the last [`request`](Self::request), while that runs.
+    pub async fn settle_so_far(
+        &self,
+        session: &SessionId,
+        offer: Offer,
+        hold: bool,
+    ) -> Result<Settled, Failure> {
+        self.blocking(session, move |sync, link| {
+            let sent = sync.sent.lock().get(&link.session).cloned();
+            let settled = sync.settle(link, &offer, hold, sent.as_deref())?;
+            let sent = sent.map(|sent| Arc::new(sent.after(&offer, &settled)));
+            sync.sent.lock().extend(sent.map(|sent| (link.session.clone(), sent)));
+            Ok(settled)
+        })
+        .await
+    }
+
     /// For a command, history otherwise waits a while, as it may not be needed.
     pub fn hurry_history(&self, session: &SessionId) {
         self.0.sent_history.lock().get(session).inspect(|upload| upload.hurry());
@@ -328,7 +346,7 @@ fn beside<A, B: Send>(own: impl FnOnce() -> A, other: impl FnOnce() -> B + Send)
     })
 }
 
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
     match tokio::task::spawn_blocking(work).await.map_err(|error| error.try_into_panic()) {
         Ok(result) => result,
         Err(Ok(panic)) => std::panic::resume_unwind(panic),

@@ -6,20 +6,20 @@ use std::sync::Arc;
 use remote_llm_history::home::State;
 use remote_llm_protocol::Failure;
 use remote_llm_protocol::extension::Base64;
-use remote_llm_protocol::files::{ContentHash, Edit, Manifest, SyncRequest};
+use remote_llm_protocol::files::{Confirmed, ContentHash, Edit, Manifest, Offer, SyncRequest};
 use remote_llm_sync::ages;
 use remote_llm_sync::chunk::{self, Packer};
 use remote_llm_sync::folder::{Folder, Reader};
 use remote_llm_sync::scan::Scan;
 use remote_llm_sync::tree::{self, Tree};
-use remote_llm_sync::writeback::Notes;
+use remote_llm_sync::writeback::{Notes, Status};
 
 use super::early::Fresh;
 use super::history::HistoryUpload;
 use super::routes::SyncRoutes;
 use super::state::{Base, Policy};
 use super::upload::{Page, Source, Upload};
-use super::{Prepared, Purpose, Shared, beside};
+use super::{Prepared, Purpose, Settled, Shared, beside};
 
 /// What may ride in a prompt: the edits, their content, and that content packed.
 const MOST_INLINE_EDITS: usize = 500;
@@ -29,8 +29,13 @@ const MOST_INLINE_CHUNK_BYTES: usize = 384 << 10;
 const MOST_ADOPTED: usize = 20_000;
 
 /// What a request said, for the end of its turn.
+#[derive(Clone)]
 pub struct Sent {
+    /// What we know the session to have of the project.
     pub tree: Tree,
+    /// What the turn has brought while it ran, applied or not, and up to which change set.
+    pub fetched: Vec<Edit>,
+    pub confirmed: Confirmed,
     /// The version of the repository that the copy had before.
     known_version: Option<ContentHash>,
     history: Option<Arc<HistoryUpload>>,
@@ -41,6 +46,25 @@ pub struct Sent {
 }
 
 impl Sent {
+    /// For the rest of a turn of which this much has come.
+    pub fn after(&self, offer: &Offer, settled: &Settled) -> Self {
+        let known = if self.confirmed.copy == offer.last.copy { self.confirmed.number } else { 0 };
+        let sets = offer.change_sets.iter().filter(|set| set.number > known);
+        let edits: Vec<_> = sets.flat_map(|set| set.edits()).collect();
+        // A file that stayed as it was here must not pass for uploaded on the server's word.
+        let mut is_written = HashMap::new();
+        for file in settled.reports.iter().flat_map(|report| &report.files) {
+            *is_written.entry(&file.path).or_insert(true) &=
+                file.status == Status::Applied && !file.merged;
+        }
+        let mut next = self.clone();
+        let written = edits.iter().filter(|edit| is_written.get(&edit.path) == Some(&true));
+        next.tree.apply(written.cloned());
+        next.fetched.extend(edits);
+        let confirmed = settled.confirmed.clone();
+        Self { confirmed, notes: None, gives_up: false, has_same_files: false, ..next }
+    }
+
     /// The version of the repository that the copy has now.
     pub fn head_version(&self) -> Option<ContentHash> {
         match &self.history {
@@ -101,7 +125,18 @@ impl Shared {
         skipped.retain(|skipped| !skipped.reason.is_routine());
         let texts = notes.as_ref().map(|notes| notes.texts.clone()).unwrap_or_default();
         let gives_up = write_back.gives_up(&link.session);
-        let sent = Sent { gives_up, tree, known_version, history, notes, purpose, has_same_files };
+        let (fetched, confirmed) = Default::default();
+        let sent = Sent {
+            fetched,
+            confirmed,
+            gives_up,
+            tree,
+            known_version,
+            history,
+            notes,
+            purpose,
+            has_same_files,
+        };
         self.sent.lock().insert(link.session.clone(), Arc::new(sent));
         let request = SyncRequest {
             confirmed: memory.confirmed,

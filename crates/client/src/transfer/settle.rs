@@ -16,7 +16,7 @@ use super::state::{Base, Memory};
 use super::{NewBranch, Settled, Shared, beside};
 
 impl Shared {
-    /// `sent` is the request whose turn this offer ended, if it ended one of ours.
+    /// `sent` is the request whose turn made this offer, if one of ours did.
     pub(super) fn settle(
         &self,
         link: &SyncRoutes,
@@ -27,7 +27,11 @@ impl Shared {
         let mut write_back = self.lock()?;
         self.remembered.lock().remove(&link.session);
         let Memory { confirmed, head_version, tree } = match sent {
-            Some(sent) => Memory { head_version: sent.head_version(), ..Memory::default() },
+            Some(sent) => Memory {
+                confirmed: sent.confirmed.clone(),
+                head_version: sent.head_version(),
+                tree: None,
+            },
             None => self.files.memory(&link.session)?,
         };
         if let Some(notes) = sent.and_then(|sent| sent.notes.as_ref()) {
@@ -47,7 +51,10 @@ impl Shared {
         // Write-back mostly waits for the disk, and the next tree is worked out meanwhile.
         let next = || {
             let mut tree = sent.map(|sent| sent.tree.clone()).or(tree);
-            tree.iter_mut().for_each(|tree| tree.apply(sets.iter().flat_map(|set| set.edits())));
+            if let Some(tree) = &mut tree {
+                let fetched = sent.iter().flat_map(|sent| sent.fetched.iter().cloned());
+                tree.apply(fetched.chain(sets.iter().flat_map(|set| set.edits())));
+            }
             let memory = Memory { confirmed: last.clone(), head_version, tree };
             let draft = self.files.draft_memory(&link.session, &memory);
             (draft, self.is_watching().then(|| Base::of(memory)))

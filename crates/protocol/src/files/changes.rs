@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use ts_rs::TS;
 
 use super::{Edit, Entry, GitWork, RelativePath, Skipped};
+use crate::extension::Base64;
 use crate::{ChatId, TurnId};
 
 /// What a turn did to the copy.
@@ -56,6 +57,23 @@ pub struct ChangeSummary {
     /// Commits, refs or the index have changed too.
     #[serde(default)]
     pub git: bool,
+}
+
+/// What a running turn has changed so far. Nothing of it is to be applied.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Preview {
+    /// The first [`Self::MOST_FILES`], in the order of their paths.
+    pub changes: Vec<Change>,
+    pub left_out: usize,
+    /// Both versions of as many of them as fit.
+    pub chunk: Option<Base64>,
+}
+
+impl Preview {
+    pub const MOST_FILES: usize = 1000;
+    pub const MOST_FILE_BYTES: u64 = 1 << 20;
+    pub const MOST_BYTES: u64 = 8 << 20;
 }
 
 impl ChangeSet {

@@ -13,6 +13,7 @@ mod journal;
 mod manifest;
 mod moves;
 mod prepare;
+mod preview;
 mod write;
 
 use std::collections::{HashMap, HashSet};

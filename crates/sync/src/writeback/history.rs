@@ -6,7 +6,7 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use remote_llm_protocol::files::ContentHash;
-use remote_llm_protocol::{ChatId, Failure, SessionId};
+use remote_llm_protocol::{ChatId, Failure, SessionId, TurnId};
 use rusqlite::types::FromSql;
 use rusqlite::{Connection, OptionalExtension, Params, params};
 
@@ -42,6 +42,7 @@ pub(super) enum Which<'a> {
     Unfinished,
     ChangeSet(&'a str),
     Session(&'a SessionId),
+    Turn(&'a SessionId, &'a TurnId),
     /// Those of which the chat's agent believes something that is not so. What a background
     /// process wrote is of no chat, and is told to whichever comes next.
     Untold(&'a SessionId, &'a ChatId),
@@ -94,6 +95,9 @@ impl History {
             Which::Unfinished => ("unfinished", vec![]),
             Which::ChangeSet(id) => ("change_set = ?", vec![id]),
             Which::Session(id) => ("session = ?", vec![id.as_str()]),
+            Which::Turn(session, turn) => {
+                ("session = ? AND record ->> 'id' = ?", vec![session.as_str(), turn.as_str()])
+            }
             Which::Untold(session, chat) => (
                 "untold AND session = ?1 AND coalesce(record ->> 'chat', ?2) = ?2",
                 vec![session.as_str(), chat.as_str()],

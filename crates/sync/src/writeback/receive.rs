@@ -180,7 +180,7 @@ impl WriteBack {
             true => self.written_for(incoming.session)?,
             false => HashSet::new(),
         };
-        for Change { path, before, after } in changes {
+        for change @ Change { path, before, after } in changes {
             let (mut before, mut after) =
                 (before.as_ref().map(Version::from), after.as_ref().map(Version::from));
             let lost = self.is_lost(after)?;
@@ -192,21 +192,13 @@ impl WriteBack {
             }
             let (old, new) = (self.history.content(before)?, self.history.content(after)?);
             let mut file = FileRecord {
-                path: path.clone(),
                 before,
                 after,
-                mode: None,
                 rank: ranks.get(path).copied().unwrap_or_default(),
                 uploaded: is_uploaded(path)
                     || before.is_some_and(|before| written.contains(&(path.clone(), before.hash))),
-                merged: false,
-                added: 0,
-                removed: 0,
-                hunks: Vec::new(),
-                statuses: Vec::new(),
                 reason: lost.then(|| Reason::Forbidden("the server has lost its content".into())),
-                told: Status::Applied,
-                settlement: None,
+                ..FileRecord::of(change)
             };
             file.divide(
                 old.as_ref(),

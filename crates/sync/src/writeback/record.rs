@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
-use remote_llm_protocol::files::RelativePath;
+use remote_llm_protocol::files::{Change, RelativePath};
 use remote_llm_protocol::{ChatId, SessionId, TurnId};
 use serde::{Deserialize, Serialize};
 use ts_rs::TS;
@@ -124,6 +124,26 @@ impl TurnRecord {
 }
 
 impl FileRecord {
+    /// It is yet to be [divided](Self::divide).
+    pub fn of(change: &Change) -> Self {
+        Self {
+            path: change.path.clone(),
+            before: change.before.as_ref().map(Version::from),
+            after: change.after.as_ref().map(Version::from),
+            mode: None,
+            rank: 0,
+            uploaded: false,
+            merged: false,
+            added: 0,
+            removed: 0,
+            hunks: Vec::new(),
+            statuses: Vec::new(),
+            reason: None,
+            told: Status::Applied,
+            settlement: None,
+        }
+    }
+
     pub fn status(&self) -> Status {
         let any = |status| self.statuses.contains(&status);
         match (any(Status::Waiting), any(Status::Applied), any(Status::Undone)) {

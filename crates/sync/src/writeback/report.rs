@@ -196,6 +196,12 @@ impl WriteBack {
     fn file_diff(&self, file: &FileRecord) -> Result<FileDiff, Failure> {
         let (before, after) =
             (self.history.content(file.before)?, self.history.content(file.after)?);
+        Ok(FileDiff::of(file, before, after))
+    }
+}
+
+impl FileDiff {
+    pub(super) fn of(file: &FileRecord, before: Option<Content>, after: Option<Content>) -> Self {
         let (old, new) = (bytes_of(before.as_ref()), bytes_of(after.as_ref()));
         let texts = match by_line(before.as_ref(), after.as_ref()) && old != new {
             true => lines::show(old, new, &file.hunks),
@@ -203,6 +209,6 @@ impl WriteBack {
         };
         let hunks = texts.into_iter().zip(&file.statuses);
         let hunks = hunks.map(|(text, status)| HunkDiff { status: *status, text }).collect();
-        Ok(FileDiff { file: FileReport::of(file), before, after, hunks })
+        Self { file: FileReport::of(file), before, after, hunks }
     }
 }

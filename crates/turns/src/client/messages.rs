@@ -10,6 +10,8 @@ use remote_llm_protocol::{Failure, SessionId, TurnId, acp};
 use serde::Serialize;
 use ts_rs::TS;
 
+use super::Wish;
+
 /// `P` is a prompt as the user gave it, and `R` the request that a scan makes of it. The client
 /// looks into neither.
 #[derive(Debug)]
@@ -22,6 +24,8 @@ pub enum Event<P, R> {
     SetOption(OptionChange),
     Cancel,
     Answer(Answer),
+    /// The running turn's changes are wanted now.
+    FetchSoFar(Wish),
 
     // From the connection.
     Connected,
@@ -82,6 +86,8 @@ pub enum Effect<P, R> {
     // For the user.
     Ask(Asked),
     Warn(Failure),
+    /// Follows [`Event::FetchSoFar`].
+    Fetched(Wish, Result<(), Failure>),
     Finished(Box<Finished>),
 }
 
@@ -94,6 +100,8 @@ pub enum Changes {
     InTheWay(SyncRefusal),
     /// The chat's log has announced them, for a turn that this client did not start.
     Announced,
+    /// Of the turn that runs.
+    SoFar { is_own: bool },
     /// Of turns that earlier clients left open, and of these sessions.
     Leftovers(BTreeSet<SessionId>),
 }

@@ -4,6 +4,7 @@
 mod messages;
 mod opening;
 mod own_turn;
+mod so_far;
 mod steering;
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
@@ -20,6 +21,7 @@ use self::opening::Opening;
 pub use self::opening::Standing;
 use self::own_turn::OwnTurn;
 pub use self::own_turn::{MAX_SYNC_ROUNDS, never_in_step};
+pub use self::so_far::Wish;
 
 pub struct State<P, R> {
     phase: Phase<P, R>,
@@ -30,6 +32,7 @@ pub struct State<P, R> {
     messages: VecDeque<steering::Message<P>>,
     /// Each is sent on every connection, until the log says that the task has ended.
     tasks_to_stop: BTreeSet<String>,
+    so_far: so_far::SoFar<P, R>,
     opening: Opening,
     is_connected: bool,
     /// A turn that runs, and that another client or the agent started.
@@ -72,6 +75,7 @@ impl<P: Clone, R: Clone> State<P, R> {
             option_in_flight: None,
             messages: VecDeque::new(),
             tasks_to_stop: BTreeSet::new(),
+            so_far: so_far::SoFar::default(),
             opening: Opening::new(standing, settings),
             is_connected: false,
             other_turn: None,
@@ -99,6 +103,7 @@ impl<P: Clone, R: Clone> State<P, R> {
                     self.send(Effect::SendAnswer(answer));
                 }
             }
+            Event::FetchSoFar(wish) => self.want_so_far(wish),
             Event::Connected => self.connected(),
             Event::Disconnected => {
                 self.is_connected = false;
@@ -126,9 +131,11 @@ impl<P: Clone, R: Clone> State<P, R> {
             Event::Scanned(request) => self.scanned(request),
             Event::UploadFailed(failure) => self.cancel_own_turn(Some(failure)),
             Event::Moved(result) => self.moved(result),
+            Event::WroteBack(result) if self.is_fetching_so_far() => self.fetched_so_far(&result),
             Event::WroteBack(result) => self.wrote_back(result),
         }
         self.start_next();
+        self.serve_wishes();
         mem::take(&mut self.effects)
     }
 

@@ -49,6 +49,10 @@ impl<P, R> OwnTurn<P, R> {
         matches!(self.stage, Stage::Requested(_, Delivery::Started))
     }
 
+    pub fn is_requested(&self) -> bool {
+        matches!(self.stage, Stage::Requested(..))
+    }
+
     fn failure(&self) -> Option<Failure> {
         match &self.cancellation {
             Some(Cancellation::Because(failure)) => Some(failure.clone()),

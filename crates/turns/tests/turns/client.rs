@@ -25,6 +25,7 @@ fn event(words: &[&str]) -> Event<(), ()> {
         ["injected"] => Event::Steered(Steering::Injected),
         ["prompt-required"] => Event::Steered(Steering::PromptRequired),
         ["stop", task] => Event::StopTask(task.into()),
+        ["so-far", wish] => Event::FetchSoFar(wish.parse().unwrap()),
         ["connected"] => Event::Connected,
         ["cut"] => Event::Disconnected,
         ["offering", session] => {
@@ -81,6 +82,10 @@ fn show(effect: Effect<(), ()>) -> String {
         Effect::MarkSettled => "mark settled".into(),
         Effect::WriteBack(Changes::OfOwnTurn(_)) => "write own".into(),
         Effect::WriteBack(Changes::InTheWay(_)) => "recover".into(),
+        Effect::WriteBack(Changes::SoFar { is_own: true }) => "own so far".into(),
+        Effect::WriteBack(Changes::SoFar { is_own: false }) => "other so far".into(),
+        Effect::Fetched(wish, Ok(())) => format!("fetched {wish}"),
+        Effect::Fetched(wish, Err(failure)) => format!("not fetched {wish}: {}", failure.message),
         Effect::WriteBack(Changes::Announced) => "fetch".into(),
         Effect::WriteBack(Changes::Leftovers(sessions)) => format!("leftovers {}", sessions.len()),
         Effect::SendMessage(id, ()) => format!("send message {id}"),
@@ -107,6 +112,62 @@ fn check(cases: &[(&str, &str)]) {
         client
     };
     crate::check(cases, start, step);
+}
+
+#[test]
+fn changes_so_far_are_fetched_one_thing_at_a_time() {
+    check(&[
+        (
+            "there are none before a turn has started",
+            "so-far 1 -> fetched 1
+             prompt t1 -> scan t1
+             so-far 2 -> fetched 2
+             scanned -> send prompt, upload
+             so-far 3 -> fetched 3",
+        ),
+        (
+            "wishes that come during a fetch share the next, and a failure ends no turn",
+            "prompt t1 -> scan t1
+             scanned -> send prompt, upload
+             started t1 auto
+             so-far 1 -> own so far
+             so-far 2
+             so-far 3
+             write-failed -> not fetched 1: disk, own so far
+             written -> fetched 2, fetched 3
+             reply ended t1 -> stop upload, write own
+             written -> t1 ran",
+        ),
+        (
+            "the turn's end waits for the fetch, and a later wish for the end",
+            "prompt t1 -> scan t1
+             scanned -> send prompt, upload
+             started t1 auto
+             so-far 1 -> own so far
+             reply ended t1 -> stop upload
+             so-far 2
+             cut
+             connected -> open in auto if lost
+             written -> fetched 1, write own
+             written -> t1 ran, fetched 2",
+        ),
+        (
+            "another's turn is not finished before the fetch, though it has announced nothing",
+            "started t1 auto
+             so-far 1 -> other so far
+             prompt t2
+             ended t1
+             written -> fetched 1, fetch
+             written -> t1 ran, scan t2",
+        ),
+        (
+            "a wish waits for the scan of a prompt that another's turn has overtaken",
+            "prompt t2 -> scan t2
+             started t1 auto
+             so-far 1
+             scanned -> send prompt, upload, other so far",
+        ),
+    ]);
 }
 
 #[test]

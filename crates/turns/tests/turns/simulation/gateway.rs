@@ -194,6 +194,16 @@ impl Session {
         self.state = State::default();
     }
 
+    /// Says whether a turn of the chat runs, and so has offered one more set.
+    pub fn capture(&mut self, chat: &ChatId) -> bool {
+        let key = match &self.work {
+            Some(Work::Running(key, _)) if key.chat == *chat => key.clone(),
+            _ => return false,
+        };
+        self.offer_changes(&key);
+        true
+    }
+
     pub fn offer(&self) -> Offer {
         let last = Confirmed { copy: String::new(), number: self.change_sets.len() as u64 };
         Offer { last, change_sets: self.change_sets.clone(), chunk: None }

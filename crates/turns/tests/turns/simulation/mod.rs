@@ -80,6 +80,7 @@ impl World {
             75..78 => sessions.iter_mut().for_each(Session::crash),
             78..80 => sessions.iter_mut().for_each(|session| session.step(Event::Drain, None)),
             80..85 => sessions[user.session].step(Event::SandboxUnwanted, None),
+            85..110 => user.want_so_far(random.u64(..), sessions),
             _ => {}
         }
     }
@@ -132,11 +133,12 @@ impl World {
         }
     }
 
-    fn met(&self) -> [(&'static str, usize); 5] {
+    fn met(&self) -> [(&'static str, usize); 6] {
         let finished = || self.users.iter().flat_map(|user| &user.finished);
         let sets = self.sessions[0].change_sets.windows(2);
         [
             ("moves to a sibling", self.users.iter().filter(|user| user.session > 0).count()),
+            ("early fetches", self.users.iter().map(|user| user.early_fetches).sum()),
             ("turns that ran", finished().filter(|it| it.end.is_some()).count()),
             ("cut turns", finished().filter(|it| it.end.is_some() && it.failure.is_some()).count()),
             ("turns that never ran", finished().filter(|it| it.end.is_none()).count()),

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;
-use remote_llm_protocol::extension::OpenChat;
+use remote_llm_protocol::extension::{Event as LogEvent, OpenChat};
 use remote_llm_protocol::files::Offer;
 use remote_llm_protocol::{ChatId, Failure, Mode, TurnId};
 use remote_llm_turns::client::*;
@@ -22,6 +22,10 @@ pub struct User {
     /// The numbers of the change sets that have reached the project.
     pub applied: BTreeSet<u64>,
     pub allowed: BTreeSet<String>,
+    /// How many fetches brought changes of a turn that ran.
+    pub early_fetches: usize,
+    /// Each open wish for the changes so far, with the sets that it must bring.
+    wishes: BTreeMap<Wish, Vec<u64>>,
     state: State<(), Prompt>,
     mode: Mode,
     is_connected: bool,
@@ -47,6 +51,8 @@ impl User {
             seen: Vec::new(),
             applied: BTreeSet::new(),
             allowed: BTreeSet::new(),
+            early_fetches: 0,
+            wishes: BTreeMap::new(),
             state: State::new(standing, OpenChat::default(), false),
             mode: Mode::default(),
             is_connected: false,
@@ -71,6 +77,21 @@ impl User {
 
     pub fn cancel(&mut self, sessions: &mut [Session]) {
         self.step(Event::Cancel, sessions);
+    }
+
+    /// It is for the turn that this user has seen to start, if that has not ended for them.
+    pub fn want_so_far(&mut self, wish: Wish, sessions: &mut [Session]) {
+        let session = &sessions[self.session];
+        let log = session.chats.get(&self.chat).map_or(&[][..], |chat| &chat.log);
+        let turn = log.iter().take(self.seen.len()).rev().find_map(|event| match event {
+            LogEvent::TurnStarted { turn, .. } => Some(Some(turn)),
+            LogEvent::TurnEnded(_) => Some(None),
+            _ => None,
+        });
+        let turn = turn.flatten().filter(|_| self.state.was_opened());
+        let sets = session.change_sets.iter().filter(|set| set.turn.as_ref() == turn);
+        self.wishes.insert(wish, sets.map(|set| set.number).collect());
+        self.step(Event::FetchSoFar(wish), sessions);
     }
 
     pub fn fail_upload(&mut self, sessions: &mut [Session]) {
@@ -126,6 +147,11 @@ impl User {
             Some(Work::WriteBack(changes)) => {
                 let offer = match changes {
                     Changes::OfOwnTurn(offer) => offer,
+                    Changes::SoFar { .. } => {
+                        self.early_fetches +=
+                            usize::from(sessions[self.session].capture(&self.chat));
+                        sessions[self.session].offer()
+                    }
                     Changes::InTheWay(_) => Offer::default(),
                     Changes::Announced | Changes::Leftovers(_) => sessions[self.session].offer(),
                 };
@@ -140,6 +166,7 @@ impl User {
         let socket = sessions[self.session].sockets.get(&self.number);
         socket.is_some_and(|socket| socket.up.is_empty() && socket.down.is_empty())
             && self.work.is_none()
+            && self.wishes.is_empty()
             && !self.state.is_busy()
     }
 
@@ -183,6 +210,10 @@ impl User {
                     assert!(self.applied.contains(&set.number), "finished before its changes");
                 }
                 self.finished.push(*finished);
+            }
+            Effect::Fetched(wish, _) => {
+                let sets = self.wishes.remove(&wish).expect("a wish is answered once");
+                assert!(sets.iter().all(|set| self.applied.contains(set)), "fetched too little");
             }
             Effect::Warn(failure) => panic!("nothing is lost here, but: {failure}"),
             Effect::MarkSettled => {}
