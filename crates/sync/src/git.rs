@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 
 use remote_llm_protocol::Failure;
 
-const STAND_IN_START: &str = "remote-llm: this content stays on the developer's machine, as ";
+pub const STAND_IN_START: &str = "remote-llm: this content stays on the developer's machine, as ";
 /// A few stand-ins between conflict markers take less.
 pub const MOST_STAND_IN_BYTES: usize = 2048;
 

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -32,6 +33,8 @@ pub(super) struct Shared {
     pub capturing: tokio::sync::Mutex<()>,
     /// Of the last turn.
     pub sandbox: Mutex<Option<WeakSandbox>>,
+    /// The shelf has this program's scripts, and not those of an earlier version.
+    pub has_scripts: AtomicBool,
     pub slot: Arc<StoreSlot>,
     pub content_directory: PathBuf,
     store: Mutex<Option<Arc<ContentStore>>>,
@@ -238,6 +241,7 @@ impl Shared {
             directory,
             capturing,
             sandbox,
+            has_scripts: AtomicBool::new(false),
             slot,
             content_directory,
             store,

@@ -1,5 +1,6 @@
 //! Where the user's repository stood at the last sync, and the copy's link to its own.
 
+use std::io;
 use std::path::Path;
 
 use remote_llm_protocol::Failure;
@@ -17,6 +18,7 @@ pub const REPOSITORY: &str = ".remote-llm/git";
 pub(super) const STATE_FILE: &str = "repository";
 /// Up to format 2, these described a made-up commit.
 const FORMER_STATE_FILES: [&str; 2] = ["head", "commit"];
+const MOST_REPEATS: usize = 20;
 
 impl ProjectCopy {
     /// `None` if the project is not in a repository.
@@ -65,7 +67,13 @@ impl ProjectCopy {
         }
         let (directory, name) = REPOSITORY.rsplit_once('/').expect("it is in a directory");
         let parent = session.descend(&format!("home/{directory}"));
-        match parent.and_then(|parent| parent.0.remove_dir_all(name)) {
+        // The last turn's set-up, or a process that it left, may still be adding files.
+        let remove = |parent: Folder| {
+            let again =
+                |result: io::Result<()>, _| result.or_else(|_| parent.0.remove_dir_all(name));
+            (0..MOST_REPEATS).fold(parent.0.remove_dir_all(name), again)
+        };
+        match parent.and_then(remove) {
             Err(error) if !is_absent(&error) => Err(copy_failure("remove the repository", &error)),
             _ => Ok(()),
         }

@@ -6,11 +6,11 @@ use std::path::Path;
 use std::time::SystemTime;
 
 use remote_llm_protocol::files::Operation;
+use remote_llm_sync::copy::REPOSITORY;
 use remote_llm_sync::folder::Folder;
 
 use super::state::State;
 
-const REPOSITORY: &str = "home/.remote-llm/git";
 /// Below the repository.
 const OWN_DIRECTORY: &str = "remote-llm";
 const BASELINE: &str = "baseline";
@@ -33,7 +33,8 @@ pub struct Baseline {
 impl Baseline {
     /// `None` if the copy has no repository, or that is just being set up.
     pub fn find(session_directory: &Path) -> Option<Self> {
-        let repository = Folder::open(session_directory).ok()?.descend(REPOSITORY).ok()?;
+        let home = Folder::open(session_directory).ok()?.descend("home").ok()?;
+        let repository = home.descend(REPOSITORY).ok()?;
         let own = repository.descend(OWN_DIRECTORY).ok()?;
         let read_at = modified(&own, BASELINE)?;
         Some(Self { repository, own, read_at })

@@ -1,5 +1,6 @@
 # shellcheck shell=sh disable=SC2154
 # Reads the copy's repository for a change set, inside a sandbox. `reading.rs` runs it.
+shelf=${PATH%%/history/bin:*}/history
 PATH=${PATH#*/history/bin:}
 export GIT_DIR="$HOME/.remote-llm/git" GIT_WORK_TREE="$PWD" GIT_CONFIG_GLOBAL=/dev/null
 # The functions of baseline.sh.
@@ -15,7 +16,7 @@ quit_operations() {
 
 # The size of the baseline, the baseline, and the present state.
 print_states() {
-  exec 9<"$HOME/.remote-llm/git.lock" && flock -s -w 10 9
+  exec 9<"$shelf" && flock -s -w 10 9
   [ -f "$baseline" ] || return 0
   if [ "$1" = quit ]; then quit_operations; fi
   wc -c <"$baseline" && cat "$baseline" && print_state

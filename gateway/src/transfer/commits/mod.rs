@@ -112,11 +112,12 @@ impl SessionCopy {
         .await
     }
 
-    /// Must come before anything of a turn runs in the sandbox.
-    pub(super) fn note_sandbox(&self, sandbox: &Sandbox) {
+    /// Must come before anything of a turn runs in the sandbox. It is on disk for the capture that
+    /// follows a crash.
+    pub(super) fn mark_read_only(&self, is_read_only: bool) {
         let mark = self.mark(READ_ONLY);
         // Without a `sync` directory there is no repository either.
-        let _ = if sandbox.is_read_only() { fs::write(mark, "") } else { fs::remove_file(mark) };
+        let _ = if is_read_only { fs::write(mark, "") } else { fs::remove_file(mark) };
     }
 
     /// `None` if git need not be asked.

@@ -19,9 +19,8 @@ find_real_git() {
 shows() {
   [ -e "$shelf/wanted" ] || return 0
   read -r wanted <"$shelf/wanted"
-  [ -e "$repository/remote-llm/applied" ] || return 1
-  read -r applied <"$repository/remote-llm/applied"
-  [ "$applied" = "$wanted $1" ]
+  read -r applied 2>/dev/null <"$repository/remote-llm/applied" || return 1
+  [ "$applied" = "$wanted $1" ] && [ -e "$repository/remote-llm/rules" ]
 }
 
 # Sets `need` to how much of the repository these arguments need: nothing, outline or whole.

@@ -8,6 +8,7 @@ mod demand;
 mod routes;
 
 use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering;
 
 use remote_llm_history::server::{Pool, Shelf};
 use remote_llm_history::wire::{Stage, StateId};
@@ -16,6 +17,7 @@ use remote_llm_protocol::{Failure, PROJECT_ROOT};
 use remote_llm_sandbox::{Command, Output, Sandbox};
 use remote_llm_sync::copy::{ProjectCopy, REPOSITORY};
 use remote_llm_sync::folder::Folder;
+use remote_llm_sync::git::STAND_IN_START;
 
 pub(super) use self::routes::{ask, deliver};
 use super::session_copy::Shared;
@@ -48,7 +50,7 @@ impl SessionCopy {
     /// Sets the repository up in the background, now or when its history has arrived. That serves
     /// the programs which read it without the `git` on their PATH.
     pub fn refresh_git(&self, sandbox: &Sandbox) {
-        self.note_sandbox(sandbox);
+        self.mark_read_only(sandbox.is_read_only());
         *self.0.sandbox.lock() = Some(sandbox.downgrade());
         self.set_up_git_soon();
     }
@@ -104,10 +106,15 @@ impl Shared {
             }
             shelf.hear_of(&name)?;
         }
-        if shelf.wanted().as_ref() != Some(&name) {
+        let wanted = shelf.wanted();
+        // A shelf that wants nothing may have been deleted.
+        if wanted.is_none() || !self.has_scripts.load(Ordering::Relaxed) {
+            self.install_scripts()?;
+        }
+        if wanted.as_ref() != Some(&name) {
             shelf.want(&name)?;
         }
-        self.point_at_repository(copy).map(|()| true)
+        copy.link_repository(&self.places().repository).map(|()| true)
     }
 
     /// For a copy that has been filled from `source`'s.
@@ -119,16 +126,18 @@ impl Shared {
         if source.shelf().wanted().is_none() {
             return Ok(());
         }
+        self.install_scripts()?;
         self.shelf().start_from(&source.shelf())?;
-        self.point_at_repository(copy)
+        copy.link_repository(&self.places().repository)
     }
 
-    fn point_at_repository(&self, copy: &ProjectCopy) -> Result<(), Failure> {
-        let (shelf, places) = (self.shelf(), self.places());
+    fn install_scripts(&self) -> Result<(), Failure> {
+        let (shelf, variables) = (self.shelf(), self.places().script_variables());
         for (name, script) in SCRIPTS {
-            shelf.install(name, &format!("#!/bin/sh\n{}\n{script}", places.as_variables()))?;
+            shelf.install(name, &format!("#!/bin/sh\n{variables}\n{script}"))?;
         }
-        copy.link_repository(&places.repository)
+        self.has_scripts.store(true, Ordering::Relaxed);
+        Ok(())
     }
 
     /// The wanted state, if it has arrived and the repository does not show it yet. Once it does,
@@ -139,7 +148,7 @@ impl Shared {
             return Ok(None);
         };
         let own = Folder::open(&self.directory)?.descend(&format!("home/{REPOSITORY}/remote-llm"));
-        let applied = own.and_then(|own| own.read("applied", 100));
+        let applied = own.and_then(|own| own.read("rules", 100).and(own.read("applied", 100)));
         if applied.is_ok_and(|(applied, _)| applied == format!("{name} whole\n").as_bytes()) {
             return shelf.tidy(&name).map(|()| None);
         }
@@ -167,11 +176,15 @@ impl Shared {
 }
 
 impl Places {
-    fn as_variables(&self) -> String {
+    fn script_variables(&self) -> String {
         let Self { project, repository, shelf } = self;
-        let [project, repository, shelf] =
-            [project, repository, shelf].map(|path| path.to_string_lossy().replace('\'', r"'\''"));
-        format!("project='{project}' repository='{repository}' shelf='{shelf}'")
+        let variables = [
+            ("project", project.to_string_lossy()),
+            ("repository", repository.to_string_lossy()),
+            ("shelf", shelf.to_string_lossy()),
+            ("stand_in_start", STAND_IN_START.into()),
+        ];
+        variables.map(|(name, text)| format!("{name}='{}'", text.replace('\'', r"'\''"))).join(" ")
     }
 }
 

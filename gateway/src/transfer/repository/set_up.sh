@@ -77,18 +77,22 @@ set_up_submodule() {
   { echo "gitdir: $GIT_DIR" >"$GIT_WORK_TREE/.git"; } 2>/dev/null || :
 }
 
-mkdir -p "${repository%/*}"
-exec 9>"$repository.lock"
+# The lock is the shelf, because a command can remove all that is in its HOME.
+exec 9<"$shelf"
 flock 9
-[ "$(cat "$shelf/wanted")" = "$wanted" ] || exit 0
+if [ "$(cat "$shelf/wanted")" != "$wanted" ] || [ ! -d "$state" ]; then exit 0; fi
+
+# Under other rules, its own objects may hold content that is now withheld. Without the file, it was
+# being removed. So that is written only here, before all else, and `applied` counts only beside it.
+if [ "$(cat "$repository/remote-llm/rules" 2>/dev/null)" != "${wanted%-*}" ]; then
+  rm -rf "$repository"
+  mkdir -p "$repository/remote-llm"
+  echo "${wanted%-*}" >"$repository/remote-llm/rules"
+fi
 case $(cat "$repository/remote-llm/applied" 2>/dev/null) in
 "$wanted $stage" | "$wanted whole") exit 0 ;;
 esac
 
-# Its own objects may hold content that has been withheld since.
-[ "$(cat "$repository/remote-llm/rules" 2>/dev/null)" = "${wanted%-*}" ] || rm -rf "$repository"
-mkdir -p "$repository/remote-llm"
-echo "${wanted%-*}" >"$repository/remote-llm/rules"
 files=$state/0 GIT_DIR=$repository GIT_WORK_TREE=$project
 # Such as a rebase that the agent goes on with. The next sync has this run again.
 if (cd "$project" && has_uncaptured_work); then

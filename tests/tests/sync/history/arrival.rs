@@ -56,8 +56,7 @@ async fn git_answers_from_the_outline_and_waits_for_the_rest() {
     here(&world.project, "ln -s src link; git add link; git commit -qm Link");
     world.project.write("src/0", "edited\n");
     world.shell("git log -p >/dev/null").await;
-    let as_before_the_rest = "rm -r history/states/*/whole home/.remote-llm; touch history/heard";
-    run(&world.project, &world.copy().with_file_name(""), as_before_the_rest);
+    take_the_rest_away(&world, "now");
     let (_, sessions) = world.server.get(&world.token, "/v1/sessions").await;
     let session = sessions["items"][0]["id"].as_str().unwrap();
     let early = "git status -s; git log --oneline -2; git describe --always";
@@ -88,9 +87,7 @@ async fn git_says_so_when_no_client_sends_the_history() {
     let world = World::new().await;
     here(&world.project, "echo 1 >file; git add file; git commit -qm One");
     world.shell("git status").await;
-    let script =
-        "rm -r history/states/*/whole home/.remote-llm; touch -d '2 minutes ago' history/heard";
-    run(&world.project, &world.copy().with_file_name(""), script);
+    take_the_rest_away(&world, "2 minutes ago");
     let (_, sessions) = world.server.get(&world.token, "/v1/sessions").await;
     let said =
         without_sync(&world, sessions["items"][0]["id"].as_str().unwrap(), "git log 2>&1").await;
@@ -140,6 +137,16 @@ async fn history_is_deleted_with_its_user() {
     assert!(files().contains(".pack"));
     server.admin_call("DELETE", &format!("/admin/v1/users/{user}"), Value::Null).await;
     eventually("the history to go", async || files().is_empty().then_some(())).await;
+}
+
+/// Makes the session look as it does before the whole history has arrived. The lock keeps out the
+/// last turn's set-up, which may still run in the background.
+fn take_the_rest_away(world: &World, last_heard: &str) {
+    let script = format!(
+        "flock history rm -r history/states/*/whole home/.remote-llm
+         touch -d '{last_heard}' history/heard"
+    );
+    run(&world.project, &world.copy().with_file_name(""), &script);
 }
 
 /// Runs a script in a session as a stock client does, and gives all that it has printed.

@@ -80,7 +80,11 @@ async fn a_repository_that_the_agent_removes_comes_back_also_for_a_read_only_tur
     write_all(&world.project, &["file"]);
     world.project.commit();
     world.project.write("file", "edited");
-    world.shell("git config user.name Other; rm -rf .git ~/.remote-llm; git init -q").await;
+    // The first removal may overlap the set-up in the background, and the second leaves half.
+    let removals = "git config user.name Other; rm -rf ~/.remote-llm || :; git status --short
+        rm -f ~/.remote-llm/git/index ~/.remote-llm/git/remote-llm/rules; git status --short
+        flock /sandbox/history rm -rf .git ~/.remote-llm; /usr/bin/git init -q";
+    assert_eq!(world.shell(removals).await.stdout, " M file\n M file\n");
     let script = "! touch /sandbox/history/x; bash -lc 'git status --short'";
     let output = world.project.run(&["--mode=read-only", "exec", "--", "sh", "-ec", script]).await;
     assert_eq!(output.success().stdout, " M file\n");

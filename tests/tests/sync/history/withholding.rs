@@ -26,13 +26,14 @@ fn all_content(world: &World, directory: &Path) -> String {
           cat "$file" 2>/dev/null || continue
           case $(head -c4 "$file" | tr -d '\0') in PACK) git unpack-objects -q <"$file" 2>/dev/null || :;; esac
           case $file in */objects/??/*) id=${{file#*/objects/}}; mkdir -p $scratch/objects/${{id%/*}}
-            cp -f "$file" $scratch/objects/$id;; esac
+            cp -f "$file" $scratch/objects/$id || :;; esac
         done
         git cat-file --batch-all-objects --batch; rm -rf $scratch"#,
         directory.display()
     );
     let mut all = run(&world.project, directory, &script);
-    let chunks = run(&world.project, directory, "find . -path '*/content/*.pack'");
+    // The server removes earlier states in the background, which `find` takes for a fault.
+    let chunks = run(&world.project, directory, "find . -path '*/content/*.pack' || :");
     for pack in chunks.lines().filter_map(|path| std::fs::read(directory.join(path)).ok()) {
         let frame = pack.windows(4).position(|bytes| bytes == [0x28, 0xb5, 0x2f, 0xfd]).unwrap();
         let chunk = remote_llm_sync::chunk::Unpacked::new(&pack[frame..], 1 << 30).unwrap();
