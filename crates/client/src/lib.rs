@@ -19,6 +19,7 @@ mod sessions;
 mod setup;
 mod socket;
 mod state;
+mod timeline;
 
 pub use address::GatewayUrl;
 pub use chat::{
@@ -34,3 +35,4 @@ pub use project::Project;
 pub use sessions::Siblings;
 pub use setup::{Setup, find_chat, only_match, reopen};
 pub use state::State;
+pub use timeline::{Attempt, Comparison, Forked, Rewound, Timeline};

@@ -173,7 +173,7 @@ impl Delegator {
     }
 
     /// For a session that nobody needs. If this fails, the server's retention collects it.
-    pub(crate) async fn discard(&self, session: &SessionId) {
+    pub async fn discard(&self, session: &SessionId) {
         _ = self.delete(session).await;
     }
 

@@ -238,6 +238,15 @@ pub enum Event {
     /// The turn has added a change set to what its session offers. It may add several.
     ChangesOffered(ChangeSummary),
     TurnEnded(TurnEnd),
+    /// The turn `before` and all that followed it have left the chat.
+    Rewound {
+        before: TurnId,
+        /// The number of the first event that is dropped. A replay from the start skips them all.
+        #[ts(type = "number")]
+        first_event: u64,
+        /// For the user.
+        text: String,
+    },
     /// Bytes that an `exec` wrote.
     Output {
         stream: Stream,

@@ -1,6 +1,6 @@
 //! The local side of jobs: what `remote_llm_delegation` needs of the gateway and of the project.
 
-mod patches;
+pub(crate) mod patches;
 
 use async_trait::async_trait;
 use remote_llm_delegation::{Applied, GatewayRoutes, UnifiedDiff, Workspace};

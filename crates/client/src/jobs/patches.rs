@@ -1,6 +1,6 @@
 //! Unified diffs: of the user's git change, for a review, and of what a job has done.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::io;
 use std::path::Path;
 
@@ -10,7 +10,7 @@ use remote_llm_protocol::files::{Change, ContentHash, Entry, RelativePath};
 use remote_llm_sync::folder::{Folder, Reader};
 use remote_llm_sync::git;
 use remote_llm_sync::scan::Scan;
-use remote_llm_sync::writeback::{self, Counts, DiffLine, text_hunks};
+use remote_llm_sync::writeback::{self, Content, Counts, DiffLine, Kind, text_hunks};
 
 use crate::{Project, transfer};
 
@@ -72,6 +72,22 @@ pub fn of_changes(changes: &[Change], contents: &HashMap<ContentHash, Vec<u8>>) 
     let mut patch = UnifiedDiff::default();
     for change in changes.iter().filter(is_file) {
         add_file(&mut patch, &change.path, side(&change.before), side(&change.after));
+    }
+    patch
+}
+
+/// Of files with their content before and after.
+pub fn of_versions(files: &BTreeMap<RelativePath, [Option<Content>; 2]>) -> UnifiedDiff {
+    let mut patch = UnifiedDiff::default();
+    for (path, versions) in files.iter().filter(|(_, [before, after])| before != after) {
+        let sides = versions.each_ref().map(|version| match version {
+            None | Some(Content { kind: Kind::Directory, .. }) => Side::Absent,
+            Some(content) if content.bytes.len() as u64 > MAX_SHOWN_BYTES => Side::Unshown,
+            Some(content) => Side::Bytes(&content.bytes),
+        });
+        if !matches!(sides, [Side::Absent, Side::Absent]) {
+            add_file(&mut patch, path, sides[0], sides[1]);
+        }
     }
     patch
 }

@@ -25,6 +25,7 @@ mod recover;
 mod renames;
 mod report;
 mod retention;
+mod rewind;
 mod settle;
 mod settlement;
 mod swap;
@@ -47,6 +48,7 @@ pub use receive::{Incoming, Received};
 pub use reconcile::Resolution;
 pub use record::Status;
 pub use report::{ChangeKind, FileDiff, FileReport, HunkDiff, Report};
+pub use rewind::Restored;
 
 use disk::{Disk, ProjectDisk};
 use history::History;
