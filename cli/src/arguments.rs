@@ -1,5 +1,6 @@
 //! What the user typed.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::error::{ContextKind, ContextValue, ErrorKind};
@@ -20,7 +21,13 @@ wait for you, 4 limit spent. `exec` passes on its command's, or gives 125 for a 
 /// Chat with a coding agent on your team's server, about the project that you are in.
 #[derive(Parser)]
 #[command(name = "remote-llm", version, after_help = EXIT_STATUSES, max_term_width = 100)]
+#[command(
+    override_usage = "remote-llm [OPTIONS] [\"PROMPT\"]\n       remote-llm [OPTIONS] COMMAND"
+)]
 pub struct Arguments {
+    /// The prompt with which the chat opens.
+    #[arg(skip)]
+    pub opening: Option<String>,
     /// Run one turn and print the answer; piped input joins the prompt
     #[arg(short, long, allow_hyphen_values = true)]
     pub prompt: Option<String>,
@@ -39,7 +46,7 @@ pub struct Arguments {
 impl Arguments {
     /// Exits on wrong usage.
     pub fn read() -> Self {
-        let arguments = Self::try_parse().unwrap_or_else(|error| with_prompt_tip(error).exit());
+        let arguments = Self::of(std::env::args_os().collect()).unwrap_or_else(|it| it.exit());
         let for_chat =
             arguments.prompt.is_some() || arguments.continue_latest || arguments.resume.is_some();
         if for_chat && arguments.command.is_some() {
@@ -48,16 +55,36 @@ impl Arguments {
         }
         arguments
     }
+
+    /// A prompt stands where a command would.
+    fn of(mut words: Vec<OsString>) -> Result<Self, clap::Error> {
+        let mut error = match Self::try_parse_from(&words) {
+            Err(error) if error.kind() == ErrorKind::InvalidSubcommand => error,
+            parsed => return parsed,
+        };
+        let word = error.get(ContextKind::InvalidSubcommand).map(ToString::to_string);
+        let position = words.iter().rposition(|it| it.to_str() == word.as_deref());
+        let Some((word, position)) = word.zip(position) else { return Err(error) };
+        words.remove(position);
+        match Self::try_parse_from(words) {
+            Ok(rest) if rest.command.is_some() || rest.prompt.is_some() => return Err(error),
+            Ok(rest) if is_a_prompt(&word) => return Ok(Self { opening: Some(word), ..rest }),
+            Err(other) if is_a_prompt(&word) => return Err(other),
+            _ => {}
+        }
+        let tip = "a prompt goes in quotation marks and has at least two words".into();
+        error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip]));
+        Err(error)
+    }
 }
 
-/// Other agents take a prompt in the place of our commands.
-fn with_prompt_tip(mut error: clap::Error) -> clap::Error {
-    let word = error.get(ContextKind::InvalidSubcommand).map(ToString::to_string);
-    if word.is_some_and(|word| word.contains(' ')) {
-        let tip = "a prompt goes after -p; without one, a chat opens".into();
-        error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip]));
-    }
-    error
+/// A single word may be a mistyped command, which must not upload a project.
+fn is_a_prompt(text: &str) -> bool {
+    let is_slash_command = text.strip_prefix('/').is_some_and(|name| !name.contains('/'));
+    // Chinese, Japanese and Thai put no spaces between words.
+    let is_unspaced =
+        text.contains(|c| matches!(c, '\u{e00}'..='\u{e7f}' | '\u{3040}'..='\u{9fff}'));
+    text.split_whitespace().count() > 1 || is_slash_command || text.starts_with('!') || is_unspaced
 }
 
 #[derive(Subcommand)]
@@ -167,12 +194,23 @@ mod tests {
     }
 
     #[test]
-    fn a_prompt_in_the_place_of_a_command_gets_a_tip() {
-        let told = |word| {
-            with_prompt_tip(Arguments::try_parse_from(["remote-llm", word]).err().unwrap())
-                .to_string()
-        };
-        assert!(told("fix the test").contains("after -p") && !told("stauts").contains("after -p"));
+    fn only_what_cannot_be_a_mistyped_command_is_a_prompt() {
+        for (words, expected) in [
+            (&["fix the test", "--mode", "plan"][..], Some("fix the test")),
+            (&["-c", "status of the build?"], Some("status of the build?")),
+            (&["/ship"], Some("/ship")),
+            (&["テストを直して"], Some("テストを直して")),
+            (&["stauts"], None),
+            (&["ыефегы"], None),
+            (&["fix", "the", "test"], None),
+            (&["jobs", "do this"], None),
+            (&["-p", "this", "and that"], None),
+            (&["do this", "and that"], None),
+        ] {
+            let all = ["remote-llm"].iter().chain(words).map(OsString::from).collect();
+            let opening = Arguments::of(all).map(|arguments| arguments.opening.unwrap());
+            assert_eq!(opening.ok().as_deref(), expected, "{words:?}");
+        }
     }
 
     #[test]

@@ -1,11 +1,14 @@
-//! Finds the files that a typed prompt names: `@path` mentions, and images by path.
+//! Finds what a typed prompt names: `@path` mentions, and images by path or from the clipboard.
 
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use remote_llm_client::{Project, Prompt};
 use remote_llm_protocol::extension::Base64;
 use remote_llm_protocol::{Failure, PROJECT_ROOT, acp, shell_command};
 
+use crate::input;
+
+const MAX_TEXT_BYTES: u64 = 1 << 20;
 /// The least that the providers accept.
 const MAX_IMAGE_BYTES: u64 = 5_000_000;
 const IMAGE_TYPES: [(&str, &str); 5] = [
@@ -15,6 +18,31 @@ const IMAGE_TYPES: [(&str, &str); 5] = [
     ("gif", "image/gif"),
     ("webp", "image/webp"),
 ];
+
+/// Images from the clipboard. Each goes with the prompts that hold its label.
+#[derive(Default)]
+pub struct PastedImages(Vec<acp::ContentBlock>);
+
+impl PastedImages {
+    /// Gives the label.
+    pub fn add(&mut self, png: Vec<u8>) -> Result<String, Failure> {
+        if png.len() as u64 > MAX_IMAGE_BYTES {
+            return Err(Failure::invalid("the clipboard's image is over 5 MB")
+                .hint("copy a smaller part of it"));
+        }
+        self.0.push(image(png, "image/png"));
+        Ok(label(self.0.len()))
+    }
+
+    pub fn named_in(&self, text: &str) -> impl Iterator<Item = acp::ContentBlock> {
+        let named = self.0.iter().zip(1..).filter(|(_, number)| text.contains(&label(*number)));
+        named.map(|(image, _)| image.clone())
+    }
+}
+
+fn label(number: usize) -> String {
+    format!("[Image {number}]")
+}
 
 /// Paths count only in `typed`: what is `piped` may be anybody's, and must not fetch local files
 /// or become a shell command.
@@ -28,13 +56,20 @@ pub fn compose(typed: &str, piped: &str, project: &Project) -> Result<Prompt, Fa
     let mut seen = Vec::new();
     for word in words(typed) {
         let mention = word.strip_prefix('@');
-        let Some(path) = locate(mention.unwrap_or(&word), project) else { continue };
+        let Some((written, path)) = locate(mention.unwrap_or(&word), project) else { continue };
         if seen.contains(&path) {
             continue;
         }
         match image_type(&path) {
-            Some(media_type) => blocks.push(image(&path, media_type)?),
-            None if mention.is_some() => blocks.extend(link(&path, project)),
+            Some(media_type) => {
+                blocks.push(image(read(&path, MAX_IMAGE_BYTES, "5 MB")?, media_type))
+            }
+            None if mention.is_none() => continue,
+            None if path.starts_with(&project.root) => blocks.extend(link(&path, project)),
+            // A link in the project may be anybody's, and must not fetch a file from outside it.
+            None if path.is_file() && !is_written_below(&written, &project.root) => {
+                blocks.push(embedded(&path)?)
+            }
             None => continue,
         }
         seen.push(path);
@@ -77,14 +112,26 @@ fn words(text: &str) -> Vec<String> {
     words
 }
 
-fn locate(word: &str, project: &Project) -> Option<PathBuf> {
+/// Gives the path as it was written, and with its links followed.
+fn locate(word: &str, project: &Project) -> Option<(PathBuf, PathBuf)> {
     let word = word.trim_end_matches([',', '.', ':', ';', '?', '!', ')']);
     let places = match word.strip_prefix("~/") {
         _ if word.is_empty() => return None,
         Some(below_home) => vec![std::env::home_dir()?.join(below_home)],
-        None => vec![PathBuf::from(word), project.root.join(word)],
+        None => vec![std::path::absolute(word).ok()?, project.root.join(word)],
     };
-    places.into_iter().find_map(|path| dunce::canonicalize(path).ok())
+    places.into_iter().find_map(|path| dunce::canonicalize(&path).ok().map(|real| (path, real)))
+}
+
+fn is_written_below(path: &Path, root: &Path) -> bool {
+    let mut plain = PathBuf::new();
+    for part in path.components() {
+        match part {
+            Component::ParentDir => drop(plain.pop()),
+            part => plain.push(part),
+        }
+    }
+    plain.starts_with(root)
 }
 
 fn image_type(path: &Path) -> Option<&'static str> {
@@ -92,17 +139,32 @@ fn image_type(path: &Path) -> Option<&'static str> {
     IMAGE_TYPES.iter().find(|(name, _)| extension.eq_ignore_ascii_case(name)).map(|found| found.1)
 }
 
-fn image(path: &Path, media_type: &str) -> Result<acp::ContentBlock, Failure> {
+fn read(path: &Path, most_bytes: u64, limit: &str) -> Result<Vec<u8>, Failure> {
     let unreadable = |error| Failure::because(format!("cannot read {}", path.display()), &error);
-    if path.metadata().map_err(unreadable)?.len() > MAX_IMAGE_BYTES {
-        return Err(Failure::invalid(format!("the image {} is over 5 MB", path.display()))
-            .hint("scale it down, or leave its path out of the prompt"));
+    if path.metadata().map_err(unreadable)?.len() > most_bytes {
+        return Err(Failure::invalid(format!("{} is over {limit}", path.display()))
+            .hint("make it smaller, or leave its path out of the prompt"));
     }
-    let data = String::from(Base64(std::fs::read(path).map_err(unreadable)?));
-    Ok(acp::ContentBlock::Image(acp::ImageContent::new(data, media_type)))
+    std::fs::read(path).map_err(unreadable)
 }
 
-/// Names the file as the agent sees it. What is outside the project is not there.
+fn image(bytes: Vec<u8>, media_type: &str) -> acp::ContentBlock {
+    acp::ContentBlock::Image(acp::ImageContent::new(String::from(Base64(bytes)), media_type))
+}
+
+/// The agent cannot open a file outside the project, so its text goes with the prompt.
+fn embedded(path: &Path) -> Result<acp::ContentBlock, Failure> {
+    let text = input::decode(&read(path, MAX_TEXT_BYTES, "1 MiB")?).map_err(|_| {
+        Failure::invalid(format!("{} is neither text nor an image", path.display()))
+            .hint("copy it into the project, and name it there")
+    })?;
+    let uri = url::Url::from_file_path(path).map_or(path.display().to_string(), String::from);
+    let contents = acp::TextResourceContents::new(text, uri);
+    let resource = acp::EmbeddedResourceResource::TextResourceContents(contents);
+    Ok(acp::ContentBlock::Resource(acp::EmbeddedResource::new(resource)))
+}
+
+/// Names the file as the agent sees it.
 fn link(path: &Path, project: &Project) -> Option<acp::ContentBlock> {
     let parts = path.strip_prefix(&project.root).ok()?.iter().map(|part| part.to_str());
     let parts: Vec<_> = parts.collect::<Option<_>>()?;
@@ -140,6 +202,29 @@ mod tests {
         assert_eq!(blocks[1]["uri"], "file:///project/my%20notes.md");
         assert_eq!(blocks[2], json!({"type": "image", "data": "YWJj", "mimeType": "image/png"}));
         assert_eq!(blocks[3], Value::Null);
+    }
+
+    #[cfg(unix)]
+    #[test]
+    fn a_file_outside_goes_as_text_unless_a_link_of_the_project_leads_there() {
+        let (inside, outside) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+        let state = State::at(outside.path().join("state")).unwrap();
+        let project = Project::locate(&state, inside.path(), None).unwrap();
+        std::os::unix::fs::symlink(outside.path(), project.root.join("linked")).unwrap();
+        let file = outside.path().join("log");
+        let blocks = |typed: &str, content: &[u8]| {
+            std::fs::write(&file, content).unwrap();
+            match compose(typed, "", &project) {
+                Ok(Prompt::Content(blocks)) => json!(blocks),
+                other => json!(other.unwrap_err().message),
+            }
+        };
+        let mention = format!("@{}", file.display());
+        assert_eq!(blocks(&mention, b"\xef\xbb\xbfhi")[1]["resource"]["text"], "hi");
+        assert_eq!(blocks("@linked/log", b"hi")[1], Value::Null);
+        assert_eq!(blocks(&mention[1..], b"hi")[1], Value::Null);
+        assert!(blocks(&mention, b"\0").to_string().contains("neither text nor an image"));
+        assert!(blocks(&mention, &[b'x'; (1 << 20) + 1]).to_string().contains("over 1 MiB"));
     }
 
     #[test]

@@ -6,11 +6,14 @@ mod attachments;
 mod changes;
 mod chat;
 mod commands;
+mod external_editor;
+mod form;
 mod input;
 mod jobs;
 mod mcp;
 mod output;
 mod progress;
+mod request;
 mod script;
 mod text;
 mod view;
@@ -87,7 +90,7 @@ async fn run(arguments: Arguments) -> Result<Exit, Failure> {
     }
 }
 
-/// A chat if there is a terminal and no prompt yet; else one turn.
+/// A chat if there is a terminal and no `-p`; else one turn.
 async fn converse(setup: &Setup, arguments: Arguments) -> Result<Exit, Failure> {
     let (http, project) = (setup.http()?, setup.project()?);
     let interactive = arguments.prompt.is_none() && chat::is_possible(setup);
@@ -98,9 +101,9 @@ async fn converse(setup: &Setup, arguments: Arguments) -> Result<Exit, Failure> 
         setup.new_chat(&project)
     };
     if interactive {
-        return chat::run(setup, http, project, target).await;
+        return chat::run(setup, http, project, target, arguments.opening).await;
     }
-    let typed = arguments.prompt.unwrap_or_default();
+    let typed = arguments.prompt.or(arguments.opening).unwrap_or_default();
     let piped = input::piped_with(&typed).await?;
     let prompt = attachments::compose(&typed, &piped, &project)?;
     script::run(setup, http, project, target, Some(prompt)).await

@@ -12,6 +12,11 @@ pub fn one_line(text: &str) -> Cow<'_, str> {
     show_controls(text, &[])
 }
 
+/// Joins the lines and words with single spaces.
+pub fn summary_line(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
 fn show_controls<'a>(text: &'a str, kept: &[char]) -> Cow<'a, str> {
     let obeyed = |character: char| {
         let reorders = matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');

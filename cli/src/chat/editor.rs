@@ -1,10 +1,12 @@
 //! The text that is being typed. It stays editable while a turn streams above it, which a line
 //! editor that owns the terminal would not allow.
 
+use console::style;
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use unicode_segmentation::UnicodeSegmentation;
 use unicode_width::UnicodeWidthStr;
 
+use super::screen::LiveRows;
 use crate::text::visible;
 use crate::view::wrap::expand_tabs;
 
@@ -78,8 +80,23 @@ impl LineEditor {
         true
     }
 
+    /// Adds its rows to the frame, and takes the cursor.
+    pub fn draw(&self, placeholder: &str, width: usize, most_rows: usize, frame: &mut LiveRows) {
+        // One column stays free for the cursor.
+        let (rows, (row, column)) = self.layout(width - 3);
+        let first = (row + 1).saturating_sub(most_rows);
+        frame.cursor = Some((frame.below.len() + row - first, column + 2));
+        for (index, row) in rows.iter().enumerate().skip(first).take(most_rows) {
+            let mark = style(if index == 0 { "›" } else { " " }).cyan().bold();
+            frame.below.push(match self.text() {
+                "" => format!("{mark} {}", style(placeholder).dim()),
+                _ => format!("{mark} {row}"),
+            });
+        }
+    }
+
     /// The rows around the cursor at this width, and the cursor's row and column.
-    pub fn layout(&self, width: usize) -> (Vec<String>, (usize, usize)) {
+    fn layout(&self, width: usize) -> (Vec<String>, (usize, usize)) {
         let (mut rows, mut row, mut used, mut cursor) = (Vec::new(), String::new(), 0, None);
         let start = self.text.floor_char_boundary(self.cursor.saturating_sub(LAID_OUT_BYTES));
         let end = self.text.floor_char_boundary(self.cursor + LAID_OUT_BYTES);

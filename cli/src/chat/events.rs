@@ -1,15 +1,23 @@
 //! What the chat's events do to the screen.
 
+use std::time::Duration;
+
 use console::style;
 use remote_llm_client::{ChatEvent, Finished, Opened};
 use remote_llm_protocol::Failure;
 use remote_llm_protocol::acp::SessionUpdate;
 use remote_llm_protocol::extension::{Event, TurnEnd};
 
+use super::App;
+use super::queue::Queued;
 use super::status::{RunningTurn, TurnPhase};
-use super::{App, MenuPurpose};
 use crate::changes;
-use crate::view::{figures, notices};
+use crate::request::Request;
+use crate::view::paths::LocalPaths;
+use crate::view::{figures, notices, question};
+
+/// After a shorter turn the user is still there, unless the terminal says otherwise.
+const RING_AFTER: Duration = Duration::from_secs(5);
 
 impl App {
     pub async fn on_event(&mut self, event: ChatEvent) -> Result<(), Failure> {
@@ -23,7 +31,8 @@ impl App {
                 update.parse().into_iter().for_each(|it| self.updated(it))
             }
             (ChatEvent::Log(event), _) => self.logged(event),
-            (ChatEvent::Permission(permission), _) => self.permissions.push_back(*permission),
+            (ChatEvent::Permission(permission), _) => self.ask(Request::Permission(permission)),
+            (ChatEvent::Question(question), _) => self.ask(Request::Question(question)),
             (ChatEvent::OptionSet { failure: Some(failure), .. }, _) => self.complain(&failure),
             (ChatEvent::OptionSet { options, .. }, _) => self.status.options = options,
             (ChatEvent::Upload { done, total }, Some(turn)) => {
@@ -41,6 +50,7 @@ impl App {
     }
 
     fn opened(&mut self, opened: Opened) {
+        self.transcript.paths = LocalPaths::of(&self.project.root, opened.synced);
         let status = &mut self.status;
         (status.chat, status.synced, status.offline) = (Some(opened.chat), opened.synced, None);
         (status.me, status.options) = (opened.me, opened.options);
@@ -53,7 +63,7 @@ impl App {
         match update {
             SessionUpdate::UserMessageChunk(_) if self.status.hides_prompt => {}
             SessionUpdate::AvailableCommandsUpdate(update) => {
-                self.status.commands = update.available_commands;
+                self.status.commands = Some(update.available_commands);
             }
             SessionUpdate::ConfigOptionUpdate(update) => {
                 self.status.options = update.config_options
@@ -67,14 +77,18 @@ impl App {
 
     fn logged(&mut self, event: Event) {
         match event {
-            Event::TurnStarted { turn, at, model, .. } => {
+            Event::TurnStarted { turn, at, model, by_agent, .. } => {
                 self.transcript.is_command = model.is_none();
                 (self.status.has_turns, self.status.started_at) = (true, Some(at));
-                self.status.hides_prompt = false;
+                (self.status.logged_turn, self.status.hides_prompt) = (Some(turn.clone()), false);
+                let was_message = self.take_steering(&turn).is_some();
+                if by_agent {
+                    self.transcript.paragraph(&style(notices::BY_AGENT).dim().to_string());
+                }
                 match &mut self.status.turn {
                     Some(running) if running.id == turn => {
                         running.enter(TurnPhase::Working);
-                        self.status.hides_prompt = true;
+                        self.status.hides_prompt = !was_message;
                     }
                     None if self.status.chat.is_some() => {
                         self.status.turn = Some(RunningTurn::new(turn, false))
@@ -82,9 +96,24 @@ impl App {
                     _ => {}
                 }
             }
+            Event::Steered { message } => {
+                self.take_steering(&message);
+                self.transcript.end_text();
+                self.status.hides_prompt = false;
+            }
+            Event::Task { task } => self.transcript.task(task),
+            Event::TaskUpdate { task, update } => {
+                if let Ok(update) = serde_json::from_value(update) {
+                    self.transcript.task_update(&task, update);
+                }
+            }
             Event::TurnEnded(end) => {
+                self.status.logged_turn = None;
+                if !self.transcript.is_command && end.failure.is_none() {
+                    self.status.commands.get_or_insert_default();
+                }
                 self.transcript.end_turn();
-                self.withdraw_permissions(None);
+                self.withdraw_requests(None);
                 match &mut self.status.turn {
                     Some(running) if running.id == end.turn => running.enter(TurnPhase::Settling),
                     _ => self.show_end(Some(&end), end.failure.as_ref(), false),
@@ -92,10 +121,13 @@ impl App {
             }
             Event::Output { data, .. } => self.transcript.output(&String::from_utf8_lossy(&data.0)),
             Event::PermissionSettled { request, allowed, .. } => {
-                if self.withdraw_permissions(Some(&request)) {
-                    let outcome = if allowed { "allowed" } else { "denied" };
-                    self.transcript
-                        .note(&style(format!("  → {outcome} elsewhere")).dim().to_string());
+                let is_question = matches!(self.dialogue, Some(super::Dialogue::Form(..)));
+                if self.withdraw_requests(Some(&request)) {
+                    self.transcript.note(&question::answered(match allowed {
+                        _ if is_question => "no answer is needed any more",
+                        true => "allowed elsewhere",
+                        false => "denied elsewhere",
+                    }));
                 }
             }
             _ => {}
@@ -104,19 +136,36 @@ impl App {
 
     async fn finished(&mut self, finished: Finished) -> Result<(), Failure> {
         self.status.me = finished.me.or(self.status.me.take());
+        let unsent = self.take_steering(&finished.turn).map(|it| Queued::Prompt(it.text));
+        let is_unsent = unsent.map(|prompt| self.queued.push_front(prompt)).is_some();
         let Some(turn) = self.status.turn.take_if(|turn| turn.id == finished.turn) else {
+            if is_unsent {
+                finished.failure.iter().for_each(|failure| self.complain(failure));
+                self.unqueue();
+            }
             return Ok(());
         };
-        self.transcript.end_turn();
-        self.withdraw_permissions(None);
+        let next = self.status.logged_turn.clone().filter(|next| *next != turn.id);
+        if next.is_none() {
+            self.transcript.end_turn();
+            self.withdraw_requests(None);
+        }
         // The dialogue takes single keys, so it must not start under the hands of someone typing.
-        let reviews_now = self.options.review && self.editor.text().is_empty();
+        let reviews_now =
+            self.options.review && self.editor.text().is_empty() && self.pager.is_none();
         if turn.changes_wait && !reviews_now {
             self.transcript
                 .note(&format!("{} /review goes through what waits", style("hint:").cyan()));
         }
         self.show_end(finished.end.as_ref(), finished.failure.as_ref(), self.status.synced);
         self.paths = None;
+        // A message that the turn did not take runs next.
+        let own = self.steering.first().map(|it| RunningTurn::new(it.id.clone(), true));
+        self.status.turn = next.map(|id| RunningTurn::new(id, false)).or(own);
+        let is_away = self.screen.has_focus == Some(false) || turn.since.elapsed() > RING_AFTER;
+        if is_away && self.status.turn.is_none() && self.queued.is_empty() {
+            self.screen.call_user();
+        }
         if turn.changes_wait && reviews_now {
             self.with_changes(changes::review).await?;
         }
@@ -155,13 +204,5 @@ impl App {
         if !line.is_empty() {
             self.transcript.note(&style(line).dim().to_string());
         }
-    }
-
-    /// Withdraws one request or all, and says whether the user was looking at it.
-    fn withdraw_permissions(&mut self, request: Option<&str>) -> bool {
-        let is_meant = |id: &str| request.is_none_or(|request| request == id);
-        self.permissions.retain(|permission| !is_meant(&permission.id));
-        let is_shown = |(_, purpose): &mut (_, MenuPurpose)| matches!(purpose, MenuPurpose::Permission(permission) if is_meant(&permission.id));
-        self.menu.take_if(is_shown).is_some()
     }
 }

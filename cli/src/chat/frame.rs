@@ -2,9 +2,10 @@
 
 use console::style;
 
+use super::App;
+use super::dialogue::{Dialogue, FormPurpose, MenuPurpose};
 use super::screen::LiveRows;
-use super::{App, MenuPurpose};
-use crate::text::one_line;
+use crate::text::{one_line, summary_line};
 
 const MAX_INPUT_ROWS: usize = 12;
 const PLACEHOLDER: &str = "Ask anything · / commands · @ files · ! shell";
@@ -12,45 +13,70 @@ const PLACEHOLDER: &str = "Ask anything · / commands · @ files · ! shell";
 impl App {
     pub fn frame(&self) -> LiveRows {
         let above = self.transcript.changing(self.status.spinner());
-        let mut below = vec![String::new()];
-        if let Some((menu, purpose)) = &self.menu {
-            let is_permission = matches!(purpose, MenuPurpose::Permission(_));
-            below.extend(self.status.activity().filter(|_| self.status.offline.is_some()));
-            below.extend(menu.lines(if is_permission { "denies" } else { "closes" }));
-            return LiveRows {
-                above: if is_permission { Vec::new() } else { above },
-                below,
-                cursor: None,
-            };
+        let mut frame = LiveRows { above, below: vec![String::new()], cursor: None };
+        match &self.dialogue {
+            Some(dialogue) => self.draw_dialogue(dialogue, &mut frame),
+            None => self.draw_input(&mut frame),
         }
+        frame
+    }
 
-        below.extend(self.status.activity());
-        let queued = self.queued.iter().map(|next| format!("  next: {}", one_line(&next.text())));
-        below.extend(queued.map(|line| style(line).dim().to_string()));
+    /// For the window, in which a tab's row may show only the start.
+    pub fn title(&self) -> String {
+        let state = match self.status.turn {
+            _ if self.is_asking() => "? ",
+            Some(_) => "● ",
+            None if self.status.has_turns => "✓ ",
+            None => "",
+        };
+        let project = self.project.root.file_name().unwrap_or_default().to_string_lossy();
+        format!("{state}{project} · remote-llm")
+    }
+
+    fn draw_dialogue(&self, dialogue: &Dialogue, frame: &mut LiveRows) {
+        let width = self.screen.width;
+        if dialogue.request().is_some() {
+            frame.above.clear();
+        }
+        frame.below.extend(self.status.activity().filter(|_| self.status.offline.is_some()));
+        match dialogue {
+            Dialogue::Menu(menu, purpose) => frame.below.extend(menu.lines(match purpose {
+                MenuPurpose::Permission(permission) if permission.plan().is_some() => "rejects",
+                MenuPurpose::Permission(_) | MenuPurpose::Confirmation(_) => "denies",
+                _ => "closes",
+            })),
+            Dialogue::Form(form, FormPurpose::Question(_)) => form.draw("declines", width, frame),
+            Dialogue::Form(form, FormPurpose::Revision(_)) => form.draw("goes back", width, frame),
+            Dialogue::Search(search) => search.draw(self.history.prompts(), width, frame),
+        }
+    }
+
+    fn draw_input(&self, frame: &mut LiveRows) {
+        frame.below.extend(self.status.activity());
+        let steering = self.steering.iter().map(|message| ("sending", message.text.clone()));
+        let waiting = steering.chain(self.queued.iter().map(|next| ("next", next.text())));
+        frame.below.extend(waiting.map(|(label, text)| {
+            style(format!("  {label}: {}", one_line(&summary_line(&text)))).dim().to_string()
+        }));
         let rule = style("─".repeat(self.screen.width)).dim().to_string();
-        below.push(rule.clone());
-
-        // One column stays free for the cursor.
-        let (rows, (row, column)) = self.editor.layout(self.screen.width - 3);
-        let visible = MAX_INPUT_ROWS.min(self.screen.height / 2);
-        let first = (row + 1).saturating_sub(visible);
-        let cursor = Some((below.len() + row - first, column + 2));
-        for (index, row) in rows.iter().enumerate().skip(first).take(visible) {
-            let mark = style(if index == 0 { "›" } else { " " }).cyan().bold();
-            below.push(match self.editor.text() {
-                "" => format!("{mark} {}", style(PLACEHOLDER).dim()),
-                _ => format!("{mark} {row}"),
-            });
-        }
-
-        below.push(rule);
+        frame.below.push(rule.clone());
+        let most_rows = MAX_INPUT_ROWS.min(self.screen.height / 2);
+        self.editor.draw(PLACEHOLDER, self.screen.width, most_rows, frame);
+        frame.below.push(rule);
         if self.suggestions.selected().is_some() {
-            below.extend(self.suggestions.lines());
+            frame.below.extend(self.suggestions.lines());
         } else if self.is_about_to_leave() {
-            below.push(format!("  {}", style("Press Ctrl-C again to leave").yellow()));
+            frame.below.push(format!("  {}", style("Press Ctrl-C again to leave").yellow()));
         } else {
-            below.push(format!("  {}", self.status.footer()));
+            let hint = self.hint().map(|hint| format!("  {}", style(hint).cyan()));
+            frame.below.push(format!("  {}{}", self.status.footer(), hint.unwrap_or_default()));
         }
-        LiveRows { above, below, cursor }
+    }
+
+    fn hint(&self) -> Option<&'static str> {
+        if self.can_steer() && !self.editor.text().is_empty() {
+            return Some("Enter steers · Tab queues");
+        }
+        self.transcript.running_tasks().next().map(|_| "/tasks stops one")
     }
 }

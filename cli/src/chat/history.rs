@@ -1,4 +1,4 @@
-//! The prompts that were typed in this project, for Up and Down.
+//! The prompts that were typed in this project, for Up, Down and the search.
 
 use std::path::PathBuf;
 
@@ -31,6 +31,11 @@ impl PromptHistory {
         let path = project.state_directory.join("history.json");
         let prompts = read(&path).prompts;
         Self { state: state.clone(), path, prompts, position: None }
+    }
+
+    /// The oldest first.
+    pub fn prompts(&self) -> &[String] {
+        &self.prompts
     }
 
     /// The file is read again first, since another terminal may have added to it.

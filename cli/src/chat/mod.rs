@@ -1,14 +1,23 @@
 //! The interactive chat: one loop over the keyboard and the chat's events.
 
+mod changes;
+mod clipboard;
+mod command_files;
 mod completion;
+mod dialogue;
 mod editor;
 mod events;
 mod frame;
 mod history;
 mod keys;
 mod menu;
+mod pager;
+mod questionnaire;
 mod queue;
+mod requests;
 mod screen;
+mod search;
+mod sending;
 mod slash;
 mod status;
 
@@ -18,20 +27,25 @@ use std::path::Path;
 use std::time::Instant;
 
 use console::style;
-use remote_llm_client::{Chat, ChatEvents, ChatOptions, Http, Permission, Project, Setup, Target};
+use remote_llm_client::{Chat, ChatEvents, ChatOptions, Http, Project, Setup, SoFar, Target};
 use remote_llm_protocol::Failure;
+use remote_llm_protocol::acp::AvailableCommand;
 use remote_llm_protocol::http::{ChatInfo, Me};
 use tokio::task::JoinSet;
 
 use self::completion::Suggestions;
+use self::dialogue::Dialogue;
 use self::editor::LineEditor;
 use self::history::PromptHistory;
-use self::menu::Menu;
 pub use self::menu::pick;
+use self::pager::{Page, Pager};
 use self::screen::{LiveRows, Screen};
+use self::sending::{DuringTurn, Steering};
 use self::status::ChatStatus;
+use crate::attachments::PastedImages;
 use crate::input;
 use crate::output::{self, Exit};
+use crate::request::Request;
 use crate::text::one_line;
 use crate::view::notices;
 use crate::view::transcript::TranscriptView;
@@ -43,18 +57,21 @@ pub fn is_possible(setup: &Setup) -> bool {
     !setup.options.json && std::io::stdin().is_terminal() && std::io::stdout().is_terminal()
 }
 
+/// The `opening` line is taken as if it were typed.
 pub async fn run(
     setup: &Setup,
     http: Http,
     project: Project,
     target: Target,
+    opening: Option<String>,
 ) -> Result<Exit, Failure> {
     let options = setup.attended_options();
     let (chat, events) = Chat::open(http.clone(), project.clone(), target, options.clone())?;
     let screen = Screen::open()?;
     let mut app = App {
-        transcript: TranscriptView::new(screen.width),
+        transcript: TranscriptView::with_details(screen.width),
         history: PromptHistory::open(&setup.state, &project),
+        command_files: command_files::commands(&project.root),
         setup: setup.clone(),
         http,
         project,
@@ -66,15 +83,18 @@ pub async fn run(
         editor: LineEditor::default(),
         suggestions: Suggestions::default(),
         paths: None,
-        menu: None,
-        permissions: VecDeque::new(),
+        images: PastedImages::default(),
+        dialogue: None,
+        pager: None,
+        requests: VecDeque::new(),
+        steering: Vec::new(),
         queued: VecDeque::new(),
         fetches: JoinSet::new(),
-        typed_at: None,
+        is_typing: false,
         interrupted_at: None,
         is_leaving: false,
     };
-    let result = app.converse().await;
+    let result = app.converse(opening).await;
     app.transcript.end_turn();
     app.screen.draw(&app.transcript.take_final(), LiveRows::default())?;
     app.leave_chat().await;
@@ -98,40 +118,45 @@ struct App {
     suggestions: Suggestions,
     /// The project's files, from the first `@` after each turn.
     paths: Option<Vec<String>>,
-    /// While there is one, it has the keyboard.
-    menu: Option<(Menu, MenuPurpose)>,
+    command_files: Vec<AvailableCommand>,
+    images: PastedImages,
+    dialogue: Option<Dialogue>,
+    /// It covers all else.
+    pager: Option<Pager>,
     /// Those that have not been shown yet.
-    permissions: VecDeque<Permission>,
+    requests: VecDeque<Request>,
+    steering: Vec<Steering>,
     queued: VecDeque<queue::Queued>,
     fetches: JoinSet<Result<Fetched, Failure>>,
-    typed_at: Option<Instant>,
+    /// Text has been typed and not sent.
+    is_typing: bool,
     interrupted_at: Option<Instant>,
     is_leaving: bool,
-}
-
-/// What the rows of a menu stand for.
-enum MenuPurpose {
-    Permission(Box<Permission>),
-    Option { id: String, values: Vec<String> },
-    Chats(Vec<ChatInfo>),
 }
 
 enum Fetched {
     Paths(Vec<String>),
     Chats(Vec<ChatInfo>),
     Usage(Me),
+    Image(Vec<u8>),
+    ChangesSoFar(SoFar),
+    Applied { had_news: bool },
 }
 
 impl App {
-    async fn converse(&mut self) -> Result<(), Failure> {
+    async fn converse(&mut self, opening: Option<String>) -> Result<(), Failure> {
         let mut signals = input::interrupts()?;
         let (root, gateway) = (&self.project.root, self.http.gateway());
         let below_home = std::env::home_dir().and_then(|home| root.strip_prefix(home).ok());
         let project = below_home.map_or(root.clone(), |rest| Path::new("~").join(rest));
         let place = style(format!("{} · {gateway}", one_line(&project.to_string_lossy()))).dim();
         self.transcript.note(&format!("{} {place}", style("remote-llm").bold()));
+        if let Some(line) = opening {
+            self.editor.insert(&line);
+            self.submit(DuringTurn::Queue).await?;
+        }
         while !self.is_leaving {
-            self.show_permission();
+            self.show_request();
             self.draw()?;
             tokio::select! {
                 input = self.screen.input() => {
@@ -158,6 +183,13 @@ impl App {
     }
 
     fn draw(&mut self) -> Result<(), Failure> {
+        self.screen.set_title(self.title());
+        if let Some(pager) = &self.pager {
+            let (lines, screen) = (self.transcript.details(), &self.screen);
+            let page = Page { lines: &lines, width: screen.width, height: screen.height };
+            let rows = pager.rows(&page, self.is_asking().then_some("The agent asks something."));
+            return self.screen.draw_page(rows);
+        }
         let frame = self.frame();
         self.screen.draw(&self.transcript.take_final(), frame)
     }
@@ -181,6 +213,9 @@ impl App {
         };
         let lead = match self.status.turn {
             Some(_) => "The turn goes on at the server. To follow it:",
+            None if self.transcript.running_tasks().next().is_some() => {
+                "Tasks still run at the server. To follow them:"
+            }
             None => "To come back to this chat:",
         };
         Some(format!("\n{} {how}", style(lead).dim()))

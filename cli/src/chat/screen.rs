@@ -6,15 +6,21 @@ use std::io::{self, Write};
 use std::time::Duration;
 
 use console::measure_text_width;
-use crossterm::event::{self, DisableBracketedPaste, EnableBracketedPaste, Event, KeyEventKind};
+use crossterm::event::{self, Event, KeyEventKind};
 use crossterm::terminal;
 use remote_llm_protocol::Failure;
 use tokio::task::{JoinHandle, spawn_blocking};
 
+use crate::text::one_line;
 use crate::view::wrap::{break_anywhere, clip};
 
 /// How often the spinner turns, and how soon another dialogue can have the keyboard.
 const TICK: Duration = Duration::from_millis(100);
+/// A second without a key, counted in reads, so that keys which wait unread are no silence.
+const QUIET_TICKS: usize = 10;
+/// The window's title is saved on the way in, and put back on the way out.
+const SAVE_TITLE: &str = "\x1b[22;2t";
+const RESTORE_TITLE: &str = "\x1b[23;2t";
 
 #[derive(Clone, Default, PartialEq)]
 pub struct LiveRows {
@@ -33,6 +39,12 @@ pub struct Screen {
     /// The widths of the drawn rows, up to the cursor.
     before_cursor: Vec<usize>,
     reading: Option<JoinHandle<io::Result<Vec<Event>>>>,
+    quiet_ticks: usize,
+    /// Unknown until the terminal has said so.
+    pub has_focus: Option<bool>,
+    title: String,
+    /// What is on the alternate screen, while that is in use.
+    page: Option<Vec<String>>,
 }
 
 impl Screen {
@@ -42,8 +54,17 @@ impl Screen {
             restore();
             report(panic);
         }));
-        let mut screen =
-            Self { width: 80, height: 24, shown: None, before_cursor: Vec::new(), reading: None };
+        let mut screen = Self {
+            width: 80,
+            height: 24,
+            shown: None,
+            before_cursor: Vec::new(),
+            reading: None,
+            quiet_ticks: 0,
+            has_focus: None,
+            title: String::new(),
+            page: None,
+        };
         screen.enter().map_err(broken)?;
         Ok(screen)
     }
@@ -53,13 +74,55 @@ impl Screen {
         let events = self.reading.get_or_insert_with(|| spawn_blocking(read_events)).await;
         self.reading = None;
         let events = events.map_err(io::Error::from).flatten().map_err(broken)?;
-        if events.iter().any(|event| matches!(event, Event::Resize(..))) {
-            self.measure();
+        self.quiet_ticks += usize::from(events.is_empty());
+        for event in &events {
+            match event {
+                Event::Resize(..) => self.measure(),
+                Event::FocusGained => self.has_focus = Some(true),
+                Event::FocusLost => self.has_focus = Some(false),
+                _ => self.quiet_ticks = 0,
+            }
         }
         Ok(events)
     }
 
+    pub fn is_quiet(&self) -> bool {
+        self.quiet_ticks >= QUIET_TICKS
+    }
+
+    /// Rings the bell, unless the user is known to be looking.
+    pub fn call_user(&self) {
+        if self.has_focus != Some(true) {
+            let _ = put("\x07");
+        }
+    }
+
+    pub fn set_title(&mut self, title: String) {
+        if title != self.title {
+            let _ = put(&format!("\x1b]2;{}\x1b\\", one_line(&title)));
+            self.title = title;
+        }
+    }
+
+    /// Covers the chat with these rows, until it is drawn again.
+    pub fn draw_page(&mut self, rows: Vec<String>) -> Result<(), Failure> {
+        if self.page.is_none() {
+            self.draw(&[], LiveRows::default())?;
+            crossterm::execute!(io::stdout(), terminal::EnterAlternateScreen).map_err(broken)?;
+        } else if self.page.as_ref() == Some(&rows) {
+            return Ok(());
+        }
+        let placed =
+            rows.iter().zip(1..).map(|(row, number)| format!("\x1b[{number}H\x1b[2K{row}"));
+        let text = format!("\x1b[?2026h\x1b[?25l{}\x1b[0m\x1b[?2026l", String::from_iter(placed));
+        self.page = Some(rows);
+        put(&text).map_err(broken)
+    }
+
     pub fn draw(&mut self, final_lines: &[String], frame: LiveRows) -> Result<(), Failure> {
+        if self.page.take().is_some() {
+            crossterm::execute!(io::stdout(), terminal::LeaveAlternateScreen).map_err(broken)?;
+        }
         if final_lines.is_empty() && self.shown.as_ref() == Some(&frame) {
             return Ok(());
         }
@@ -110,7 +173,9 @@ impl Screen {
     fn enter(&mut self) -> io::Result<()> {
         terminal::enable_raw_mode()?;
         self.measure();
-        crossterm::execute!(io::stdout(), EnableBracketedPaste)
+        (self.quiet_ticks, self.has_focus, self.title) = (0, None, String::new());
+        put(SAVE_TITLE)?;
+        crossterm::execute!(io::stdout(), event::EnableBracketedPaste, event::EnableFocusChange)
     }
 
     fn measure(&mut self) {
@@ -118,6 +183,7 @@ impl Screen {
             (self.width, self.height) = (usize::from(width).max(12), usize::from(height).max(4));
         }
         self.shown = None;
+        self.page.iter_mut().for_each(Vec::clear);
     }
 }
 
@@ -145,7 +211,9 @@ fn read_events() -> io::Result<Vec<Event>> {
 }
 
 fn restore() {
-    let _ = crossterm::execute!(io::stdout(), DisableBracketedPaste, crossterm::cursor::Show);
+    let (paste, focus) = (event::DisableBracketedPaste, event::DisableFocusChange);
+    let _ = crossterm::execute!(io::stdout(), paste, focus, crossterm::cursor::Show);
+    let _ = put(RESTORE_TITLE);
     let _ = terminal::disable_raw_mode();
 }
 

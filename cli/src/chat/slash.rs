@@ -5,35 +5,42 @@ use remote_llm_client::{Chat, ChatOptions, Target};
 use remote_llm_protocol::Failure;
 use remote_llm_protocol::acp::AvailableCommand;
 
+use super::dialogue::{Dialogue, MenuPurpose};
 use super::menu::Menu;
 use super::status::ChatStatus;
-use super::{App, Fetched, MenuPurpose};
-use crate::changes::{self, ChangesCommand};
-use crate::text::{one_line, visible};
+use super::{App, Fetched};
+use crate::changes;
+use crate::text::{one_line, summary_line};
 use crate::view::rows::chat_cells;
-use crate::view::wrap::columns;
-use crate::view::{figures, notices};
+use crate::view::wrap::{clip, columns};
+use crate::view::{figures, notices, patch, task};
 
-const COMMANDS: [(&str, &str); 13] = [
+const COMMANDS: [(&str, &str); 14] = [
     ("/help", "Show the commands and keys"),
     ("/model", "Choose the model"),
     ("/effort", "Choose how hard it thinks"),
-    ("/mode", "Choose read-only, ask or auto"),
+    ("/mode", "Choose read-only, plan, ask or auto"),
     ("/new", "Start a new chat"),
     ("/chats", "Go to another chat of this project"),
-    ("/diff", "Show the last turn's changes"),
+    ("/diff", "Show the last turn's changes, or those of the one that runs"),
     ("/review", "Decide on changes that wait, by file or hunk"),
-    ("/apply", "Accept changes that wait"),
+    ("/apply", "Accept changes that wait, or fetch those of the turn that runs"),
     ("/undo", "Revert the last turn's changes"),
+    ("/tasks", "Stop a subagent or a background command"),
     ("/usage", "Show your tokens and the context"),
     ("/options", "Set one of the agent's own options"),
     ("/exit", "Leave; a turn that runs goes on"),
 ];
 
-const KEYS: [(&str, &str); 8] = [
-    ("Enter", "Send; during a turn, queue"),
+const KEYS: [(&str, &str); 13] = [
+    ("Enter", "Send; during a turn, steer it"),
+    ("Tab", "During a turn, queue the prompt for after it"),
     ("Alt-Enter", "New line; so do Ctrl-J, and \\ before Enter"),
     ("Up, Down", "Earlier prompts that start with what is typed"),
+    ("Ctrl-R", "Search earlier prompts"),
+    ("Ctrl-G", "Write the prompt in your own editor"),
+    ("Ctrl-V", "Paste an image; so does Alt-V"),
+    ("Ctrl-O", "Show the whole output of commands, edits and subagents"),
     ("Shift-Tab", "Next mode"),
     ("Esc, Ctrl-C", "Cancel the turn"),
     ("Ctrl-D", "Leave"),
@@ -43,8 +50,9 @@ const KEYS: [(&str, &str); 8] = [
 
 /// Our commands, then those of the agent that have other names.
 pub fn listed(agent: &[AvailableCommand]) -> Vec<(String, String)> {
-    let theirs =
-        agent.iter().map(|command| (format!("/{}", command.name), command.description.clone()));
+    let theirs = agent
+        .iter()
+        .map(|command| (format!("/{}", command.name), summary_line(&command.description)));
     let theirs = theirs.filter(|(name, _)| COMMANDS.iter().all(|(ours, _)| ours != name));
     COMMANDS
         .map(|(name, purpose)| (name.into(), purpose.into()))
@@ -53,13 +61,21 @@ pub fn listed(agent: &[AvailableCommand]) -> Vec<(String, String)> {
         .collect()
 }
 
+/// A path such as `/api/prices` or `/notes.md` names no command.
+pub fn name_in(line: &str) -> Option<&str> {
+    let word = line.split(char::is_whitespace).next()?;
+    word.strip_prefix('/').filter(|name| !name.contains(['/', '.']))
+}
+
 impl App {
+    pub fn agent_commands(&self) -> &[AvailableCommand] {
+        self.status.commands.as_ref().unwrap_or(&self.command_files)
+    }
+
     /// Says whether the line was a command of ours. If not, it is for the agent.
     pub async fn run_command(&mut self, line: &str) -> Result<bool, Failure> {
-        let (name, rest) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
-        let Some(name) = name.strip_prefix('/').filter(|name| !name.contains(['/', '.'])) else {
-            return Ok(false);
-        };
+        let Some(name) = name_in(line) else { return Ok(false) };
+        let rest = &line[1 + name.len()..];
         let (http, key, rest) = (self.http.clone(), self.project.key.clone(), rest.trim());
         match name {
             "help" => self.help(),
@@ -78,19 +94,12 @@ impl App {
             "chats" => {
                 self.fetches.spawn(async move { http.chats(Some(&key)).await.map(Fetched::Chats) });
             }
+            "tasks" => self.choose_task(),
             "usage" => drop(self.fetches.spawn(async move { http.me().await.map(Fetched::Usage) })),
-            "diff" | "apply" | "undo" => {
-                self.transcript.prompt(line);
-                match ChangesCommand::from_line(line) {
-                    Ok(command) => self.with_changes(|context| command.run(context)).await?,
-                    Err(usage) => self.transcript.paragraph(&visible(&usage)),
-                }
-            }
+            "diff" | "apply" | "undo" => self.run_changes_command(line).await?,
             "review" => self.with_changes(changes::review).await?,
             "exit" | "quit" => self.is_leaving = true,
-            _ if self.status.commands.iter().any(|command| command.name == name) => {
-                return Ok(false);
-            }
+            _ if self.may_be_the_agents(name) => return Ok(false),
             _ => self.complain(&Failure::invalid(format!("there is no command /{name}")).hint(
                 "/help lists them; a line that starts with a space goes to the agent as it is",
             )),
@@ -114,8 +123,15 @@ impl App {
                 }
                 let menu =
                     Menu::new("Go to chat", &chats.iter().map(chat_cells).collect::<Vec<_>>(), 0);
-                self.menu.get_or_insert((menu, MenuPurpose::Chats(chats)));
+                self.dialogue.get_or_insert(Dialogue::Menu(menu, MenuPurpose::Chats(chats)));
             }
+            Fetched::ChangesSoFar(so_far) => self.transcript.paragraph(&patch::so_far(&so_far)),
+            Fetched::Applied { had_news: true } => {}
+            Fetched::Applied { had_news: false } => self.transcript.paragraph(patch::NOTHING_NEW),
+            Fetched::Image(png) => match self.images.add(png) {
+                Ok(label) => self.editor.insert(&format!("{label} ")),
+                Err(failure) => self.complain(&failure),
+            },
             Fetched::Usage(me) => {
                 self.transcript.paragraph(&notices::allowance(&me));
                 if let Some((used, size)) = self.status.context {
@@ -137,23 +153,30 @@ impl App {
         (self.chat, self.events) =
             Chat::open(self.http.clone(), self.project.clone(), target, options)?;
         self.status = ChatStatus::default();
+        self.withdraw_requests(None);
+        self.transcript.forget_tasks();
         self.transcript.end_turn();
         self.transcript.paragraph(&style(format!("── {heading} ──")).dim().to_string());
         Ok(())
     }
 
-    /// Runs a command or a dialogue about the project's changes on the plain terminal.
-    pub async fn with_changes(
-        &mut self,
-        command: impl FnOnce(&changes::Context) -> Result<bool, Failure>,
-    ) -> Result<(), Failure> {
-        self.transcript.make_room();
-        self.draw()?;
-        let context = changes::Context::new(&self.setup, &self.project);
-        if let Err(failure) = self.screen.lend(|| command(&context?)).await? {
-            self.transcript.note(&notices::error(&failure));
+    /// Before the agent has listed its commands, any name may be one, but for a slip in one of ours.
+    fn may_be_the_agents(&self, name: &str) -> bool {
+        let is_slip = COMMANDS.iter().any(|it| strsim::osa_distance(&it.0[1..], name) <= 1);
+        let mut known = self.agent_commands().iter().chain(&self.command_files);
+        known.any(|command| command.name == name)
+            || self.status.commands.is_none() && !is_slip && !name.is_empty()
+    }
+
+    fn choose_task(&mut self) {
+        let running = self.transcript.running_tasks();
+        let (ids, rows): (_, Vec<_>) =
+            running.map(|it| (it.id.clone(), vec![task::name(it)])).unzip();
+        if rows.is_empty() {
+            return self.transcript.paragraph("No subagent or background command runs.");
         }
-        Ok(())
+        let menu = Menu::new("Stop which task?", &rows, 0);
+        self.dialogue = Some(Dialogue::Menu(menu, MenuPurpose::TasksToStop(ids)));
     }
 
     /// It starts with the settings that this one has now.
@@ -197,7 +220,7 @@ impl App {
             format!("Choose the {id}")
         };
         let selected = values.iter().position(|value| *value == current).unwrap_or(0);
-        self.menu = Some((
+        self.dialogue = Some(Dialogue::Menu(
             Menu::new(&title, &rows, selected),
             MenuPurpose::Option { id: id.into(), values },
         ));
@@ -212,7 +235,9 @@ impl App {
 
     fn help(&mut self) {
         let keys = KEYS.map(|(key, purpose)| (key.into(), purpose.into()));
-        self.transcript.paragraph(&two_columns(listed(&self.status.commands)));
+        let commands = two_columns(listed(self.agent_commands()));
+        let commands: Vec<_> = commands.lines().map(|row| clip(row, self.screen.width)).collect();
+        self.transcript.paragraph(&commands.join("\n"));
         self.transcript.paragraph(&two_columns(keys));
     }
 }

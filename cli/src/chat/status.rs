@@ -23,11 +23,14 @@ pub struct ChatStatus {
     pub has_turns: bool,
     pub me: Option<Me>,
     pub options: Vec<SessionConfigOption>,
-    pub commands: Vec<AvailableCommand>,
+    /// Unknown until the agent has started.
+    pub commands: Option<Vec<AvailableCommand>>,
     /// Tokens in the context, and its size.
     pub context: Option<(u64, u64)>,
     pub offline: Option<String>,
     pub turn: Option<RunningTurn>,
+    /// The turn that the log has begun and not ended. It can overlap with the settling of the last.
+    pub logged_turn: Option<TurnId>,
     /// When the log's latest turn started.
     pub started_at: Option<jiff::Timestamp>,
     /// That turn was typed here, so its prompt is on the screen already.
@@ -38,7 +41,7 @@ pub struct RunningTurn {
     pub id: TurnId,
     pub phase: TurnPhase,
     pub changes_wait: bool,
-    since: Instant,
+    pub since: Instant,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -88,7 +91,7 @@ impl ChatStatus {
     }
 
     pub fn spinner(&self) -> &'static str {
-        let ticks = self.turn.as_ref().map_or(0, |turn| turn.since.elapsed().as_millis() / 100);
+        let ticks = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() / 100;
         SPINNER[ticks as usize % SPINNER.len()]
     }
 

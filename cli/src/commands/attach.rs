@@ -39,7 +39,7 @@ pub async fn run(setup: &Setup, id: Option<String>) -> Result<Exit, Failure> {
     };
     setup.check_reopenable(&project, &chosen)?;
     if interactive {
-        chat::run(setup, http, project, reopen(chosen, true)).await
+        chat::run(setup, http, project, reopen(chosen, true), None).await
     } else {
         script::run(setup, http, project, reopen(chosen, true), None).await
     }

@@ -4,7 +4,7 @@ use std::path::{Component, Path};
 
 use remote_llm_client::{Project, Setup, transfer};
 use remote_llm_protocol::files::RelativePath;
-use remote_llm_protocol::{Failure, FailureKind};
+use remote_llm_protocol::{Failure, FailureKind, PROJECT_ROOT};
 
 use crate::output::{self, Exit};
 use crate::text::one_line;
@@ -41,10 +41,14 @@ pub async fn get(setup: &Setup, path: &Path, force: bool) -> Result<Exit, Failur
     Err(missing)
 }
 
-/// Reads a path as the shell would from the user's folder. The file need not exist here.
+/// Reads a path as the shell would from the user's folder, or as the agent names it. The file need
+/// not exist here.
 fn within(project: &Project, path: &Path) -> Result<RelativePath, Failure> {
     let outside = || Failure::invalid(format!("{} is not in the project", path.display()));
-    let whole = project.root.join(&project.subfolder).join(path);
+    let whole = match path.strip_prefix(PROJECT_ROOT) {
+        Ok(below) if !path.starts_with(&project.root) => project.root.join(below),
+        _ => project.root.join(&project.subfolder).join(path),
+    };
     let mut parts = Vec::new();
     for part in whole.strip_prefix(&project.root).map_err(|_| outside())?.components() {
         match part {

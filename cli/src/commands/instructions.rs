@@ -1,17 +1,16 @@
 //! `instructions`: the user's own text for every agent, kept on the server.
 
-use std::io::{IsTerminal, Write};
+use std::io::IsTerminal;
 
 use clap::Subcommand;
 use remote_llm_client::{Http, Setup};
 use remote_llm_protocol::jobs::{Instructions, NewInstructions};
 use remote_llm_protocol::{Failure, FailureKind};
-use tempfile::TempPath;
 
-use crate::input;
 use crate::output::{self, Exit};
 use crate::text::{one_line, visible};
 use crate::view::{figures, wrap};
+use crate::{external_editor, input};
 
 #[derive(Subcommand)]
 pub enum InstructionsAction {
@@ -44,7 +43,7 @@ pub async fn run(setup: &Setup, action: Option<InstructionsAction>) -> Result<Ex
             }
         }
         InstructionsAction::Edit if std::io::stdin().is_terminal() => {
-            let (text, file) = edit(&current.text)?;
+            let (text, file) = external_editor::edit(&current.text, "instructions-")?;
             save(http, &current, text).await.map_err(|failure| match file.keep() {
                 Ok(path) => failure.hint(format!("what you wrote is in {}", path.display())),
                 Err(_) => failure,
@@ -98,33 +97,4 @@ async fn save(http: &Http, current: &Instructions, text: String) -> Result<Exit,
     let saved =
         http.set_instructions(&NewInstructions { text, replaces: Some(current.version) }).await?;
     output::lines([format!("Saved as version {}.", saved.version)])
-}
-
-fn edit(text: &str) -> Result<(String, TempPath), Failure> {
-    let fallback = if cfg!(windows) { "notepad" } else { "vi" };
-    let editor = input::variable("VISUAL")
-        .or_else(|| input::variable("EDITOR"))
-        .unwrap_or(fallback.to_owned());
-    // A backslash is part of a path on Windows, and no escape.
-    let words =
-        shlex::split(&if cfg!(windows) { editor.replace('\\', "/") } else { editor.clone() });
-    let run = || {
-        let mut file = tempfile::Builder::new().prefix("instructions-").suffix(".md").tempfile()?;
-        file.write_all(text.as_bytes())?;
-        let file = file.into_temp_path();
-        let (program, arguments) = words
-            .as_deref()
-            .and_then(<[_]>::split_first)
-            .ok_or(std::io::ErrorKind::InvalidInput)?;
-        let status = std::process::Command::new(program).args(arguments).arg(&file).status()?;
-        if !status.success() {
-            return Err(std::io::Error::other(status.to_string()));
-        }
-        Ok((std::fs::read(&file)?, file))
-    };
-    let (bytes, file) = run().map_err(|error| {
-        Failure::because(format!("nothing was saved, as `{editor}` failed"), &error)
-            .hint("check VISUAL and EDITOR")
-    })?;
-    Ok((input::decode(&bytes)?, file))
 }

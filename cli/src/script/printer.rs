@@ -1,4 +1,6 @@
 use std::io::IsTerminal;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use remote_llm_client::{ChatEvent, Prompt};
 use remote_llm_protocol::Failure;
@@ -8,22 +10,43 @@ use remote_llm_protocol::extension::{Event, Stream};
 use crate::output;
 use crate::progress::ProgressBar;
 use crate::text::visible;
+use crate::view::paths::{LocalPaths, PathStream};
 use crate::view::transcript::{TranscriptView, text_of};
-use crate::view::{notices, wrap};
+use crate::view::{figures, notices, wrap};
 
 /// Sends each event of a turn to the stream that it belongs on.
 pub struct Printer {
     json: bool,
     transcript: TranscriptView,
     progress: ProgressBar,
+    root: PathBuf,
+    stdout: Outlet,
+    stderr: Outlet,
     /// The answer so far does not end with a line break.
     line_is_open: bool,
     is_offline: bool,
     had_notice: bool,
 }
 
+/// Paths become local ones only for a terminal. A pipe gets every byte as it was.
+#[derive(Default)]
+struct Outlet {
+    paths: LocalPaths,
+    stream: PathStream,
+}
+
+impl Outlet {
+    fn push(&mut self, bytes: &[u8]) -> Vec<u8> {
+        self.stream.push(bytes, &self.paths)
+    }
+
+    fn finish(&mut self) -> Vec<u8> {
+        self.stream.finish(&self.paths)
+    }
+}
+
 impl Printer {
-    pub fn new(json: bool, prompt: Option<&Prompt>) -> Self {
+    pub fn new(json: bool, prompt: Option<&Prompt>, root: &Path) -> Self {
         let progress = ProgressBar::start();
         let mut transcript = TranscriptView::new(progress.width.unwrap_or(wrap::UNLIMITED));
         transcript.is_command = prompt.is_some_and(Prompt::is_shell_command);
@@ -31,6 +54,9 @@ impl Printer {
             json,
             transcript,
             progress,
+            root: root.to_owned(),
+            stdout: Outlet::default(),
+            stderr: Outlet::default(),
             line_is_open: false,
             is_offline: false,
             had_notice: false,
@@ -46,6 +72,14 @@ impl Printer {
             self.progress.clear();
         }
         self.had_notice |= matches!(event, ChatEvent::Log(Event::Notice { .. }));
+        if let ChatEvent::Opened(opened) = event {
+            let paths = |is_terminal| LocalPaths::of(&self.root, opened.synced && is_terminal);
+            self.stdout.paths = paths(std::io::stdout().is_terminal());
+            self.stderr.paths = paths(std::io::stderr().is_terminal());
+            if !self.transcript.is_command {
+                self.transcript.paths = self.stderr.paths.clone();
+            }
+        }
         match event {
             ChatEvent::Update(update) => match update.parse() {
                 Some(SessionUpdate::AgentMessageChunk(chunk)) => {
@@ -61,10 +95,25 @@ impl Printer {
                 }
             },
             ChatEvent::Log(Event::Output { stream, data }) => match stream {
-                Stream::Stdout => output::write(&data.0)?,
-                Stream::Stderr => output::write_error(&data.0),
+                Stream::Stdout => output::write(&self.stdout.push(&data.0))?,
+                Stream::Stderr => output::write_error(&self.stderr.push(&data.0)),
             },
-            ChatEvent::Log(Event::TurnEnded(_)) => self.transcript.end_turn(),
+            ChatEvent::Log(Event::TurnStarted { by_agent: true, .. }) => {
+                self.tell(notices::BY_AGENT)
+            }
+            ChatEvent::Log(Event::Task { task }) => self.transcript.task(task.clone()),
+            ChatEvent::Log(Event::TaskUpdate { task, update }) => {
+                if let Ok(update) = serde_json::from_value(update.clone()) {
+                    self.transcript.task_update(task, update);
+                }
+            }
+            ChatEvent::Log(Event::TurnEnded(end)) => {
+                self.transcript.end_turn();
+                self.flush_tools()?;
+                if !end.open_tasks.is_empty() {
+                    self.tell(&notices::note(&notices::still_running(&end.open_tasks)));
+                }
+            }
             ChatEvent::Offline { reason } => {
                 self.is_offline = true;
                 self.tell(&notices::note(&format!("{reason}; reconnecting")));
@@ -88,6 +137,19 @@ impl Printer {
         self.flush_tools()
     }
 
+    pub fn width(&self) -> usize {
+        self.transcript.width
+    }
+
+    pub fn waits(&mut self, patience: Duration) {
+        if !self.json && !patience.is_zero() {
+            let time = figures::duration(patience.as_secs());
+            self.tell(&notices::note(&format!(
+                "waiting up to {time} for it; an interrupt stops it"
+            )));
+        }
+    }
+
     pub fn consent(&mut self, call: ToolCallUpdate) {
         self.transcript.consent(call);
         let lines = self.transcript.take_final();
@@ -109,7 +171,7 @@ impl Printer {
         if !text.is_empty() {
             self.line_is_open = !text.ends_with('\n');
         }
-        output::write(visible(&text.replace("\r\n", "\n")).as_bytes())
+        output::write(&self.stdout.push(visible(&text.replace("\r\n", "\n")).as_bytes()))
     }
 
     /// What the user's own command printed is the answer.
@@ -125,6 +187,8 @@ impl Printer {
     }
 
     fn close_line(&mut self) {
+        let _ = output::write(&self.stdout.finish());
+        output::write_error(&self.stderr.finish());
         if std::mem::take(&mut self.line_is_open) {
             let _ = output::write(b"\n");
         }

@@ -1,23 +1,31 @@
-//! Permission requests outside the chat, asked one at a time on standard error.
+//! Requests outside the chat, asked one at a time on standard error and answered by a line.
 
 use std::collections::VecDeque;
 
 use remote_llm_client::{Chat, Permission};
-use remote_llm_protocol::acp::PermissionOptionKind;
+use remote_llm_protocol::acp::{ElicitationAction, PermissionOptionKind};
+use remote_llm_protocol::conversation::plan_option;
 use tokio::task::{JoinHandle, spawn_blocking};
 
 use super::printer::Printer;
+use crate::form::{self, Answer, Field, Kind};
 use crate::output;
+use crate::request::Request;
+use crate::view::{question, wrap};
 
 #[derive(Default)]
 pub struct StderrQuestions {
-    waiting: VecDeque<Permission>,
-    line: Option<JoinHandle<String>>,
+    waiting: VecDeque<Request>,
+    /// Those of the first request, if it is a form, and the answers so far.
+    fields: Vec<Field>,
+    answers: Vec<Answer>,
+    /// Nothing, at the end of the input.
+    line: Option<JoinHandle<Option<String>>>,
 }
 
 impl StderrQuestions {
-    pub fn ask(&mut self, permission: Permission, printer: &mut Printer) {
-        self.waiting.push_back(permission);
+    pub fn ask(&mut self, request: Request, printer: &mut Printer) {
+        self.waiting.push_back(request);
         if self.waiting.len() == 1 {
             self.ask_next(printer);
         }
@@ -25,35 +33,113 @@ impl StderrQuestions {
 
     /// Another client has answered, or the turn has moved on.
     pub fn settle(&mut self, request: &str, printer: &mut Printer) {
-        let position = self.waiting.iter().position(|permission| permission.id == request);
-        self.waiting.retain(|permission| permission.id != request);
+        let position = self.waiting.iter().position(|waiting| waiting.id() == request);
+        self.waiting.retain(|waiting| waiting.id() != request);
         if position == Some(0) {
             printer.tell("no answer is needed any more");
             self.ask_next(printer);
         }
     }
 
-    pub fn ask_next(&mut self, printer: &mut Printer) {
-        let Some(permission) = self.waiting.front() else { return };
-        printer.consent(permission.request.tool_call.clone());
-        let always =
-            permission.option(PermissionOptionKind::AllowAlways).map_or("", |_| ", [a]lways");
-        output::write_error(format!("Allow? [y]es{always}, [N]o: ").as_bytes());
-        let read_line = || std::io::stdin().lines().next().and_then(Result::ok).unwrap_or_default();
-        self.line.get_or_insert_with(|| spawn_blocking(read_line));
-    }
-
-    /// Waits for a line and passes it on. Cancel-safe.
-    pub async fn answer(&mut self, chat: &Chat) {
+    /// Cancel-safe.
+    pub async fn line(&mut self) -> Option<String> {
         let Some(line) = &mut self.line else { return std::future::pending().await };
         let line = line.await.unwrap_or_default();
         self.line = None;
-        let Some(permission) = self.waiting.pop_front() else { return };
-        let kind = match line.trim().to_lowercase().as_str() {
-            "y" | "yes" => PermissionOptionKind::AllowOnce,
-            "a" | "always" => PermissionOptionKind::AllowAlways,
-            _ => PermissionOptionKind::RejectOnce,
-        };
-        chat.answer(&permission.id, permission.option(kind));
+        line
     }
+
+    pub fn answer(&mut self, line: Option<String>, chat: &Chat, printer: &mut Printer) {
+        let Some(request) = self.waiting.front() else { return };
+        let said = line.as_deref().unwrap_or_default().trim();
+        match request {
+            Request::Permission(plan) if plan.plan().is_some() => answer_plan(plan, said, chat),
+            Request::Permission(permission) => {
+                let kind = match said.to_lowercase().as_str() {
+                    _ if is_yes(said) => PermissionOptionKind::AllowOnce,
+                    "a" | "always" => PermissionOptionKind::AllowAlways,
+                    _ => PermissionOptionKind::RejectOnce,
+                };
+                chat.answer(&permission.id, permission.option(kind));
+            }
+            Request::Question(asked)
+                if line.is_none() || self.fields.is_empty() && !is_yes(said) =>
+            {
+                chat.answer_question(&asked.id, ElicitationAction::Decline)
+            }
+            Request::Question(asked) => {
+                match self.fields.get(self.answers.len()).map(|field| field.answer_line(said)) {
+                    Some(Ok(answer)) => self.answers.push(answer),
+                    Some(Err(objection)) => return self.read(&format!("Try again, {objection}")),
+                    None => {}
+                }
+                if self.answers.len() < self.fields.len() {
+                    return self.ask_field(printer);
+                }
+                chat.answer_question(&asked.id, form::accept(self.answers.drain(..)));
+            }
+        }
+        self.waiting.pop_front();
+        self.ask_next(printer);
+    }
+
+    fn ask_next(&mut self, printer: &mut Printer) {
+        match self.waiting.front() {
+            Some(Request::Permission(permission)) => {
+                printer.consent(permission.request.tool_call.clone());
+                let always = permission.option(PermissionOptionKind::AllowAlways);
+                let always = always.map_or("", |_| ", [a]lways");
+                match permission.plan() {
+                    Some(_) => self.read("Carry out this plan? [y]es, [N]o, or say what to change"),
+                    None => self.read(&format!("Allow? [y]es{always}, [N]o")),
+                }
+            }
+            Some(Request::Question(asked)) => {
+                printer.tell(&question::message(&asked.request.message, printer.width()));
+                self.fields = asked.form().map(form::fields).unwrap_or_default();
+                self.answers.clear();
+                self.ask_field(printer);
+            }
+            None => {}
+        }
+    }
+
+    fn ask_field(&mut self, printer: &mut Printer) {
+        let (index, count) = (self.answers.len(), self.fields.len());
+        let Some(field) = self.fields.get(index) else { return self.read("Go on? [y]es, [N]o") };
+        let choices = field.choices.iter().enumerate();
+        let rows: Vec<_> = choices.map(|(at, it)| question::choice_cells(it, at, "")).collect();
+        let lines =
+            [question::field_lines(field, index, count, printer.width()), wrap::columns(&rows)];
+        printer.tell(&lines.concat().join("\n"));
+        let wanted = match field.kind {
+            Kind::One => "Its number",
+            Kind::Several(_) => "Their numbers",
+            _ => "Your answer",
+        };
+        let own = if field.takes_own_answer { ", or your own answer" } else { "" };
+        let default = field.answer_line("").map(|it| crate::text::one_line(&it.shown).into_owned());
+        self.read(&format!(
+            "{wanted}{own}{}",
+            default.map(|it| format!(" [{it}]")).unwrap_or_default()
+        ));
+    }
+
+    fn read(&mut self, prompt: &str) {
+        output::write_error(format!("{prompt}: ").as_bytes());
+        let read_line = || std::io::stdin().lines().next().and_then(Result::ok);
+        self.line.get_or_insert_with(|| spawn_blocking(read_line));
+    }
+}
+
+fn answer_plan(plan: &Permission, said: &str, chat: &Chat) {
+    match said.to_lowercase().as_str() {
+        _ if is_yes(said) => chat.answer(&plan.id, plan.option(PermissionOptionKind::AllowOnce)),
+        "" | "n" | "no" => chat.answer(&plan.id, Some(plan_option::REJECT.into())),
+        _ => chat.revise_plan(&plan.id, said.to_owned()),
+    }
+}
+
+fn is_yes(said: &str) -> bool {
+    ["y", "yes"].iter().any(|word| said.eq_ignore_ascii_case(word))
 }

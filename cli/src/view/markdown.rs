@@ -23,6 +23,11 @@ struct Code {
     highlighter: Highlighter,
 }
 
+pub fn render(text: &str, width: usize) -> Vec<String> {
+    let mut markdown = Markdown::default();
+    [markdown.push(text, width), markdown.finish(width)].concat()
+}
+
 impl Markdown {
     /// Gives the rows that have become final.
     pub fn push(&mut self, chunk: &str, width: usize) -> Vec<String> {

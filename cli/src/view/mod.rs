@@ -4,11 +4,15 @@ pub mod commits;
 pub mod figures;
 pub mod notices;
 pub mod patch;
+pub mod paths;
+pub mod question;
 pub mod rows;
 pub mod summary;
+pub mod task;
 pub mod transcript;
 pub mod wrap;
 
+mod details;
 mod highlight;
 mod inline;
 mod markdown;

@@ -3,6 +3,7 @@
 use console::style;
 use remote_llm_client::ChatEvent;
 use remote_llm_protocol::acp::StopReason;
+use remote_llm_protocol::conversation::Task;
 use remote_llm_protocol::extension::Event;
 use remote_llm_protocol::files::Skipped;
 use remote_llm_protocol::http::Me;
@@ -10,10 +11,12 @@ use remote_llm_protocol::{Failure, Usage};
 
 use super::figures;
 use super::summary::{self, Occasion};
-use crate::text::{one_line, visible};
+use crate::text::{one_line, summary_line, visible};
 
 pub const ABANDONED: &str = "an earlier turn's changes may still be on the server; \
     any run or `remote-llm fetch` gets them";
+
+pub const BY_AGENT: &str = "── The agent goes on by itself ──";
 
 const NAMED_FILES: usize = 3;
 const BAR_CELLS: u64 = 20;
@@ -69,6 +72,11 @@ pub fn stopped_short(reason: StopReason) -> Option<&'static str> {
         StopReason::Refusal => Some("the model refused to go on"),
         _ => None,
     }
+}
+
+pub fn still_running(tasks: &[Task]) -> String {
+    let titles: Vec<_> = tasks.iter().map(|task| summary_line(&task.title)).collect();
+    format!("work still runs on the server: {}", one_line(&titles.join("; ")))
 }
 
 pub fn progress(doing: &str, done: u64, total: u64) -> String {

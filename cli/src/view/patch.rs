@@ -1,6 +1,7 @@
 //! Unified diffs. Whatever a terminal would obey in a name or a line is shown instead.
 
 use console::style;
+use remote_llm_client::SoFar;
 use remote_llm_protocol::Failure;
 use remote_llm_sync::writeback::{
     Content, Counts, DiffLine, FileDiff, HunkText, Kind, Report, Side, Status, text_hunks,
@@ -10,11 +11,16 @@ use super::summary::{self, Occasion};
 use super::{commits, figures};
 use crate::text::{one_line, visible};
 
-/// The hunks between two texts, with no heading.
-pub fn render_diff(old: &str, new: &str) -> String {
+pub const NOTHING_NEW: &str = "This turn has no changes that have not come here.";
+
+/// The hunks of an agent's edit. Its texts are often fragments, which start at any line and end in
+/// the middle of one, so only the agent can say at which `line` they are.
+pub fn render_diff(old: &str, new: &str, line: Option<u32>) -> String {
     let hunks = text_hunks(old.as_bytes(), new.as_bytes());
-    // An agent's edit is often a fragment, which ends in the middle of a line.
-    let lines = hunks.iter().flat_map(|hunk| hunk_lines(hunk, "", false));
+    let place = line.map(|line| format!(" near line {line}")).unwrap_or_default();
+    let places = [&*place].into_iter().chain(std::iter::repeat(""));
+    let lines = hunks.iter().zip(places);
+    let lines = lines.flat_map(|(hunk, place)| hunk_lines(hunk, format!("@@{place}"), false));
     Vec::from_iter(lines).join("\n")
 }
 
@@ -38,7 +44,21 @@ pub fn of_commits(report: &Report, held: Option<&str>) -> String {
 }
 
 pub fn file(diff: &FileDiff) -> String {
-    let standing = summary::standing(&diff.file, Occasion::Listed);
+    file_with(diff, &summary::standing(&diff.file, Occasion::Listed))
+}
+
+pub fn so_far(changes: &SoFar) -> String {
+    if changes.files.is_empty() {
+        return NOTHING_NEW.to_owned();
+    }
+    let count = figures::count(changes.files.len() + changes.left_out, "file");
+    let heading = format!("{count} changed on the server so far; /apply brings that here now");
+    let files = changes.files.iter().map(|diff| file_with(diff, ""));
+    let rest = (changes.left_out > 0).then(|| format!("and {} more", changes.left_out));
+    [heading].into_iter().chain(files).chain(rest).collect::<Vec<_>>().join("\n\n")
+}
+
+fn file_with(diff: &FileDiff, standing: &str) -> String {
     let mut lines =
         vec![format!("{}  {standing}", summary::name(&diff.file)).trim_end().to_owned()];
     let kinds = [&diff.before, &diff.after].map(|side| side.as_ref().map(|side| side.kind));
@@ -72,11 +92,10 @@ pub fn hunk(diff: &FileDiff, index: usize) -> String {
         1 => String::new(),
         count => format!(" hunk {} of {count}{status}", index + 1),
     };
-    hunk_lines(&hunk.text, &label, true).join("\n")
+    hunk_lines(&hunk.text, hunk.text.header(Counts::Always) + &label, true).join("\n")
 }
 
-fn hunk_lines(hunk: &HunkText, label: &str, is_whole_file: bool) -> Vec<String> {
-    let header = format!("{}{label}", hunk.header(Counts::Always));
+fn hunk_lines(hunk: &HunkText, header: String, is_whole_file: bool) -> Vec<String> {
     let mut lines = vec![style(header).cyan().to_string()];
     // A carriage return is worth showing only where some lines have one and others do not.
     let all_crlf =
@@ -114,23 +133,23 @@ mod tests {
     use super::*;
 
     fn plain(old: &str, new: &str) -> String {
-        console::strip_ansi_codes(&render_diff(old, new)).into_owned()
+        console::strip_ansi_codes(&render_diff(old, new, None)).into_owned()
     }
 
     #[test]
     fn escape_sequences_are_shown() {
-        assert_eq!(plain("a\n", "a\n\x1b[2J\x07\n"), "@@ -1,1 +1,2 @@\n a\n+^[[2J^G");
+        assert_eq!(plain("a\n", "a\n\x1b[2J\x07\n"), "@@\n a\n+^[[2J^G");
     }
 
     #[test]
     fn carriage_returns_show_only_where_endings_differ() {
-        assert_eq!(plain("a\r\nb\r\n", "a\r\nB\r\n"), "@@ -1,2 +1,2 @@\n a\n-b\n+B");
-        assert_eq!(plain("a\r\n", "a\n"), "@@ -1,1 +1,1 @@\n-a^M\n+a");
+        assert_eq!(plain("a\r\nb\r\n", "a\r\nB\r\n"), "@@\n a\n-b\n+B");
+        assert_eq!(plain("a\r\n", "a\n"), "@@\n-a^M\n+a");
     }
 
     #[test]
-    fn a_new_text_starts_from_line_zero() {
-        assert_eq!(plain("", "a"), "@@ -0,0 +1,1 @@\n+a");
+    fn a_new_text_is_all_added_and_the_same_text_has_no_hunk() {
+        assert_eq!(plain("", "a"), "@@\n+a");
         assert_eq!(plain("same\n", "same\n"), "");
     }
 }

@@ -36,7 +36,7 @@ pub struct Options {
     /// How hard the model thinks, such as low or high
     #[arg(long, global = true, value_name = "LEVEL")]
     pub effort: Option<String>,
-    /// read-only, ask or auto [default: auto]
+    /// read-only, plan, ask or auto [default: auto]
     #[arg(long, global = true)]
     pub mode: Option<Mode>,
     /// Work in a copy of the project that has this name
@@ -57,6 +57,9 @@ pub struct Options {
     /// Outside a chat, fail once the link has been down this long
     #[arg(long, global = true, value_name = "SECONDS", default_value_t = 600)]
     pub reconnect_for: u64,
+    /// How long -p waits for background work that its turn has left running
+    #[arg(long, global = true, value_name = "SECONDS", default_value_t = 600)]
+    pub wait_for_tasks: u32,
     /// Print JSON; for a turn, one event a line
     #[arg(long, global = true)]
     pub json: bool,

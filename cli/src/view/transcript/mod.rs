@@ -1,12 +1,20 @@
 //! A chat's updates as lines: those that are final, and those that still change.
 
+mod tasks;
+
+use std::borrow::Cow;
+
 use console::{strip_ansi_codes, style};
 use remote_llm_protocol::acp::{
-    ContentBlock, Plan, PlanEntryStatus, SessionUpdate, ToolCall, ToolCallUpdate,
+    ContentBlock, EmbeddedResourceResource, Plan, PlanEntryStatus, SessionUpdate, ToolCall,
+    ToolCallUpdate,
 };
 
+use self::tasks::TaskView;
+use super::details::Details;
 use super::markdown::Markdown;
-use super::tool::Tool;
+use super::paths::{LocalPaths, PathStream};
+use super::tool::{Look, Tool};
 use super::wrap::{expand_tabs, wrap};
 use crate::text::{one_line, visible};
 
@@ -18,13 +26,18 @@ pub struct TranscriptView {
     pub width: usize,
     /// The turn is the user's own command, so its output is shown whole.
     pub is_command: bool,
+    pub paths: LocalPaths,
+    /// Kept only where there is a key to open them.
+    details: Option<Details>,
     ready: Vec<String>,
     block: Block,
     /// An empty line is due before the next one that is not.
     gap: bool,
     markdown: Markdown,
+    streamed: PathStream,
     prompt: String,
     tools: Vec<Tool>,
+    tasks: Vec<TaskView>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -43,6 +56,10 @@ impl TranscriptView {
         Self { width, ..Self::default() }
     }
 
+    pub fn with_details(width: usize) -> Self {
+        Self { details: Some(Details::default()), ..Self::new(width) }
+    }
+
     pub fn update(&mut self, update: SessionUpdate) {
         match update {
             SessionUpdate::UserMessageChunk(chunk) => {
@@ -50,6 +67,13 @@ impl TranscriptView {
                 match chunk.content {
                     ContentBlock::Text(text) => self.prompt += &text.text,
                     ContentBlock::Image(_) => self.prompt += " [image]",
+                    ContentBlock::Resource(embedded) => {
+                        if let EmbeddedResourceResource::TextResourceContents(file) =
+                            embedded.resource
+                        {
+                            self.prompt += &format!("\n[attached: {}]", file.uri);
+                        }
+                    }
                     _ => {}
                 }
             }
@@ -88,13 +112,15 @@ impl TranscriptView {
         self.stream(Block::Answer, text.into());
     }
 
-    /// Shows the command or the diff that a permission request is about.
+    /// Shows the command, the diff or the plan that a permission request is about.
     pub fn consent(&mut self, update: ToolCallUpdate) {
         let id = update.tool_call_id.clone();
         let mut unannounced = Tool::new(ToolCall::new(id.clone(), "Use a tool"));
-        let tool = self.tools.iter_mut().find(|tool| *tool.id() == id).unwrap_or(&mut unannounced);
+        let of_tasks = self.tasks.iter_mut().flat_map(|task| &mut task.transcript.tools);
+        let tool = of_tasks.chain(&mut self.tools).find(|tool| *tool.id() == id);
+        let tool = tool.unwrap_or(&mut unannounced);
         tool.update(update);
-        let lines = tool.for_consent();
+        let lines = tool.for_consent(self.width);
         self.paragraph(&lines.join("\n"));
     }
 
@@ -128,7 +154,9 @@ impl TranscriptView {
 
     /// Makes the text so far final. Tools may go on.
     pub fn end_text(&mut self) {
-        let rows = self.markdown.finish(self.width);
+        let held = self.streamed.finish(&self.paths);
+        let mut rows = self.markdown.push(&String::from_utf8_lossy(&held), self.width);
+        rows.extend(self.markdown.finish(self.width));
         self.commit(self.toned(rows));
         let prompt = std::mem::take(&mut self.prompt);
         self.commit(prompt_lines(&prompt, self.width));
@@ -141,16 +169,38 @@ impl TranscriptView {
     pub fn changing(&self, spinner: &str) -> Vec<String> {
         let mut lines = self.toned(self.markdown.preview(self.width));
         lines.extend(prompt_lines(&self.prompt, self.width));
-        lines.extend(self.tools.iter().flat_map(|tool| tool.running(spinner, self.width)));
+        lines.extend(self.tools.iter().flat_map(|tool| tool.running(spinner, &self.look())));
+        lines.extend(self.tasks.iter().flat_map(|task| task.running(spinner, self.width)));
         if !lines.is_empty() && (self.gap || self.block == Block::Note) {
             lines.insert(0, String::new());
         }
         lines
     }
 
+    /// The whole output, diff or words of every tool and task, with those that still run last.
+    pub fn details(&self) -> Vec<Cow<'_, str>> {
+        let tools = self.tools.iter().map(|tool| tool.in_full(&self.look()));
+        let running = tools.chain(self.tasks.iter().map(|task| task.in_full(self.width)));
+        let running = running.flat_map(|lines| [String::new()].into_iter().chain(lines));
+        let kept = self.details.iter().flat_map(Details::lines).map(Cow::from);
+        kept.chain(running.map(Cow::from)).collect()
+    }
+
+    fn look(&self) -> Look<'_> {
+        Look { width: self.width, paths: &self.paths, can_expand: self.details.is_some() }
+    }
+
+    /// A heading with nothing below it has no more to show.
+    fn keep(&mut self, lines: Vec<String>) {
+        if let Some(details) = self.details.as_mut().filter(|_| lines.len() > 1) {
+            details.add([String::new()].into_iter().chain(lines));
+        }
+    }
+
     fn stream(&mut self, block: Block, content: ContentBlock) {
         self.begin(block);
-        let rows = self.markdown.push(&text_of(content), self.width);
+        let text = self.streamed.push(text_of(content).as_bytes(), &self.paths);
+        let rows = self.markdown.push(&String::from_utf8_lossy(&text), self.width);
         self.commit(self.toned(rows));
     }
 
@@ -165,7 +215,10 @@ impl TranscriptView {
     fn retire_tools(&mut self, is_due: impl Fn(&Tool) -> bool) {
         for tool in self.tools.extract_if(.., |tool| is_due(tool)).collect::<Vec<_>>() {
             self.begin(Block::Tools);
-            self.commit(tool.finished(self.is_command, self.width));
+            self.commit(tool.finished(self.is_command, &self.look()));
+            if self.details.is_some() {
+                self.keep(tool.in_full(&self.look()));
+            }
         }
     }
 

@@ -1,0 +1,104 @@
+//! What has the keyboard in place of the prompt.
+
+use crossterm::event::{KeyEvent, KeyModifiers};
+use remote_llm_client::{ChatOptions, Permission, reopen};
+use remote_llm_protocol::Failure;
+use remote_llm_protocol::http::ChatInfo;
+
+use super::App;
+use super::menu::{Choice, Menu};
+use super::pager::{Page, Pager};
+use super::questionnaire::Questionnaire;
+use super::search::HistorySearch;
+
+pub enum Dialogue {
+    Menu(Menu, MenuPurpose),
+    Form(Questionnaire, FormPurpose),
+    Search(HistorySearch),
+}
+
+/// What the rows of a menu stand for.
+pub enum MenuPurpose {
+    Permission(Box<Permission>),
+    /// A question without fields.
+    Confirmation(String),
+    Option {
+        id: String,
+        values: Vec<String>,
+    },
+    Chats(Vec<ChatInfo>),
+    TasksToStop(Vec<String>),
+}
+
+pub enum FormPurpose {
+    Question(String),
+    Revision(Box<Permission>),
+}
+
+impl Dialogue {
+    /// The agent's request that this answers.
+    pub fn request(&self) -> Option<&str> {
+        match self {
+            Self::Menu(_, MenuPurpose::Permission(permission))
+            | Self::Form(_, FormPurpose::Revision(permission)) => Some(&permission.id),
+            Self::Menu(_, MenuPurpose::Confirmation(request))
+            | Self::Form(_, FormPurpose::Question(request)) => Some(request),
+            _ => None,
+        }
+    }
+}
+
+impl App {
+    pub async fn press_in(&mut self, mut dialogue: Dialogue, key: KeyEvent) -> Result<(), Failure> {
+        let is_interrupt = key.code.is_char('c') && key.modifiers == KeyModifiers::CONTROL;
+        if is_interrupt && dialogue.request().is_some() && self.status.turn.is_some() {
+            // The end of the turn settles its requests.
+            self.cancel();
+            return Ok(());
+        }
+        let (choice, outcome) = match &mut dialogue {
+            Dialogue::Menu(menu, _) => (menu.press(key), None),
+            Dialogue::Search(search) => (search.press(key, self.history.prompts()), None),
+            Dialogue::Form(form, _) => (None, form.press(key)),
+        };
+        match (dialogue, choice, outcome) {
+            (Dialogue::Menu(_, purpose), Some(choice), _) => self.choose(purpose, choice).await?,
+            (Dialogue::Search(search), Some(Choice::Row(row)), _) => {
+                self.editor.replace(search.matches(self.history.prompts())[row].clone());
+            }
+            (Dialogue::Search(_), Some(Choice::Dismissed), _) => {}
+            (Dialogue::Form(form, purpose), _, Some(outcome)) => {
+                self.hand_in(&form, purpose, outcome)
+            }
+            (dialogue, ..) => self.dialogue = Some(dialogue),
+        }
+        Ok(())
+    }
+
+    pub fn press_in_pager(&mut self, mut pager: Pager, key: KeyEvent) {
+        let (lines, screen) = (self.transcript.details(), &self.screen);
+        let page = Page { lines: &lines, width: screen.width, height: screen.height };
+        self.pager = pager.press(key, &page).then_some(pager);
+    }
+
+    async fn choose(&mut self, purpose: MenuPurpose, choice: Choice) -> Result<(), Failure> {
+        match (purpose, choice) {
+            (MenuPurpose::Permission(permission), choice) => {
+                self.answer_permission(permission, choice)
+            }
+            (MenuPurpose::Confirmation(request), choice) => self.confirm(&request, choice),
+            (MenuPurpose::Option { id, values }, Choice::Row(row)) => {
+                self.set_option(&id, &values[row])
+            }
+            (MenuPurpose::Chats(mut chats), Choice::Row(row)) => {
+                // An earlier chat keeps its own settings.
+                let options =
+                    ChatOptions { model: None, mode: None, effort: None, ..self.options.clone() };
+                self.switch_chat(reopen(chats.swap_remove(row), true), options).await?;
+            }
+            (MenuPurpose::TasksToStop(tasks), Choice::Row(row)) => self.chat.stop_task(&tasks[row]),
+            (_, Choice::Dismissed) => {}
+        }
+        Ok(())
+    }
+}
