@@ -12,6 +12,7 @@ use crate::changes::ChangesCommand;
 use crate::commands::hosts::HostsAction;
 use crate::commands::instructions::InstructionsAction;
 use crate::commands::lists::{ChatsAction, SessionsAction};
+use crate::commands::personal::PersonalAction;
 use crate::commands::variables::EnvAction;
 use crate::jobs::{CompareArguments, JobsAction, ReviewArguments};
 
@@ -134,6 +135,11 @@ pub enum Command {
     Instructions {
         #[command(subcommand)]
         action: Option<InstructionsAction>,
+    },
+    /// Send your own skills, commands, subagents, hooks and instruction files to the server
+    Personal {
+        #[command(subcommand)]
+        action: Option<PersonalAction>,
     },
     /// Ask for your token, check it and save it
     Login {

@@ -24,7 +24,7 @@ use remote_llm_protocol::{Failure, FailureKind};
 
 use crate::arguments::{Arguments, Command};
 use crate::commands::{
-    account, attach, doctor, fetch, files, hosts, instructions, lists, variables,
+    account, attach, doctor, fetch, files, hosts, instructions, lists, personal, variables,
 };
 use crate::output::Exit;
 
@@ -70,6 +70,7 @@ async fn run(arguments: Arguments) -> Result<Exit, Failure> {
         Command::Review(arguments) => jobs::review(setup, arguments).await,
         Command::Compare(arguments) => jobs::compare(setup, arguments).await,
         Command::Instructions { action } => instructions::run(setup, action).await,
+        Command::Personal { action } => personal::run(setup, action).await,
         Command::Acp => acp::run(setup).await,
         Command::Mcp => mcp::serve(setup).await,
         Command::Login { url } => account::login(setup, url).await,
@@ -101,6 +102,7 @@ async fn converse(setup: &Setup, arguments: Arguments) -> Result<Exit, Failure> 
         setup.new_chat(&project)
     };
     if interactive {
+        personal::offer(setup, &http).await;
         return chat::run(setup, http, project, target, arguments.opening).await;
     }
     let typed = arguments.prompt.or(arguments.opening).unwrap_or_default();

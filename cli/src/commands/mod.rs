@@ -8,4 +8,5 @@ pub mod files;
 pub mod hosts;
 pub mod instructions;
 pub mod lists;
+pub mod personal;
 pub mod variables;

@@ -2,6 +2,7 @@
 //! client, the ACP bridge and the MCP server are each a face over [`Chat`].
 
 pub mod mentions;
+pub mod personal;
 pub mod transfer;
 
 mod address;

@@ -9,6 +9,7 @@ pub mod files;
 pub mod http;
 pub mod jobs;
 pub mod methods;
+pub mod personal;
 pub mod rewind;
 pub mod rpc;
 pub mod shell_command;

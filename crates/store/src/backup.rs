@@ -19,12 +19,13 @@ const FORMAT: u32 = 1;
 const BATCH: usize = 500;
 
 /// Sign-ins, leases and calls in flight belong to running processes, and stay behind.
-const TABLES: [Table; 8] = [
+const TABLES: [Table; 9] = [
     Table::Server,
     Table::FormerUsers,
     Table::TokenUses,
     Table::Projects,
     Table::Instructions,
+    Table::Personal,
     Table::Sessions,
     Table::Owners,
     Table::Orders,

@@ -19,6 +19,7 @@ mod ledger;
 mod live_checks;
 mod nodes;
 mod period;
+mod personal;
 mod prices;
 mod projects;
 mod settings;

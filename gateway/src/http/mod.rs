@@ -3,6 +3,7 @@
 mod hosts;
 mod instructions;
 mod jobs;
+mod personal;
 mod scope;
 mod sessions;
 mod snapshots;
@@ -73,6 +74,7 @@ pub fn router(services: Services) -> Router {
         .route(so_far::ROUTE, get(so_far::show).post(so_far::offer))
         .merge(web::account::routes())
         .merge(user_routes())
+        .merge(personal::routes())
         .merge(transfer::routes());
     let conceal = middleware::map_response_with_state(services.sessions.clone(), conceal_paths);
     let mut routes = web::with_problem_fallbacks(routes).layer(conceal);

@@ -14,6 +14,7 @@ use super::connection::Connection;
 use super::leftovers::Collector;
 use super::so_far::{self, Reply, SoFar};
 use super::{ChatEvent, ChatOptions, Prompt, Target, frames};
+use crate::personal::Personal;
 use crate::retry::Retry;
 use crate::transfer::{ProjectSync, Purpose, Upload};
 use crate::{Http, Offered, Project};
@@ -188,7 +189,13 @@ impl Workspace {
             no_queue: !may_queue,
             ..TurnRequest::new(turn)
         };
+        let (http, events) = (self.http.clone(), self.events.clone());
         let scan = async move {
+            if prompt.reaches_agent()
+                && let Some(news) = Personal::keep_current(&project.state, &http).await
+            {
+                let _ = events.send(news).await;
+            }
             let (mut upload, mut skipped) = (None, Vec::new());
             if let Some(sync) = sync? {
                 let prepared = sync.request(&session, purpose).await?;

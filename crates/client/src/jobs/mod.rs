@@ -12,6 +12,7 @@ use remote_llm_turns::client::{MAX_SYNC_ROUNDS, never_in_step};
 use reqwest::Method;
 use serde_json::Value;
 
+use crate::personal::Personal;
 use crate::retry::Retry;
 use crate::transfer::{NewBranch, Prepared, ProjectSync, Purpose};
 use crate::{ChatEvent, Http, Project};
@@ -106,6 +107,7 @@ impl Workspace for LocalWorkspace {
 
     async fn snapshot(&self, session: &SessionId) -> Result<(), Failure> {
         let sync = self.syncable()?.sync(&self.http);
+        Personal::keep_current(&self.project.state, &self.http).await.map(&self.tell);
         let result = self.bring_up(&sync, session).await;
         // The copy is never synced again, so nothing of it needs remembering.
         result.and(sync.forget(session).await)

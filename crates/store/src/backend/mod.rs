@@ -66,6 +66,8 @@ pub enum Table {
     Leases,
     /// `user/latest` and `user/version/number`
     Instructions,
+    /// `user/digest`, `user/info` and `user/setup`
+    Personal,
     Nodes,
     Orders,
     /// A node → its last live check.
