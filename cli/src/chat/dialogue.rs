@@ -1,7 +1,7 @@
 //! What has the keyboard in place of the prompt.
 
 use crossterm::event::{KeyEvent, KeyModifiers};
-use remote_llm_client::{ChatOptions, Permission, reopen};
+use remote_llm_client::{Permission, reopen};
 use remote_llm_protocol::Failure;
 use remote_llm_protocol::http::ChatInfo;
 
@@ -10,6 +10,7 @@ use super::menu::{Choice, Menu};
 use super::pager::{Page, Pager};
 use super::questionnaire::Questionnaire;
 use super::search::HistorySearch;
+use super::timeline::Step;
 
 pub enum Dialogue {
     Menu(Menu, MenuPurpose),
@@ -28,6 +29,15 @@ pub enum MenuPurpose {
     },
     Chats(Vec<ChatInfo>),
     TasksToStop(Vec<String>),
+    Timeline(Vec<Step>),
+}
+
+/// A menu that comes up by itself, so it waits for a pause in the typing as a request does.
+pub struct Offer {
+    /// Goes into the transcript first.
+    pub lead: String,
+    pub menu: Menu,
+    pub purpose: MenuPurpose,
 }
 
 pub enum FormPurpose {
@@ -91,12 +101,13 @@ impl App {
                 self.set_option(&id, &values[row])
             }
             (MenuPurpose::Chats(mut chats), Choice::Row(row)) => {
-                // An earlier chat keeps its own settings.
-                let options =
-                    ChatOptions { model: None, mode: None, effort: None, ..self.options.clone() };
-                self.switch_chat(reopen(chats.swap_remove(row), true), options).await?;
+                let target = reopen(chats.swap_remove(row), true);
+                self.switch_chat("Earlier chat", target, self.kept_options()).await?;
             }
             (MenuPurpose::TasksToStop(tasks), Choice::Row(row)) => self.chat.stop_task(&tasks[row]),
+            (MenuPurpose::Timeline(mut steps), Choice::Row(row)) => {
+                self.take_step(steps.swap_remove(row))
+            }
             (_, Choice::Dismissed) => {}
         }
         Ok(())

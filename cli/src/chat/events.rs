@@ -53,7 +53,8 @@ impl App {
         self.transcript.paths = LocalPaths::of(&self.project.root, opened.synced);
         let status = &mut self.status;
         (status.chat, status.synced, status.offline) = (Some(opened.chat), opened.synced, None);
-        (status.me, status.options) = (opened.me, opened.options);
+        (status.session, status.me) = (Some(opened.session), opened.me);
+        status.options = opened.options;
         if let Some(turn) = opened.running {
             status.turn.get_or_insert_with(|| RunningTurn::new(turn, false));
         }

@@ -52,6 +52,10 @@ impl App {
     }
 
     fn draw_input(&self, frame: &mut LiveRows) {
+        let spinner = style(self.status.spinner()).cyan();
+        frame.below.extend(self.status.retries.iter().map(|retry| {
+            format!("{spinner} Retrying: {} {}", retry.title, style("· /retry cancels").dim())
+        }));
         frame.below.extend(self.status.activity());
         let steering = self.steering.iter().map(|message| ("sending", message.text.clone()));
         let waiting = steering.chain(self.queued.iter().map(|next| ("next", next.text())));

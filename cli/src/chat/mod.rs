@@ -7,6 +7,7 @@ mod completion;
 mod dialogue;
 mod editor;
 mod events;
+mod fetched;
 mod frame;
 mod history;
 mod keys;
@@ -20,6 +21,7 @@ mod search;
 mod sending;
 mod slash;
 mod status;
+mod timeline;
 
 use std::collections::VecDeque;
 use std::io::IsTerminal;
@@ -27,15 +29,15 @@ use std::path::Path;
 use std::time::Instant;
 
 use console::style;
-use remote_llm_client::{Chat, ChatEvents, ChatOptions, Http, Project, Setup, SoFar, Target};
+use remote_llm_client::{Chat, ChatEvents, ChatOptions, Http, Project, Setup, Target};
 use remote_llm_protocol::Failure;
 use remote_llm_protocol::acp::AvailableCommand;
-use remote_llm_protocol::http::{ChatInfo, Me};
 use tokio::task::JoinSet;
 
 use self::completion::Suggestions;
-use self::dialogue::Dialogue;
+use self::dialogue::{Dialogue, Offer};
 use self::editor::LineEditor;
+use self::fetched::Fetched;
 use self::history::PromptHistory;
 pub use self::menu::pick;
 use self::pager::{Page, Pager};
@@ -87,6 +89,7 @@ pub async fn run(
         dialogue: None,
         pager: None,
         requests: VecDeque::new(),
+        offers: VecDeque::new(),
         steering: Vec::new(),
         queued: VecDeque::new(),
         fetches: JoinSet::new(),
@@ -125,6 +128,7 @@ struct App {
     pager: Option<Pager>,
     /// Those that have not been shown yet.
     requests: VecDeque<Request>,
+    offers: VecDeque<Offer>,
     steering: Vec<Steering>,
     queued: VecDeque<queue::Queued>,
     fetches: JoinSet<Result<Fetched, Failure>>,
@@ -132,15 +136,6 @@ struct App {
     is_typing: bool,
     interrupted_at: Option<Instant>,
     is_leaving: bool,
-}
-
-enum Fetched {
-    Paths(Vec<String>),
-    Chats(Vec<ChatInfo>),
-    Usage(Me),
-    Image(Vec<u8>),
-    ChangesSoFar(SoFar),
-    Applied { had_news: bool },
 }
 
 impl App {
@@ -173,7 +168,7 @@ impl App {
                     }
                 }
                 Some(Ok(fetched)) = self.fetches.join_next() => match fetched {
-                    Ok(fetched) => self.on_fetched(fetched),
+                    Ok(fetched) => self.on_fetched(fetched).await?,
                     Err(failure) => self.complain(&failure),
                 },
                 Some(signal) = signals.recv() => self.is_leaving = signal != input::Signal::Interrupt,

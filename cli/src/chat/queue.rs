@@ -37,9 +37,10 @@ impl App {
 
     /// Sends the next prompt, and the options up to the one after it.
     pub fn send_queued(&mut self) {
-        while let Some(next) = self.queued.pop_front_if(|next| {
-            self.status.turn.is_none() || matches!(next, Queued::Option { .. })
-        }) {
+        while let Some(next) = self
+            .queued
+            .pop_front_if(|next| !self.status.is_busy() || matches!(next, Queued::Option { .. }))
+        {
             match next {
                 Queued::Prompt(text) => self.send(text),
                 Queued::Option { id, value } => self.chat.set_option(&id, &value),

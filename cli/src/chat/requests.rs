@@ -5,7 +5,7 @@ use remote_llm_protocol::acp::{ElicitationAction, PermissionOptionKind};
 use remote_llm_protocol::conversation::plan_option;
 
 use super::App;
-use super::dialogue::{Dialogue, FormPurpose, MenuPurpose};
+use super::dialogue::{Dialogue, FormPurpose, MenuPurpose, Offer};
 use super::menu::{Choice, Menu};
 use super::questionnaire::{Outcome, Questionnaire};
 use crate::form::{self, Field};
@@ -46,7 +46,13 @@ impl App {
                     }
                 });
             }
-            None => {}
+            None => {
+                let Some(Offer { lead, menu, purpose }) = self.offers.pop_front() else { return };
+                if !lead.is_empty() {
+                    self.transcript.paragraph(&lead);
+                }
+                self.dialogue = Some(Dialogue::Menu(menu, purpose));
+            }
         }
     }
 

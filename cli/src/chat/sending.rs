@@ -57,7 +57,7 @@ impl App {
 
     /// Starts a turn, or queues the prompt behind the one that runs.
     pub fn send(&mut self, text: String) {
-        if self.status.turn.is_some() {
+        if self.status.is_busy() {
             return self.queued.push_back(Queued::Prompt(text));
         }
         let Some(prompt) = self.compose(&text) else {

@@ -11,11 +11,10 @@ use super::status::ChatStatus;
 use super::{App, Fetched};
 use crate::changes;
 use crate::text::{one_line, summary_line};
-use crate::view::rows::chat_cells;
+use crate::view::task;
 use crate::view::wrap::{clip, columns};
-use crate::view::{figures, notices, patch, task};
 
-const COMMANDS: [(&str, &str); 14] = [
+const COMMANDS: [(&str, &str); 17] = [
     ("/help", "Show the commands and keys"),
     ("/model", "Choose the model"),
     ("/effort", "Choose how hard it thinks"),
@@ -26,6 +25,9 @@ const COMMANDS: [(&str, &str); 14] = [
     ("/review", "Decide on changes that wait, by file or hunk"),
     ("/apply", "Accept changes that wait, or fetch those of the turn that runs"),
     ("/undo", "Revert the last turn's changes"),
+    ("/rewind", "Take the chat, the files or both back to an earlier prompt"),
+    ("/fork", "Go on in a copy of this chat, from any prompt"),
+    ("/retry", "Run an earlier prompt with another model, and choose a result"),
     ("/tasks", "Stop a subagent or a background command"),
     ("/usage", "Show your tokens and the context"),
     ("/options", "Set one of the agent's own options"),
@@ -84,7 +86,7 @@ impl App {
                 ("", _) => self.list_options(),
                 (id, value) => self.choose_option(id, value.trim()),
             },
-            "new" | "clear" | "chats" if self.status.turn.is_some() => {
+            "new" | "clear" | "chats" if self.status.is_busy() => {
                 self.complain(
                     &Failure::invalid("a turn is running")
                         .hint("wait for it, or cancel it with Esc"),
@@ -94,6 +96,7 @@ impl App {
             "chats" => {
                 self.fetches.spawn(async move { http.chats(Some(&key)).await.map(Fetched::Chats) });
             }
+            "rewind" | "fork" | "retry" => self.run_timeline_command(name, rest),
             "tasks" => self.choose_task(),
             "usage" => drop(self.fetches.spawn(async move { http.me().await.map(Fetched::Usage) })),
             "diff" | "apply" | "undo" => self.run_changes_command(line).await?,
@@ -107,57 +110,27 @@ impl App {
         Ok(true)
     }
 
-    pub fn on_fetched(&mut self, fetched: Fetched) {
-        match fetched {
-            Fetched::Paths(paths) => {
-                self.paths = Some(paths);
-                self.suggest();
-            }
-            Fetched::Chats(mut chats) => {
-                chats.retain(|chat| Some(&chat.id) != self.status.chat.as_ref());
-                chats.retain(|chat| {
-                    !(self.setup.options.no_sync && self.project.is_copied_to(&chat.session))
-                });
-                if chats.is_empty() {
-                    return self.transcript.paragraph("This project has no other chat.");
-                }
-                let menu =
-                    Menu::new("Go to chat", &chats.iter().map(chat_cells).collect::<Vec<_>>(), 0);
-                self.dialogue.get_or_insert(Dialogue::Menu(menu, MenuPurpose::Chats(chats)));
-            }
-            Fetched::ChangesSoFar(so_far) => self.transcript.paragraph(&patch::so_far(&so_far)),
-            Fetched::Applied { had_news: true } => {}
-            Fetched::Applied { had_news: false } => self.transcript.paragraph(patch::NOTHING_NEW),
-            Fetched::Image(png) => match self.images.add(png) {
-                Ok(label) => self.editor.insert(&format!("{label} ")),
-                Err(failure) => self.complain(&failure),
-            },
-            Fetched::Usage(me) => {
-                self.transcript.paragraph(&notices::allowance(&me));
-                if let Some((used, size)) = self.status.context {
-                    let (used, size) = (figures::tokens(used), figures::tokens(size));
-                    self.transcript.note(&format!("The context holds {used} of {size} tokens"));
-                }
-                self.status.me = Some(me);
-            }
-        }
-    }
-
     pub async fn switch_chat(
         &mut self,
+        heading: &str,
         target: Target,
         options: ChatOptions,
     ) -> Result<(), Failure> {
-        let heading = if matches!(target, Target::New(_)) { "New chat" } else { "Earlier chat" };
         self.leave_chat().await;
         (self.chat, self.events) =
             Chat::open(self.http.clone(), self.project.clone(), target, options)?;
         self.status = ChatStatus::default();
         self.withdraw_requests(None);
+        self.offers.clear();
         self.transcript.forget_tasks();
         self.transcript.end_turn();
         self.transcript.paragraph(&style(format!("── {heading} ──")).dim().to_string());
         Ok(())
+    }
+
+    /// A chat that exists keeps its own settings.
+    pub fn kept_options(&self) -> ChatOptions {
+        ChatOptions { model: None, mode: None, effort: None, ..self.options.clone() }
     }
 
     /// Before the agent has listed its commands, any name may be one, but for a slip in one of ours.
@@ -191,7 +164,7 @@ impl App {
             effort: self.status.value("effort"),
             ..self.options.clone()
         };
-        self.switch_chat(self.setup.new_chat(&self.project), options).await
+        self.switch_chat("New chat", self.setup.new_chat(&self.project), options).await
     }
 
     fn choose_option(&mut self, id: &str, value: &str) {

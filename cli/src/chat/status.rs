@@ -8,8 +8,9 @@ use remote_llm_protocol::acp::{
     SessionConfigSelectOptions,
 };
 use remote_llm_protocol::http::Me;
-use remote_llm_protocol::{ChatId, TurnId};
+use remote_llm_protocol::{ChatId, SessionId, TurnId};
 
+use super::timeline::Retry;
 use crate::text::one_line;
 use crate::view::{figures, notices};
 
@@ -19,6 +20,7 @@ const SPINNER: [&str; 10] = ["⠋", "⠙", "⠹", "⠸", "⠼", "⠴", "⠦", "�
 pub struct ChatStatus {
     /// Known once the chat is open.
     pub chat: Option<ChatId>,
+    pub session: Option<SessionId>,
     pub synced: bool,
     pub has_turns: bool,
     pub me: Option<Me>,
@@ -29,6 +31,10 @@ pub struct ChatStatus {
     pub context: Option<(u64, u64)>,
     pub offline: Option<String>,
     pub turn: Option<RunningTurn>,
+    /// What is being done to the chat's past.
+    pub changing: Option<&'static str>,
+    /// Those whose result is awaited.
+    pub retries: Vec<Retry>,
     /// The turn that the log has begun and not ended. It can overlap with the settling of the last.
     pub logged_turn: Option<TurnId>,
     /// When the log's latest turn started.
@@ -71,6 +77,10 @@ impl RunningTurn {
 }
 
 impl ChatStatus {
+    pub fn is_busy(&self) -> bool {
+        self.turn.is_some() || self.changing.is_some()
+    }
+
     /// The value of `model`, `mode`, `effort` or an option of the agent.
     pub fn value(&self, id: &str) -> Option<String> {
         self.choices(id).map(|(current, _)| current)
@@ -105,6 +115,9 @@ impl ChatStatus {
                 None => "",
             };
             return Some(style(format!("Reconnecting: {reason}{rest}")).yellow().to_string());
+        }
+        if let Some(doing) = self.changing {
+            return Some(format!("{spinner} {doing}"));
         }
         let turn = self.turn.as_ref()?;
         let doing = match turn.phase {

@@ -1,6 +1,7 @@
 //! Turns what happens in a chat into lines of styled text. Nothing here touches the terminal.
 
 pub mod commits;
+pub mod comparison;
 pub mod figures;
 pub mod notices;
 pub mod patch;

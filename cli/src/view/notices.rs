@@ -25,6 +25,9 @@ const BAR_CELLS: u64 = 20;
 pub fn of(event: &ChatEvent) -> Option<String> {
     Some(match event {
         ChatEvent::Log(Event::Notice { text }) => note(&visible(text)),
+        ChatEvent::Log(Event::Rewound { text, .. }) => {
+            style(format!("── {} ──", one_line(text))).dim().to_string()
+        }
         ChatEvent::Skipped { files } if !files.is_empty() => {
             let heading = format!("{} not uploaded", figures::count(files.len(), "file"));
             file_list(&heading, files, "`remote-llm files --skipped` lists all that stays here")

@@ -4,7 +4,7 @@ use remote_llm_tests::{Hold, Project, Reply, Server};
 use serde_json::json;
 use vt100::Color;
 
-use super::{edit_notes, start};
+use super::{FOCUS_GAINED, edit_notes, start};
 use remote_llm_tests::terminal::{CONTROL_C, CONTROL_D, Terminal};
 
 #[tokio::test]
@@ -83,6 +83,7 @@ async fn escape_sequences_are_shown_and_no_color_is_heeded() {
         .push(Reply::new().tool_call("write_file", json!({"path": name, "content": "\u{1b}[5m"})));
     server.provider.push(Reply::new().text("**wipe** \u{1b}[2J end"));
     let mut terminal = Terminal::chat(&project, &["--model", "gpt"]).await;
+    terminal.press(FOCUS_GAINED);
     terminal.enter("go");
     terminal.ends_turn_with("wipe ^[[2J end").await;
     terminal.shows("a^[]0;title^G.txt").await;
@@ -102,18 +103,22 @@ async fn settings_change_by_command_menu_and_key() {
     terminal.shows("gpt/gpt-test · ").await;
     terminal.enter("/effort high");
     terminal.shows("high · auto").await;
-    terminal.press("\x1b[Z");
-    terminal.shows("high · ask").await;
+    for mode in ["ask", "plan"] {
+        terminal.press("\x1b[Z");
+        terminal.shows(&format!("high · {mode}")).await;
+    }
     terminal.press("/mode\r");
     terminal.shows("Choose the mode").await;
     terminal.press("1");
     terminal.shows("high · read-only").await;
-    terminal.enter("/nonsense");
-    terminal.shows("there is no command /nonsense").await;
+    terminal.enter("/modle");
+    terminal.shows("there is no command /modle").await;
 
     server.provider.push(Reply::new().text("Answered."));
     terminal.enter("hello");
     terminal.ends_turn_with("Answered.").await;
+    terminal.enter("/nonsense");
+    terminal.shows("there is no command /nonsense").await;
     let request = &server.provider.requests()[0].body;
     assert_eq!(
         (&request["model"], &request["reasoning"]["effort"]),
@@ -124,8 +129,15 @@ async fn settings_change_by_command_menu_and_key() {
 #[tokio::test]
 async fn the_agents_own_commands_are_offered_and_passed_on() {
     let (_server, project) = start().await;
+    project.write(".claude/commands/ship.md", "Ship it.");
     let mut terminal = Terminal::chat(&project, &["--model", "scripted"]).await;
-    let commands = json!([{"name": "compact", "description": "Shorten the context"}]);
+    terminal.press("/sh");
+    terminal.shows("› /ship  From .claude/commands").await;
+    terminal.press("\t\nsay under way\r");
+    terminal.ends_turn_with("\nunder way").await;
+
+    let long = format!("Shorten the\ncontext {}", "and so on ".repeat(50));
+    let commands = json!([{"name": "compact", "description": long}]);
     let update =
         json!({"sessionUpdate": "available_commands_update", "availableCommands": commands});
     terminal.enter(&format!("update {update}\ncount 1"));
@@ -134,7 +146,10 @@ async fn the_agents_own_commands_are_offered_and_passed_on() {
     terminal.shows("› /compact  Shorten the context").await;
     terminal.press("\r");
     terminal.ends_turn_with("› /compact\n").await;
-    assert!(!terminal.text().contains("there is no command"));
+    terminal.enter("/help");
+    terminal.shows("Ctrl-R").await;
+    let text = terminal.text();
+    assert!(!text.contains("there is no command") && text.contains("…\n\n  Enter"), "{text}");
 }
 
 #[tokio::test]

@@ -152,6 +152,9 @@ async fn an_ignored_file_is_fetched_by_name() {
     assert!(!project.exists("out/app"));
     project.run(&["get", "./x/../out/app"]).await.success();
     assert_eq!(project.read("out/app"), "built\n");
+    std::fs::remove_file(project.root().join("out/app")).unwrap();
+    project.run(&["get", "/project/out/app"]).await.success();
+    assert_eq!(project.read("out/app"), "built\n");
     assert!(project.run(&["get", "../x"]).await.exits(1).stderr.contains("not in the project"));
 }
 

@@ -1,6 +1,6 @@
 //! Typing a prompt.
 
-use remote_llm_tests::{Hold, Reply};
+use remote_llm_tests::{Hold, Project, Reply};
 
 use super::start;
 use remote_llm_tests::terminal::{CONTROL_C, CONTROL_D, Terminal, UP};
@@ -39,14 +39,15 @@ async fn a_path_is_completed_and_an_image_is_attached() {
 }
 
 #[tokio::test]
-async fn a_prompt_sent_during_a_turn_runs_next_unless_that_turn_is_cancelled() {
+async fn a_prompt_queued_with_tab_runs_next_unless_that_turn_is_cancelled() {
     let (server, project) = start().await;
     let (first, second) = (Hold::new(), Hold::new());
     server.provider.push(Reply::new().hold(&first).text("First answer."));
     server.provider.push(Reply::new().hold(&second).text("Second answer."));
     let mut terminal = Terminal::chat(&project, &["--model", "gpt"]).await;
-    for prompt in ["one", "two", "three"] {
-        terminal.enter(prompt);
+    terminal.enter("one");
+    for prompt in ["two", "three"] {
+        terminal.press(&format!("{prompt}\t"));
     }
     terminal.shows("next: two\n  next: three").await;
     first.release();
@@ -70,4 +71,47 @@ async fn a_queued_prompt_keeps_the_mode_that_was_set_before_it() {
     hold.release();
     terminal.shows("A written").await;
     assert!(!project.exists("refused"));
+}
+
+/// Puts a shell script on the client's `PATH`.
+fn install(project: &mut Project, name: &str, script: &str) -> tempfile::TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("script"), script).unwrap();
+    // A file that this process has written may be busy in a child that it has just forked.
+    let mut copy = std::process::Command::new("install");
+    assert!(copy.args(["script", name]).current_dir(&folder).status().unwrap().success());
+    let path = format!("{}:{}", folder.path().display(), std::env::var("PATH").unwrap());
+    project.set_variable("PATH", path);
+    folder
+}
+
+#[tokio::test]
+async fn a_prompt_comes_from_the_command_line_the_history_an_editor_and_the_clipboard() {
+    let (server, mut project) = start().await;
+    let mistyped = project.run(&["stauts"]).await.exits(2);
+    assert!(mistyped.stderr.contains("'status'") && server.copies().is_empty(), "{mistyped:?}");
+
+    let tools = install(&mut project, "wl-paste", "#!/bin/sh\nprintf '\\211PNG\\r\\n\\032\\n'");
+    let outside = tools.path().join("crash.log");
+    std::fs::write(&outside, "quince overflow").unwrap();
+    project.set_variable("EDITOR", "sed -i s/Parser/lexer/");
+    server.provider.push(Reply::new().text("First answer."));
+    server.provider.push(Reply::new().text("Second answer."));
+    let mut terminal = Terminal::chat(&project, &["mend the Parser", "--model", "gpt"]).await;
+    terminal.ends_turn_with("First answer.").await;
+    terminal.enter("/usage");
+    terminal.shows("tokens used").await;
+
+    terminal.press("\x12parser men");
+    terminal.shows("› parser men\n› mend the Parser\n").await;
+    terminal.press("\r\x07");
+    terminal.shows("─\n› mend the lexer\n─").await;
+    terminal.press(" \x16");
+    terminal.shows("[Image 1]").await;
+    terminal.enter(&format!("@{}", outside.display()));
+    terminal.ends_turn_with("Second answer.").await;
+    terminal.shows("[attached: file://").await;
+    let request = &server.provider.requests()[1];
+    assert!(request.mentions("mend the lexer [Image 1]") && request.mentions("quince overflow"));
+    assert!(request.body.to_string().contains("data:image/png;base64,iVBORw0KGgo="));
 }

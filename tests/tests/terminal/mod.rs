@@ -4,12 +4,16 @@ mod chat;
 mod commands;
 mod connection;
 mod input;
+mod output;
 mod permissions;
 mod picture;
 mod scripts;
 
 use remote_llm_tests::{Project, Reply, Server};
 use serde_json::json;
+
+const FOCUS_GAINED: &str = "\x1b[I";
+const FOCUS_LOST: &str = "\x1b[O";
 
 /// A server with `gpt` and the scripted agent, and a project that holds `notes.txt`.
 async fn start() -> (Server, Project) {
