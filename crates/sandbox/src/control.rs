@@ -18,10 +18,10 @@ use serde::{Deserialize, Serialize};
 use tokio::io::Interest;
 use tokio::net::UnixDatagram;
 
-use crate::{Command, Layout, Limits, Share};
+use crate::{Command, Layout, Limits, Share, Signal};
 
 /// The server's file may be replaced while it runs, so the init can be of another version.
-pub const VERSION: u32 = 2;
+pub const VERSION: u32 = 3;
 
 /// Fits the kernel's default socket buffer.
 const MAX_PACKET_BYTES: usize = 192 << 10;
@@ -36,7 +36,7 @@ pub struct Plan {
     pub limits: Limits,
 }
 
-/// The first descriptor of each request but `Kill` is the socket for its replies.
+/// The first descriptor of each request but `Signal` is the socket for its replies.
 #[derive(Serialize, Deserialize)]
 pub enum Request {
     /// Without limits, the init is not in a sandbox.
@@ -50,11 +50,17 @@ pub enum Request {
         id: u64,
         command: Command,
     },
-    Kill {
+    Signal {
         id: u64,
+        signal: Signal,
     },
     /// The reply brings a new TCP socket of the sandbox's network.
     Socket,
+    /// The same for IPv6.
+    Socket6,
+    /// The reply brings the two ends of a new terminal.
+    Terminal,
+    ListeningPorts,
     MeasureDisk,
     Look(Look),
 }
@@ -66,6 +72,7 @@ pub enum Reply {
     Unbounded(String),
     Failed(Failure),
     Exited(i32),
+    Ports(Vec<u16>),
     DiskBytes(u64),
     Usage(Usage),
 }

@@ -1,5 +1,5 @@
-use std::io::{self, Write};
-use std::os::fd::AsFd;
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
@@ -26,6 +26,16 @@ pub struct Command {
     pub variables: Vec<(String, String)>,
     /// Sends standard error to standard output.
     pub merge_output: bool,
+    /// Its standard input is a terminal, which is to control it.
+    pub has_terminal: bool,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum Signal {
+    HangUp,
+    Interrupt,
+    Terminate,
+    Kill,
 }
 
 impl Command {
@@ -59,37 +69,50 @@ pub struct Output {
 
 impl Sandbox {
     /// Starts a program in a process group of its own.
-    pub async fn spawn(&self, mut command: Command) -> Result<Process, Failure> {
-        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
-        let no_pipe = |error| Failure::because("cannot make a pipe for a program", &error);
+    pub async fn spawn(&self, command: Command) -> Result<Process, Failure> {
         let (their_input, input) = io::pipe().map_err(no_pipe)?;
         let (output, their_output) = io::pipe().map_err(no_pipe)?;
-        let (errors, mut their_errors) = if command.merge_output {
+        let (errors, their_errors) = if command.merge_output {
             (None, their_output.try_clone().map_err(no_pipe)?)
         } else {
             io::pipe().map(|(ours, theirs)| (Some(ours), theirs)).map_err(no_pipe)?
         };
-
-        if let Err(no_room) = self.room().await {
-            writeln!(their_errors, "{no_room}").map_err(no_pipe)?;
-            command = unable_to_write(command);
-        }
-        command.directory = Some(self.project_path().join(command.directory.unwrap_or_default()));
-        command.variables = [self.variables(), command.variables].concat();
 
         // The pipes belong to the server's user, and `/dev/stdout` opens them again by name.
         let theirs = [their_input.as_fd(), their_output.as_fd(), their_errors.as_fd()];
         for pipe in theirs {
             rustix::fs::fchmod(pipe, 0o666.into()).map_err(|error| no_pipe(error.into()))?;
         }
-        let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
         let receiver = |end: io::PipeReader| pipe::Receiver::from_owned_fd(end.into());
+        let mut process = self.spawn_with(command, theirs).await?;
+        process.stdin = Some(pipe::Sender::from_owned_fd(input.into()).map_err(no_pipe)?);
+        process.stdout = Some(receiver(output).map_err(no_pipe)?);
+        process.stderr = errors.map(receiver).transpose().map_err(no_pipe)?;
+        Ok(process)
+    }
+
+    /// `streams` become its standard input, output and error.
+    pub(crate) async fn spawn_with(
+        &self,
+        mut command: Command,
+        streams: [BorrowedFd<'_>; 3],
+    ) -> Result<Process, Failure> {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        if let Err(no_room) = self.room().await {
+            let told = rustix::io::write(streams[2], format!("{no_room}\n").as_bytes());
+            told.map_err(|error| no_pipe(error.into()))?;
+            command = unable_to_write(command);
+        }
+        command.directory = Some(self.project_path().join(command.directory.unwrap_or_default()));
+        command.variables = [self.variables(), command.variables].concat();
+
+        let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
         // Made before the request, so that a caller who gives up during it kills the program.
         let (replies, their_replies) = Channel::open().map_err(no_pipe)?;
         let process = Process {
-            stdin: Some(pipe::Sender::from_owned_fd(input.into()).map_err(no_pipe)?),
-            stdout: Some(receiver(output).map_err(no_pipe)?),
-            stderr: errors.map(receiver).transpose().map_err(no_pipe)?,
+            stdin: None,
+            stdout: None,
+            stderr: None,
             id,
             replies,
             control: Arc::downgrade(&self.control),
@@ -97,7 +120,7 @@ impl Sandbox {
             exit_code: None,
         };
         let request = Request::Spawn { id, command };
-        self.ask_on(&process.replies, their_replies, &request, &theirs).await?;
+        self.ask_on(&process.replies, their_replies, &request, &streams).await?;
         Ok(process)
     }
 
@@ -127,10 +150,15 @@ impl Process {
 
     /// Kills the program's process group, unless the program has exited.
     pub fn kill(&self) {
+        self.signal(Signal::Kill);
+    }
+
+    /// The same with any signal.
+    pub fn signal(&self, signal: Signal) {
         let Some(channel) = self.control.upgrade().filter(|_| self.exit_code.is_none()) else {
             return;
         };
-        let sent = control::send(&*channel, &Request::Kill { id: self.id }, &[]);
+        let sent = control::send(&*channel, &Request::Signal { id: self.id, signal }, &[]);
         if sent.is_err() {
             // The init does not keep up, so the only way to end the program is to end all.
             channel.close();
@@ -142,6 +170,10 @@ impl Drop for Process {
     fn drop(&mut self) {
         self.kill();
     }
+}
+
+fn no_pipe(error: io::Error) -> Failure {
+    Failure::because("cannot make a pipe for a program", &error)
 }
 
 /// Lets a command delete files, but not make one longer.

@@ -225,7 +225,7 @@ impl Sandbox {
         others.chain([home, ("PATH".to_owned(), self.search_path())]).collect()
     }
 
-    async fn ask(&self, request: &Request) -> Result<Packet<Reply>, Failure> {
+    pub(crate) async fn ask(&self, request: &Request) -> Result<Packet<Reply>, Failure> {
         let (replies, theirs) = Channel::open().map_err(cannot_ask)?;
         self.ask_on(&replies, theirs, request, &[]).await
     }
@@ -250,9 +250,13 @@ impl Sandbox {
         Ok(())
     }
 
-    /// A socket stays in the network in which it was made, whoever binds or connects it.
     async fn socket(&self) -> Result<TcpSocket, Failure> {
-        let socket: Option<OwnedFd> = self.ask(&Request::Socket).await?.descriptors.pop();
+        self.socket_of(&Request::Socket).await
+    }
+
+    /// A socket stays in the network in which it was made, whoever binds or connects it.
+    pub(crate) async fn socket_of(&self, family: &Request) -> Result<TcpSocket, Failure> {
+        let socket: Option<OwnedFd> = self.ask(family).await?.descriptors.pop();
         let socket = socket.ok_or_else(|| Failure::other("the server has too many open files"))?;
         Ok(TcpSocket::from_std_stream(socket.into()))
     }

@@ -40,7 +40,13 @@ impl Children {
     pub fn spawn(&self, id: u64, command: &Command, streams: [OwnedFd; 3], replies: OwnedFd) {
         let [input, output, errors] = streams;
         let mut running = self.running.lock();
-        let spawned = std::process::Command::new(&command.program)
+        let mut program = std::process::Command::new(&command.program);
+        if command.has_terminal {
+            super::terminal::attach(&mut program);
+        } else {
+            program.process_group(0);
+        }
+        let spawned = program
             .args(&command.arguments)
             .current_dir(command.directory.as_deref().unwrap_or("/".as_ref()))
             .env_clear()
@@ -48,23 +54,30 @@ impl Children {
             .stdin(input)
             .stdout(output)
             .stderr(errors)
-            .process_group(0)
             .spawn();
         match spawned {
             Ok(child) => {
-                answer(&replies, Ok(Reply::Done), None);
+                answer(&replies, Ok(Reply::Done));
                 running.insert(Pid::from_child(&child), Child { id, replies });
                 self.started.notify_one();
             }
-            Err(error) => answer(&replies, Err(cannot_run(command, &error)), None),
+            Err(error) => answer(&replies, Err(cannot_run(command, &error))),
         }
     }
 
-    pub fn kill(&self, id: u64) {
+    pub fn signal(&self, id: u64, signal: crate::Signal) {
+        let signal = match signal {
+            crate::Signal::HangUp => Signal::HUP,
+            crate::Signal::Interrupt => Signal::INT,
+            crate::Signal::Terminate => Signal::TERM,
+            crate::Signal::Kill => Signal::KILL,
+        };
         if let Some((pid, _)) = self.running.lock().iter().find(|(_, child)| child.id == id) {
             // The program may have left its group, and either may have exited.
-            let _ = process::kill_process_group(*pid, Signal::KILL);
-            let _ = process::kill_process(*pid, Signal::KILL);
+            let _ = process::kill_process_group(*pid, signal);
+            if process::getpgid(Some(*pid)) != Ok(*pid) {
+                let _ = process::kill_process(*pid, signal);
+            }
         }
     }
 
@@ -97,7 +110,7 @@ impl Children {
                     watch.inspect(|watch| watch.check());
                     let signal = status.terminating_signal().unwrap_or_default();
                     let code = status.exit_status().unwrap_or(128 + signal);
-                    answer(&child.replies, Ok(Reply::Exited(code)), None);
+                    answer(&child.replies, Ok(Reply::Exited(code)));
                 }
                 Err(Errno::CHILD) => self.started.wait(&mut running),
                 _ => {}

@@ -11,7 +11,7 @@ use rustix::thread::{CapabilitySet, CapabilitySets};
 
 use super::children::Children;
 use super::watch::Watch;
-use super::while_doing;
+use super::{listeners, terminal, while_doing};
 use crate::control::{self, Look, Packet, Reply, Request};
 
 pub fn run() -> io::Result<()> {
@@ -36,7 +36,7 @@ pub fn run() -> io::Result<()> {
     let children = Children::start(watch.clone())?;
     let looks = watch.clone().map(answer_looks).transpose()?;
     if let Some(replies) = descriptors.into_iter().next() {
-        answer(&replies, Ok(unbounded.map_or(Reply::Done, Reply::Unbounded)), None);
+        answer(&replies, Ok(unbounded.map_or(Reply::Done, Reply::Unbounded)));
     }
 
     let served = serve(&children, watch.as_deref().zip(looks.as_ref()));
@@ -68,7 +68,7 @@ fn answer_looks(watch: Arc<Watch>) -> io::Result<Looks> {
     let (looks, asked): (Looks, _) = mpsc::sync_channel(8);
     thread::Builder::new().spawn(move || {
         for (look, replies) in asked {
-            answer(&replies, Ok(Reply::Usage(watch.look(look))), None);
+            answer(&replies, Ok(Reply::Usage(watch.look(look))));
         }
     })?;
     Ok(looks)
@@ -78,24 +78,26 @@ fn serve(children: &Children, watch: Option<(&Watch, &Looks)>) -> io::Result<()>
     while let Some(Packet { message, descriptors }) = control::receive(io::stdin())? {
         let mut descriptors = descriptors.into_iter();
         match (message, descriptors.next(), watch) {
-            (Request::Kill { id }, ..) => children.kill(id),
+            (Request::Signal { id, signal }, ..) => children.signal(id, signal),
             (Request::Spawn { id, command }, Some(replies), _) => {
                 let streams = <[OwnedFd; 3]>::try_from(descriptors.collect::<Vec<_>>())
                     .map_err(|_| io::Error::other("too many programs run at once"))?;
                 children.spawn(id, &command, streams, replies);
             }
-            (Request::Socket, Some(replies), _) => {
-                let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
-                let socket =
-                    rustix::net::socket_with(AddressFamily::INET, SocketType::STREAM, flags, None)?;
-                answer(&replies, Ok(Reply::Done), Some(socket));
+            (Request::Socket, Some(replies), _) => hand_over(&replies, socket(AddressFamily::INET)),
+            (Request::Socket6, Some(replies), _) => {
+                hand_over(&replies, socket(AddressFamily::INET6))
+            }
+            (Request::Terminal, Some(replies), _) => hand_over(&replies, terminal::open()),
+            (Request::ListeningPorts, Some(replies), _) => {
+                answer(&replies, Ok(Reply::Ports(listeners::ports())));
             }
             (Request::Look(look), Some(replies), Some((_, looks))) => {
                 // The server asks again soon.
                 let _ = looks.try_send((look, replies));
             }
             (Request::MeasureDisk, Some(replies), Some((watch, _))) => {
-                answer(&replies, Ok(Reply::DiskBytes(watch.measure_disk_anew())), None);
+                answer(&replies, Ok(Reply::DiskBytes(watch.measure_disk_anew())));
             }
             _ => return Err(io::Error::other("the init got a request that it cannot answer")),
         }
@@ -103,8 +105,21 @@ fn serve(children: &Children, watch: Option<(&Watch, &Looks)>) -> io::Result<()>
     Ok(())
 }
 
-pub fn answer(replies: &OwnedFd, reply: Result<Reply, Failure>, passed: Option<OwnedFd>) {
-    let passed = passed.as_ref().map(AsFd::as_fd);
+fn socket(family: AddressFamily) -> io::Result<[OwnedFd; 1]> {
+    let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
+    Ok([rustix::net::socket_with(family, SocketType::STREAM, flags, None)?])
+}
+
+fn hand_over<const N: usize>(replies: &OwnedFd, made: io::Result<[OwnedFd; N]>) {
+    match made {
+        Ok(made) => drop(control::send(replies, &Reply::Done, &made.each_ref().map(AsFd::as_fd))),
+        Err(error) => {
+            answer(replies, Err(Failure::because("cannot open a socket or a terminal", &error)))
+        }
+    }
+}
+
+pub fn answer(replies: &OwnedFd, reply: Result<Reply, Failure>) {
     // The caller may have stopped waiting.
-    let _ = control::send(replies, &reply.unwrap_or_else(Reply::Failed), passed.as_slice());
+    let _ = control::send(replies, &reply.unwrap_or_else(Reply::Failed), &[]);
 }

@@ -6,7 +6,9 @@ mod children;
 mod enter;
 mod fairness;
 mod init;
+mod listeners;
 mod nested;
+mod terminal;
 mod watch;
 
 use std::{fmt, io};
