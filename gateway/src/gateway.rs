@@ -23,6 +23,7 @@ use crate::retention::Retention;
 use crate::revocation::Revocations;
 use crate::session::Sessions;
 use crate::socket::Sockets;
+use crate::streams::Streams;
 use crate::transfer::Transfer;
 use crate::turn::{TurnServices, TurnSlots};
 use crate::upkeep::Upkeep;
@@ -84,6 +85,14 @@ impl Gateway {
             open: open_sockets.clone(),
             stopped: stopped.clone(),
         });
+        let streams = Arc::new(Streams::new(
+            sessions.clone(),
+            revocations.clone(),
+            parts.broker.clone(),
+            disk.clone(),
+            limits.user_connections,
+            stopped.clone(),
+        ));
         let turns = TurnServices {
             slots: TurnSlots::new(sessions.clone(), launcher.clone(), limits.user_sessions),
             sessions: sessions.clone(),
@@ -113,6 +122,7 @@ impl Gateway {
             models,
             jobs,
             sockets,
+            streams,
             disk,
             cluster,
         });

@@ -19,6 +19,7 @@ mod retention;
 mod revocation;
 mod session;
 mod socket;
+mod streams;
 mod turn;
 mod upkeep;
 mod workspaces;

@@ -95,7 +95,7 @@ pub async fn route(
 
 fn target_of(path: &str) -> Option<Target> {
     let (id, may_move) = match path.split('/').skip(1).collect::<Vec<_>>()[..] {
-        ["ws", id] | ["v1", "sessions", id, "sync" | "snapshot", ..] => (id, true),
+        ["ws", id, ..] | ["v1", "sessions", id, "sync" | "snapshot", ..] => (id, true),
         ["v1", "sessions" | "jobs", id, ..] => (id, false),
         _ => return None,
     };

@@ -16,7 +16,7 @@ use axum::extract::{FromRef, FromRequestParts, Request, State};
 use axum::http::request::Parts;
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
-use axum::routing::{delete, get, put};
+use axum::routing::{delete, get, post, put};
 use axum::{Json, Router};
 use remote_llm_protocol::http::{ModelInfo, Page, Problem};
 use remote_llm_protocol::{Failure, SessionId, VERSION, VERSION_HEADER};
@@ -33,6 +33,7 @@ use crate::jobs::Jobs;
 use crate::models::Models;
 use crate::session::Sessions;
 use crate::socket::{self, Sockets};
+use crate::streams::{self, Streams};
 use crate::transfer::{self, CopyOf};
 
 /// Each handler takes only the fields that it names as its `State`.
@@ -57,6 +58,7 @@ services! {
     models: Arc<Models>,
     jobs: Jobs,
     sockets: Arc<Sockets>,
+    streams: Arc<Streams>,
     disk: DiskLimits,
     cluster: Option<Arc<Cluster>>,
     stopped: CancellationToken,
@@ -65,6 +67,8 @@ services! {
 pub fn router(services: Services) -> Router {
     let routes = Router::new()
         .route("/ws/{id}", get(socket::accept))
+        .route("/ws/{id}/link", get(streams::accept))
+        .route("/v1/sessions/{id}/exchange", post(streams::exchange))
         .route("/v1/projects/{key}/variables", get(variables::list))
         .route("/v1/projects/{key}/variables/{name}", put(variables::set).delete(variables::unset))
         .route("/v1/projects/{key}/hosts", get(hosts::list))

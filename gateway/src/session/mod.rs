@@ -11,6 +11,7 @@ mod ownership;
 mod publisher;
 mod record;
 mod registry;
+mod sandbox;
 mod turn;
 
 use std::path::PathBuf;
@@ -28,6 +29,7 @@ pub use self::mailbox::{Claim, Status};
 use self::publisher::SessionPublisher;
 pub use self::record::SessionRecord;
 pub use self::registry::Sessions;
+use self::sandbox::SharedSandbox;
 pub use self::turn::{Origin, Turn, TurnKind, TurnSettings, check_subfolder};
 use crate::chat::{Chat, Chats, title_from};
 use crate::job_record::Job;
@@ -41,6 +43,7 @@ pub struct Session {
     /// Holds the copy and HOME.
     pub directory: PathBuf,
     pub copy: SessionCopy,
+    pub sandbox: SharedSandbox,
     pub chats: Chats,
     pub record: Mutex<SessionRecord>,
     /// Shows only what is stored.

@@ -201,6 +201,7 @@ impl Sessions {
             key,
             directory: self.directory(user, id),
             copy: self.copy(user, id),
+            sandbox: Default::default(),
             record: Mutex::new(record),
             job: watch::Sender::new(job),
             saved: Mutex::new(stored.whole()),

@@ -148,6 +148,11 @@ impl SessionCopy {
         self.with(|copy| Ok(copy.setup_fingerprint())).await
     }
 
+    /// Whether what is captured now waits for the user.
+    pub async fn is_under_review(&self) -> Result<bool, Failure> {
+        self.with(|copy| Ok(copy.is_under_review())).await
+    }
+
     /// Frees the memory of a session that idles.
     pub async fn release(&self) {
         if self.0.flush.lock().take().is_some() {

@@ -45,6 +45,7 @@ pub async fn run(
     let mut relay = Relay::new(&turn, stop, consent, meter, sandbox, services.limits);
     let conducted = async {
         session.copy.refresh_git(&runtime.sandbox);
+        session.sandbox.share(&runtime.sandbox).await;
         setup::set_up(agents, session, &mut relay, runtime, &settings).await?;
         match Command::of(&turn) {
             Some(it) => command::execute(agents, &mut relay, runtime, &settings, it).await,

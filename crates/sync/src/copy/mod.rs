@@ -105,6 +105,10 @@ impl ProjectCopy {
         self.state().is_some_and(|state| !state.offered.is_empty())
     }
 
+    pub fn is_under_review(&self) -> bool {
+        self.state().is_some_and(|state| state.review)
+    }
+
     /// Needs no flush, as the client knows a set that is offered again.
     pub fn confirm(&mut self, confirmed: &Confirmed) -> Result<(), Failure> {
         let is_news = |state: &&State| {

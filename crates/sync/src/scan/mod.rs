@@ -100,6 +100,11 @@ impl Scanner {
         self.watcher = self.watcher.take().or_else(|| watch::Watcher::new(root));
     }
 
+    /// Whether something has happened since the last scan. `None` if the project is not watched.
+    pub fn is_stirred(&self) -> Option<bool> {
+        self.watcher.as_ref().map(watch::Watcher::is_stirred)
+    }
+
     /// `adopted` are files that an agent made. They have the caps of tracked ones.
     pub fn scan_project(
         &mut self,

@@ -20,6 +20,10 @@ impl Watcher {
         match self {}
     }
 
+    pub fn is_stirred(&self) -> bool {
+        match *self {}
+    }
+
     pub fn is_quiet(&self, _: &str) -> bool {
         match *self {}
     }
@@ -81,6 +85,10 @@ mod linux {
             stirred.sort_unstable();
             self.quiet.get_mut().retain(|_, watch| stirred.binary_search(watch).is_err());
             Some(self)
+        }
+
+        pub fn is_stirred(&self) -> bool {
+            rustix::io::ioctl_fionread(&self.queue) != Ok(0)
         }
 
         /// If the answer is no, the caller must look, and the directory is watched from now on.
