@@ -183,7 +183,11 @@ pub enum Command {
         action: Option<HostsAction>,
     },
     /// Serve ACP on standard input and output, for an editor
-    Acp,
+    Acp {
+        /// Only ask for the gateway and your token, and save them
+        #[arg(long)]
+        login: bool,
+    },
     /// Serve jobs and reviews to another agent, as an MCP server on standard input and output
     Mcp,
     /// Print a script that completes commands in a shell

@@ -1,17 +1,16 @@
-//! Opens and lists chats, and passes the editor's frames to the one that they name.
-
-use std::path::PathBuf;
+//! Opens and deletes chats, and passes the editor's frames to the one that they name.
 
 use remote_llm_client::{Chat, ChatEvents, ChatOptions, Setup, Target, reopen};
-use remote_llm_protocol::extension::{from_meta, to_meta};
-use remote_llm_protocol::http::ChatInfo;
+use remote_llm_protocol::extension::from_meta;
 use remote_llm_protocol::methods::{Open, SetOption};
 use remote_llm_protocol::{Failure, Mode, Model};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::command::{ChatCommand, Inboxes};
+use crate::greeting::Abilities;
 use crate::paths::{self, PathMap};
+use crate::personal::Listed;
 use crate::project::locate;
 use crate::relay::{ChatRelay, Pending};
 use crate::stdio::EditorOutput;
@@ -22,9 +21,9 @@ pub struct Chats {
     pub setup: Setup,
     wording: Wording,
     pub editor: EditorOutput,
-    /// The editor knows our extension.
-    pub extended: bool,
+    pub abilities: Abilities,
     pub inboxes: Inboxes,
+    pub personal: Listed,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -45,7 +44,14 @@ struct OpeningOptions {
 
 impl Chats {
     pub fn new(setup: Setup, wording: Wording, editor: EditorOutput) -> Self {
-        Self { setup, wording, editor, extended: false, inboxes: Inboxes::default() }
+        Self {
+            setup,
+            wording,
+            editor,
+            abilities: Abilities::default(),
+            inboxes: Inboxes::default(),
+            personal: Listed::default(),
+        }
     }
 
     /// Opens a chat, answers the request, and relays the chat until it closes.
@@ -100,6 +106,7 @@ impl Chats {
             mode: asked.mode.or(defaults.mode),
             effort: asked.effort.or(defaults.effort),
             review: asked.review.unwrap_or(given.review),
+            no_forms: !self.abilities.forms,
             ..given
         };
         let (id, is_synced) = match &target {
@@ -112,33 +119,24 @@ impl Chats {
         let roots = [&root, &project.root].map(|root| root.to_string_lossy());
         let paths =
             PathMap::new(roots.iter().map(AsRef::as_ref).filter(|_| is_synced), cfg!(windows));
-        let (chat, events) = Chat::open(http, project.clone(), target, options)?;
+        let (chat, events) = Chat::open(http.clone(), project.clone(), target, options)?;
         let relay = ChatRelay {
             setup,
+            http,
             project,
+            personal: self.personal.clone(),
+            session: None,
             root,
             paths,
             editor: self.editor.clone(),
             inboxes: self.inboxes.clone(),
             chat,
             id,
-            stock: (!self.extended).then(|| StockUpdates::new(self.wording)),
+            abilities: self.abilities,
+            stock: (!self.abilities.extension)
+                .then(|| StockUpdates::new(self.wording, self.abilities)),
             pending: Pending::default(),
         };
         Ok((relay, events))
     }
-}
-
-pub async fn list(setup: &Setup, cwd: Option<PathBuf>) -> Result<Value, Failure> {
-    let cwd = cwd.map_or_else(std::env::current_dir, Ok);
-    let cwd = cwd.map_err(|error| Failure::because("cannot find the current directory", &error))?;
-    let chats = setup.http()?.chats(Some(&locate(setup, &cwd)?.key)).await?;
-    let describe = |chat: ChatInfo| {
-        let ours = json!({ "model": chat.model, "mode": chat.mode, "running": chat.running });
-        json!({
-            "sessionId": chat.id, "cwd": cwd.to_string_lossy(), "title": chat.title,
-            "updatedAt": chat.active_at, "_meta": to_meta(&ours),
-        })
-    };
-    Ok(json!({ "sessions": Value::from_iter(chats.into_iter().map(describe)) }))
 }

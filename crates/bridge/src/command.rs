@@ -4,10 +4,14 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use remote_llm_protocol::conversation::Steer;
+use remote_llm_protocol::rpc::RpcError;
 use remote_llm_protocol::{ChatId, Failure, FailureKind, TurnId, acp};
 use serde::Deserialize;
 use serde_json::Value;
 use tokio::sync::mpsc;
+
+use crate::calls::ChatCall;
 
 pub enum ChatCommand {
     Prompt {
@@ -15,10 +19,19 @@ pub enum ChatCommand {
         blocks: Vec<acp::ContentBlock>,
         options: PromptOptions,
     },
+    Steer {
+        id: Value,
+        steer: Steer,
+    },
+    StopTask(String),
+    Call {
+        id: Value,
+        call: ChatCall,
+    },
     Cancel,
     Answer {
         request: String,
-        option: Option<acp::PermissionOptionId>,
+        outcome: Result<Value, RpcError>,
     },
     SetOption {
         id: Value,

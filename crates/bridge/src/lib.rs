@@ -1,11 +1,15 @@
 //! `remote-llm acp`: an ACP agent on standard input and output, over chats that sync and reconnect.
 //! `docs/bridge.md` has what it adds to ACP.
 
+mod calls;
 mod changes;
 mod chats;
 mod command;
 mod files;
+mod greeting;
+mod listing;
 mod paths;
+mod personal;
 mod project;
 mod relay;
 mod stdio;
@@ -17,20 +21,23 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use remote_llm_client::Setup;
-use remote_llm_protocol::extension::{from_meta, to_meta};
+use remote_llm_protocol::extension::from_meta;
 use remote_llm_protocol::http::{Me, ModelInfo};
-use remote_llm_protocol::methods::{self, ClientMessage, Initialize, Open, Request};
+use remote_llm_protocol::methods::{self, ClientMessage, InChat, Open, Request};
 use remote_llm_protocol::rpc::{self, Frame, RpcError};
 use remote_llm_protocol::{Failure, requests};
+use serde::Serialize;
 use serde::de::IgnoredAny;
-use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use tokio::task::JoinSet;
 use ts_rs::TS;
 
+use calls::ChatCall;
 use chats::{Chats, OpenMethod};
 use command::ChatCommand;
 use files::FileList;
+use greeting::Abilities;
 use project::{InFolder, blocking};
 use stdio::EditorOutput;
 pub use stock::Wording;
@@ -53,6 +60,8 @@ requests! {
         Diff(changes::TurnPart) = "_remote-llm/diff",
         Decide(changes::DecideRequest) = "_remote-llm/decide",
         Merge(changes::MergeRequest) = "_remote-llm/merge",
+        PersonalOffer(personal::Look) = "_remote-llm/personal_offer",
+        PersonalAnswer(personal::Choice) = "_remote-llm/personal_answer",
     }
 }
 
@@ -77,11 +86,6 @@ pub async fn serve(setup: Setup, wording: Wording) {
     let _ = tokio::time::timeout(FAREWELL, async { tokio::join!(tasks.join_all(), writer) }).await;
 }
 
-#[derive(Deserialize)]
-struct EditorHello {
-    version: u32,
-}
-
 struct Bridge {
     chats: Chats,
     files: Arc<FileList>,
@@ -92,8 +96,8 @@ struct Bridge {
 impl Bridge {
     async fn receive(&mut self, frame: Frame<'_>) {
         if let Frame::Request { id, method, params } = &frame {
-            match OwnRequest::read(method, params) {
-                Ok(request) => return self.start_own(id, request),
+            match self.start_extension(id, method, params) {
+                Ok(()) => return,
                 Err(error) if error.code == rpc::METHOD_NOT_FOUND => {}
                 Err(error) => return self.chats.editor.refuse(id, &error).await,
             }
@@ -110,8 +114,8 @@ impl Bridge {
             }
             ClientMessage::Answer { id, outcome } => {
                 if let Some((chat, request)) = id.split_once('/') {
-                    let (request, option) = (request.to_owned(), methods::chosen(outcome));
-                    _ = self.chats.inboxes.send(chat, ChatCommand::Answer { request, option });
+                    let answer = ChatCommand::Answer { request: request.to_owned(), outcome };
+                    _ = self.chats.inboxes.send(chat, answer);
                 }
             }
             ClientMessage::Ignored => {}
@@ -122,8 +126,9 @@ impl Bridge {
         let chats = self.chats.clone();
         match request {
             Request::Initialize(request) => {
-                let result = self.initialize(request);
-                self.later(id, async { result });
+                self.chats.abilities = Abilities::of(&request)?;
+                let greeting = self.chats.abilities.greeting();
+                self.later(id, async { Ok(greeting) });
             }
             Request::New(open) => self.open(id, OpenMethod::New, open),
             Request::Load(open) => self.open(id, OpenMethod::Load, open),
@@ -134,6 +139,14 @@ impl Bridge {
                     ChatCommand::Prompt { id: id.clone(), blocks: prompt.prompt, options };
                 chats.inboxes.send(&prompt.session_id.0, command)?;
             }
+            Request::Steer(steer) => {
+                let chat = steer.session_id.clone();
+                chats.inboxes.send(&chat, ChatCommand::Steer { id: id.clone(), steer })?;
+            }
+            Request::StopTask(stop) => {
+                chats.inboxes.send(&stop.session_id, ChatCommand::StopTask(stop.task))?;
+                self.later(id, async { Ok(json!({})) });
+            }
             Request::SetMode(mode) => chats.set_option(id, mode.into())?,
             Request::SetOption(option) => chats.set_option(id, option)?,
             Request::Close(chat) => {
@@ -142,17 +155,35 @@ impl Bridge {
                     ChatCommand::Close { id: Some(id.clone()), detach: ours["detach"] == true };
                 chats.inboxes.send(&chat.session_id, command)?;
             }
-            Request::List(list) => {
-                self.later(id, async move { chats::list(&chats.setup, list.cwd).await });
-            }
+            Request::List(list) => self.later(id, listing::list(chats.setup, list)),
             Request::Delete(chat) => self.later(id, chats.delete(chat.session_id)),
             other => return Err(other.unsupported()),
         }
         Ok(())
     }
 
+    fn start_extension(
+        &mut self,
+        id: &Value,
+        method: &str,
+        params: &RawValue,
+    ) -> Result<(), RpcError> {
+        match ChatCall::read(method, params) {
+            Err(error) if error.code == rpc::METHOD_NOT_FOUND => {
+                self.start_own(id, OwnRequest::read(method, params)?);
+            }
+            call => {
+                let chat: InChat = methods::parameters(params)?;
+                let command = ChatCommand::Call { id: id.clone(), call: call? };
+                self.chats.inboxes.send(&chat.session_id, command)?;
+            }
+        }
+        Ok(())
+    }
+
     fn start_own(&mut self, id: &Value, request: OwnRequest) {
         let (setup, files) = (self.chats.setup.clone(), self.files.clone());
+        let personal = self.chats.personal.clone();
         self.later(id, async move {
             match request {
                 OwnRequest::Authenticate(_) => setup.http()?.me().await.map(|_| json!({})),
@@ -164,28 +195,14 @@ impl Bridge {
                 OwnRequest::Diff(part) => blocking(move || changes::diff(&setup, part)).await,
                 OwnRequest::Decide(word) => blocking(move || changes::decide(&setup, word)).await,
                 OwnRequest::Merge(texts) => blocking(|| Ok(changes::merge(texts))).await,
+                OwnRequest::PersonalOffer(look) => {
+                    Ok(json!({ "offer": personal.offer(&setup, look.again).await? }))
+                }
+                OwnRequest::PersonalAnswer(it) => {
+                    personal.answer(it.send).await.map(|()| json!({}))
+                }
             }
         });
-    }
-
-    fn initialize(&mut self, request: Initialize) -> Result<Value, Failure> {
-        let hello: Option<EditorHello> = from_meta(request.meta.as_ref())?;
-        if let Some(EditorHello { version }) =
-            hello.as_ref().filter(|hello| hello.version != VERSION)
-        {
-            let message =
-                format!("the editor speaks version {version} of the bridge, not {VERSION}");
-            return Err(Failure::invalid(message).hint("update the older of the two"));
-        }
-        self.chats.extended = hello.is_some();
-        let mut result = methods::initialized();
-        result["authMethods"] = json!([{
-            "id": "login",
-            "name": "Saved login",
-            "description": "Run `remote-llm login URL` in a terminal, then try again",
-        }]);
-        result["_meta"] = to_meta(&json!({ "version": VERSION })).into();
-        Ok(result)
     }
 
     fn open(&mut self, id: &Value, opening: OpenMethod, params: Open) {

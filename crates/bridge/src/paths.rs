@@ -1,5 +1,6 @@
 //! Maps paths and `file:` URIs between the editor's project and the copy, at the boundaries of
-//! their parts. Only fields that ACP defines as paths are mapped, never text or a file's content.
+//! their parts. Only fields that ACP defines as paths are mapped, never a message or a file's
+//! content. A command's output is mapped on request.
 
 use std::path::{Path, PathBuf};
 
@@ -61,6 +62,30 @@ impl PathMap {
         }
     }
 
+    /// Takes a command's output from `unsent`, with the project's paths as local ones. Unless it
+    /// `is_complete`, an end that may be the start of such a path stays behind.
+    pub fn take_output(&self, unsent: &mut String, is_complete: bool) -> String {
+        let Some(root) = self.roots.first() else { return std::mem::take(unsent) };
+        let is_in_path = |it: char| it.is_alphanumeric() || "/._-~".contains(it);
+        let prefix = format!("{PROJECT_ROOT}/");
+        let whole_words = unsent.trim_end_matches(is_in_path).len();
+        let last_word = &unsent[whole_words..];
+        let may_go_on = (1..prefix.len()).any(|length| last_word.ends_with(&prefix[..length]));
+        let end = if may_go_on && !is_complete { whole_words } else { unsent.len() };
+        let text = String::from_iter(unsent.drain(..end));
+
+        let separator = if self.windows { '\\' } else { '/' };
+        let (mut mapped, mut done) = (String::new(), 0);
+        for (place, _) in text.match_indices(&prefix) {
+            let before = &text[..place];
+            if !before.ends_with(is_in_path) || ends_with_colour(before) {
+                mapped += &format!("{}{root}{separator}", &text[done..place]);
+                done = place + prefix.len();
+            }
+        }
+        mapped + &text[done..]
+    }
+
     fn map_block(&self, block: &mut Value) {
         let Some((uri, root)) = uri_of(block).zip(self.roots.first()) else { return };
         let (from, to) = (parts(PROJECT_ROOT, false), parts(root, self.windows));
@@ -91,6 +116,12 @@ impl PathMap {
         let root = root.trim_end_matches(separator);
         Some(format!("{root}{separator}{}", below.as_str().replace('/', separator)))
     }
+}
+
+fn ends_with_colour(text: &str) -> bool {
+    let is_parameter = |it: char| it.is_ascii_digit() || it == ';';
+    let rest = text.strip_suffix(['m', 'K']);
+    rest.is_some_and(|rest| rest.trim_end_matches(is_parameter).ends_with("\x1b["))
 }
 
 fn items(list: &mut Value) -> impl Iterator<Item = &mut Value> {
@@ -209,6 +240,20 @@ mod tests {
             mapped,
             update(r"C:\work\My App\src\a b.ts", "file:///C:/work/My%20App/src/a%20b.ts")
         );
+    }
+
+    #[test]
+    fn a_path_in_output_is_local_wherever_a_chunk_ends_in_it() {
+        let paths = PathMap::new(["/app"], false);
+        for cut in 0..="at /project/a.py".len() {
+            let (first, second) = "at /project/a.py:3".split_at(cut);
+            let mut unsent = first.to_owned();
+            let shown = paths.take_output(&mut unsent, false);
+            unsent += second;
+            assert_eq!(shown + &paths.take_output(&mut unsent, true), "at /app/a.py:3");
+        }
+        let mut others = "/my/project/a /project2/b \x1b[1m/project/c".to_owned();
+        assert_eq!(paths.take_output(&mut others, true), "/my/project/a /project2/b \x1b[1m/app/c");
     }
 
     #[test]

@@ -62,6 +62,16 @@ impl EditorOutput {
         }
     }
 
+    /// For work that goes on, and is answered, even if its chat closes.
+    pub fn reply_later(
+        &self,
+        id: &Value,
+        result: impl Future<Output = Result<Value, Failure>> + Send + 'static,
+    ) {
+        let (editor, id) = (self.clone(), id.clone());
+        tokio::spawn(async move { editor.reply(&id, result.await).await });
+    }
+
     pub async fn refuse(&self, id: &Value, error: &RpcError) {
         self.send(rpc::error_response(id, error)).await;
     }

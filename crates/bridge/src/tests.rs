@@ -2,11 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use remote_llm_client::ChatEvent;
+use remote_llm_client::{ChatEvent, Comparison, Forked, Rewound, SoFar};
+use remote_llm_protocol::rewind::{PastPrompt, RewindScope};
 use remote_llm_sync::writeback::FileDiff;
 use ts_rs::{Config, TS, TypeVisitor};
 
 use crate::changes::DecideRequest;
+use crate::personal::PersonalOffer;
 use crate::{Status, VERSION};
 
 const FILE: &str =
@@ -40,6 +42,13 @@ fn the_editors_contract_is_that_of_the_rust_types() {
     declarations.visit::<DecideRequest>();
     declarations.visit::<FileDiff>();
     declarations.visit::<Status>();
+    declarations.visit::<SoFar>();
+    declarations.visit::<PastPrompt>();
+    declarations.visit::<RewindScope>();
+    declarations.visit::<Rewound>();
+    declarations.visit::<Forked>();
+    declarations.visit::<Comparison>();
+    declarations.visit::<PersonalOffer>();
 
     let mut text = format!(
         "// Do not edit. `{COMMAND}` writes this file.\n\n\

@@ -70,6 +70,16 @@ pub fn last_seen(state_directory: &Path) -> Option<PathBuf> {
     Some(Identity::read(state_directory.to_owned()).ok()??.record.place.root.into())
 }
 
+impl State {
+    /// The folders that are still where they were last seen, with their projects' keys.
+    pub fn known_folders(&self) -> Vec<(ProjectKey, PathBuf)> {
+        let all = fs::read_dir(self.directory().join("projects")).into_iter().flatten().flatten();
+        let records = all.filter_map(|entry| Some(Identity::read(entry.path()).ok()??.record));
+        let present = records.filter(|record| record.place.is_at(record.place.root()));
+        present.map(|record| (record.key, record.place.root.into())).collect()
+    }
+}
+
 fn recognise(state: &State, place: Place, last_here: ProjectKey) -> Result<Identity, Failure> {
     let (lineage, name) = (Lineage::read(&place), ProjectKey::random());
     let mut new = Identity {

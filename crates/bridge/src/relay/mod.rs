@@ -1,28 +1,37 @@
 //! One open chat: the editor's commands go to it, and its events come back as ACP frames.
 
-use std::collections::{HashMap, HashSet, VecDeque};
-use std::path::PathBuf;
+mod prompts;
+mod questions;
 
-use remote_llm_client::{
-    Chat, ChatEvent, ChatEvents, Finished, Opened, Permission, Project, Prompt, Setup,
-};
+use std::collections::{HashMap, VecDeque};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use remote_llm_client::{Chat, ChatEvent, ChatEvents, Http, Opened, Project, Setup, Timeline};
+use remote_llm_protocol::conversation::Steering;
 use remote_llm_protocol::extension::{self, Event, to_meta};
 use remote_llm_protocol::files::Skipped;
-use remote_llm_protocol::{ChatId, Failure, FailureKind, Mode, TurnId, acp, methods, rpc};
+use remote_llm_protocol::{
+    ChatId, Failure, FailureKind, Mode, SessionId, TurnId, acp, methods, rpc,
+};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
-use tokio::sync::mpsc;
+use tokio::sync::{Notify, mpsc};
 
-use crate::command::{ChatCommand, Inboxes, PromptOptions};
+use self::questions::Asked;
+use crate::command::{ChatCommand, Inboxes};
+use crate::greeting::Abilities;
 use crate::paths::PathMap;
-use crate::project::blocking;
+use crate::personal::Listed;
 use crate::stdio::EditorOutput;
 use crate::stock::{self, StockUpdates};
 
 pub struct ChatRelay {
     pub setup: Setup,
+    pub http: Http,
     pub project: Project,
+    pub personal: Listed,
     /// The project's root as the editor spells it.
     pub root: PathBuf,
     pub paths: PathMap,
@@ -31,6 +40,9 @@ pub struct ChatRelay {
     pub chat: Chat,
     /// Known from the start for an earlier chat, whose replay comes before it is open.
     pub id: Option<ChatId>,
+    /// Known once the chat is open. It may change before the first turn.
+    pub session: Option<SessionId>,
+    pub abilities: Abilities,
     /// Only for an editor that does not know our events.
     pub stock: Option<StockUpdates>,
     pub pending: Pending,
@@ -44,11 +56,21 @@ pub struct Pending {
     running: Option<TurnId>,
     /// The editor's requests that wait for their answers.
     prompts: HashMap<TurnId, Value>,
+    messages: HashMap<TurnId, Value>,
     option_changes: VecDeque<Value>,
     /// Without an id, the bridge itself has asked for the closing.
     closings: Vec<Option<Value>>,
     /// Our requests that the editor shows.
-    questions: HashSet<String>,
+    questions: HashMap<String, Asked>,
+    /// The user's words that the log repeats now came from this editor.
+    has_shown_words: bool,
+    cancelled: Arc<Notify>,
+}
+
+impl Pending {
+    fn is_idle(&self) -> bool {
+        self.prompts.is_empty() && self.messages.is_empty() && self.running.is_none()
+    }
 }
 
 impl ChatRelay {
@@ -73,17 +95,21 @@ impl ChatRelay {
                     None => break,
                 },
             }
-            let is_idle = self.pending.prompts.is_empty() && self.pending.running.is_none();
-            if !is_wanted || is_idle && !self.pending.closings.is_empty() {
+            if !is_wanted || self.pending.is_idle() && !self.pending.closings.is_empty() {
                 self.chat.close();
             }
         }
-        self.withdraw_questions().await;
+        self.withdraw(|_| true).await;
         commands.close();
         while let Some(command) = commands.recv().await {
             self.carry_out(command).await;
         }
-        let unanswered = self.pending.prompts.into_values().chain(self.pending.option_changes);
+        let unanswered = self
+            .pending
+            .prompts
+            .into_values()
+            .chain(self.pending.messages.into_values())
+            .chain(self.pending.option_changes);
         for id in unanswered.chain(self.pending.opening.map(|(id, _)| id)) {
             self.editor.reply(&id, Err(end.clone())).await;
         }
@@ -99,12 +125,20 @@ impl ChatRelay {
                     self.editor.reply(&id, Err(failure)).await;
                 }
             }
-            ChatCommand::Cancel => self.chat.cancel(),
-            ChatCommand::Answer { request, option } => {
-                if self.pending.questions.remove(&request) {
-                    self.chat.answer(&request, option);
+            ChatCommand::Call { id, call } => {
+                self.editor.reply_later(&id, call.run(self.chat.clone(), self.timeline()));
+            }
+            ChatCommand::Cancel => {
+                self.pending.cancelled.notify_waiters();
+                self.chat.cancel();
+            }
+            ChatCommand::Steer { id, steer } => {
+                if let Err(failure) = self.steer(&id, steer).await {
+                    self.editor.reply(&id, Err(failure)).await;
                 }
             }
+            ChatCommand::StopTask(task) => self.chat.stop_task(&task),
+            ChatCommand::Answer { request, outcome } => self.answered(&request, outcome).await,
             ChatCommand::SetOption { id, option, value } => {
                 self.pending.option_changes.push_back(id);
                 self.chat.set_option(&option, &value);
@@ -116,43 +150,18 @@ impl ChatRelay {
         }
     }
 
-    async fn prompt(
-        &mut self,
-        id: &Value,
-        mut blocks: Vec<acp::ContentBlock>,
-        options: PromptOptions,
-    ) -> Result<(), Failure> {
-        if let Some(stock) = &self.stock
-            && let Some(line) = stock::slash_command(&blocks)
-        {
-            let (setup, project) = (self.setup.clone(), self.project.clone());
-            let wording = stock.wording;
-            let text = blocking(move || (wording.run_slash_command)(&setup, &project, &line));
-            self.update(wording.message(&text.await?, "diff")).await;
-            self.editor.reply(id, Ok(json!({ "stopReason": "end_turn" }))).await;
-            return Ok(());
+    async fn pass_on(&mut self, mut event: ChatEvent) {
+        if let ChatEvent::Log(Event::TaskUpdate { update, .. }) = &mut event {
+            self.paths.map_update(update);
         }
-        self.paths.map_prompt(&mut blocks);
-        let turn = options.turn.unwrap_or_else(TurnId::random);
-        if self.pending.prompts.contains_key(&turn) {
-            return Err(Failure::invalid(format!("a prompt for the turn {turn} is under way")));
-        }
-        if let Some(review) = options.review {
-            self.chat.set_review(review);
-        }
-        self.chat.prompt_as(turn.clone(), Prompt::Content(blocks));
-        self.pending.prompts.insert(turn, id.clone());
-        Ok(())
-    }
-
-    async fn pass_on(&mut self, event: ChatEvent) {
         match &event {
             // Most of a long chat is such chunks, which need not be taken apart.
             ChatEvent::Update(update) if self.stock.is_none() && is_text_chunk(&update.raw) => {
                 return self.update(&update.raw).await;
             }
             ChatEvent::Update(update) => return self.pass_on_update(json!(update.raw)).await,
-            ChatEvent::Permission(permission) => return self.ask(permission).await,
+            ChatEvent::Permission(permission) => return self.ask_permission(permission).await,
+            ChatEvent::Question(question) => return self.ask_question(question).await,
             ChatEvent::OptionSet { options, failure } => {
                 let result = failure.clone().map_or(Ok(json!({ "configOptions": options })), Err);
                 if let Some(id) = self.pending.option_changes.pop_front() {
@@ -161,12 +170,12 @@ impl ChatRelay {
                 return;
             }
             ChatEvent::Log(Event::PermissionSettled { request, .. }) => {
-                return self.withdraw(request).await;
+                return self.withdraw(|asked| asked.at_the_gateway() == Some(request)).await;
             }
             ChatEvent::Log(Event::TurnStarted { turn, .. }) => {
                 self.pending.running = Some(turn.clone())
             }
-            ChatEvent::Log(Event::TurnEnded(_)) => self.withdraw_questions().await,
+            ChatEvent::Log(Event::TurnEnded(_)) => self.withdraw_turns_questions().await,
             ChatEvent::Opened(opened) => self.opened(opened).await,
             // The error that answers the request says it all.
             ChatEvent::Failed(_) if self.pending.opening.is_some() => return,
@@ -184,32 +193,34 @@ impl ChatRelay {
                 }
             }
         }
-        if let ChatEvent::Finished(finished) = event {
-            self.finished(&finished).await;
+        match event {
+            ChatEvent::Log(Event::TurnStarted { turn, .. }) => {
+                self.taken(&turn, json!({ "outcome": "startedNewTurn" })).await;
+            }
+            ChatEvent::Log(Event::Steered { message }) => {
+                self.taken(&message, json!(Steering::Injected)).await;
+            }
+            ChatEvent::Finished(finished) => self.finished(&finished).await,
+            _ => {}
         }
     }
 
     async fn pass_on_update(&mut self, mut update: Value) {
-        if let Some(stock) = &mut self.stock {
-            let is_own = self
-                .pending
-                .running
-                .as_ref()
-                .is_some_and(|turn| self.pending.prompts.contains_key(turn));
-            match update["sessionUpdate"].as_str() {
-                // The editor has shown its own prompt already.
-                Some("user_message_chunk") if is_own => return,
-                Some("available_commands_update") => update = stock.commands(Some(&update)),
-                _ => {}
-            }
-        }
         self.paths.map_update(&mut update);
-        self.update(update).await;
+        let Some(stock) = &mut self.stock else { return self.update(update).await };
+        let updates = match update["sessionUpdate"].as_str() {
+            Some("user_message_chunk") if self.pending.has_shown_words => return,
+            Some("available_commands_update") => vec![stock.commands(Some(&update))],
+            _ => stock.outputs.convert(update, &self.paths),
+        };
+        for update in updates {
+            self.update(update).await;
+        }
     }
 
     async fn opened(&mut self, opened: &Opened) {
-        let Opened { chat, synced, me, options, running, .. } = opened;
-        self.id = Some(chat.clone());
+        let Opened { session, chat, synced, me, options, running, .. } = opened;
+        (self.id, self.session) = (Some(chat.clone()), Some(session.clone()));
         let Some((request, commands)) = self.pending.opening.take() else { return };
         self.pending.running.clone_from(running);
         self.inboxes.register(chat.clone(), commands);
@@ -219,42 +230,17 @@ impl ChatRelay {
         self.editor.reply(&request, Ok(result)).await;
         if let Some(update) = self.stock.as_mut().map(|stock| stock.commands(None)) {
             self.update(update).await;
+            if Listed::is_due(&self.setup).await.unwrap_or(false) {
+                let text = "Agents can use your own instructions and skills; /personal lists them";
+                self.update(stock::remark(text)).await;
+            }
         }
     }
 
-    async fn finished(&mut self, finished: &Finished) {
-        if self.pending.running.take_if(|turn| *turn == finished.turn).is_some() {
-            self.withdraw_questions().await;
-        }
-        let Some(id) = self.pending.prompts.remove(&finished.turn) else { return };
-        let ended = json!({ "stopReason": finished.stop_reason() });
-        self.editor.reply(&id, finished.failure.clone().map_or(Ok(ended), Err)).await;
-    }
-
-    async fn ask(&mut self, permission: &Permission) {
-        let mut params = json!(permission.request);
-        self.paths.map_update(&mut params["toolCall"]);
-        self.pending.questions.insert(permission.id.clone());
-        let id = self.question_id(&permission.id);
-        self.editor.send(rpc::request(&id, methods::REQUEST_PERMISSION, &params)).await;
-    }
-
-    async fn withdraw(&mut self, question: &str) {
-        if self.pending.questions.remove(question) {
-            let params = json!({ "requestId": self.question_id(question) });
-            self.editor.send(rpc::notification("$/cancel_request", &params)).await;
-        }
-    }
-
-    async fn withdraw_questions(&mut self) {
-        for question in self.pending.questions.clone() {
-            self.withdraw(&question).await;
-        }
-    }
-
-    /// A response names no chat, so the id must.
-    fn question_id(&self, question: &str) -> String {
-        format!("{}/{question}", self.chat_id())
+    fn timeline(&self) -> Timeline {
+        let open = self.session.clone().zip(self.id.clone());
+        let (session, chat) = open.expect("commands reach only an open chat");
+        Timeline::new(self.http.clone(), self.project.clone(), session, chat)
     }
 
     fn chat_id(&self) -> &str {
