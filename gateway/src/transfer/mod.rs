@@ -1,6 +1,7 @@
 //! The server's end of sync. Only the turn runner changes a copy; the routes fill and read the
 //! user's content store. The work itself blocks, and is in `remote_llm_sync`.
 
+mod checkpoints;
 mod commits;
 mod reclaim;
 mod repository;
@@ -20,6 +21,7 @@ use remote_llm_sandbox::Launcher;
 use remote_llm_sync::content::ContentStore;
 use tokio::sync::Semaphore;
 
+pub use self::checkpoints::files_not_kept;
 pub use self::routes::{CopyOf, routes};
 pub use self::session_copy::SessionCopy;
 
@@ -100,6 +102,8 @@ impl Transfer {
             let _alone = slot.collecting.lock();
             for copy in copies {
                 copy.0.add_live_content(&mut live)?;
+                // A store that is full does not spare these.
+                copy.0.checkpoints().live_content(&mut live)?;
             }
             store.collect(&live, cutoff)
         })

@@ -102,7 +102,7 @@ impl SessionCopy {
         let (source, own) = (self.0.clone(), target.0.clone());
         let start = move |copy: &mut ProjectCopy| {
             copy.start_from(origin)?;
-            own.inherit_repository(copy, &source)
+            own.inherit_repository(copy, &source, source.shelf().wanted())
         };
         target.with(start).await?;
         target.flush_later();
@@ -205,7 +205,7 @@ impl SessionCopy {
         }
     }
 
-    fn flush_later(&self) {
+    pub(super) fn flush_later(&self) {
         let shared = Arc::downgrade(&self.0);
         *self.0.flush.lock() = Some(AbortOnDropHandle::new(tokio::spawn(async move {
             tokio::time::sleep(FLUSH_DELAY).await;

@@ -74,10 +74,12 @@ impl Shelf {
     }
 
     /// Removes the states of earlier turns, once the repository no longer reads from them.
-    pub fn tidy(&self, name: &str) -> Result<(), Failure> {
+    /// Those that are `kept` stay.
+    pub fn tidy(&self, name: &str, kept: &[String]) -> Result<(), Failure> {
         let wanted = self.wanted().unwrap_or_default();
         let is_over = |other: &str, state: &Path| {
-            other != name && other != wanted && state.join(USED).exists()
+            let is_needed = other == name || other == wanted || kept.iter().any(|it| it == other);
+            !is_needed && state.join(USED).exists()
         };
         self.remove_states(is_over).map_err(failure)
     }
@@ -100,16 +102,15 @@ impl Shelf {
         self.link(&name, delivery.stage, files).and_then(|()| self.limit_states()).map_err(failure)
     }
 
-    /// Wants what `source` does, and has as much of it.
-    pub fn start_from(&self, source: &Self) -> Result<(), Failure> {
-        let Some(name) = source.wanted() else { return Ok(()) };
-        if source.has(&name, Stage::Whole) {
-            let (whole, mut files) = (source.stage(&name, Stage::Whole), Vec::new());
+    /// Wants this state, and has as much of it as `source` does.
+    pub fn start_from(&self, source: &Self, name: &str) -> Result<(), Failure> {
+        if source.has(name, Stage::Whole) {
+            let (whole, mut files) = (source.stage(name, Stage::Whole), Vec::new());
             add_files(&whole, Path::new(""), &mut files)
-                .and_then(|()| self.link(&name, Stage::Whole, files.into_iter()))
+                .and_then(|()| self.link(name, Stage::Whole, files.into_iter()))
                 .map_err(failure)?;
         }
-        self.want(&name)
+        self.want(name)
     }
 
     /// Writes a small file, unless it is there as it should be.

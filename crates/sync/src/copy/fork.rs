@@ -13,12 +13,12 @@ use crate::tree::Tree;
 
 /// What a copy held when it was last written or captured. Its content is in the store.
 pub struct Origin {
-    tree: Tree,
-    branch: Option<String>,
-    head: Option<Head>,
-    rules: IgnoreRules,
+    pub(super) tree: Tree,
+    pub(super) branch: Option<String>,
+    pub head: Option<Head>,
+    pub(super) rules: IgnoreRules,
     /// Oldest first.
-    ages: Vec<Vec<RelativePath>>,
+    pub(super) ages: Vec<Vec<RelativePath>>,
 }
 
 impl ProjectCopy {
@@ -29,10 +29,7 @@ impl ProjectCopy {
         let Differences { scan, .. } = self.differences(&root)?;
         let paths = scan.tree.entries().iter().map(|(path, _)| path.clone());
         let ages = ages::groups(paths.zip(scan.modified));
-        let head = self.head.clone();
-        let state = self.journal()?.state();
-        let (tree, branch, rules) = (state.tree.clone(), state.branch.clone(), state.rules.clone());
-        Ok(Origin { tree, branch, head, rules, ages })
+        Ok(Origin { ages, ..self.present().expect("it has been synced") })
     }
 
     pub fn start_from(&mut self, origin: Origin) -> Result<(), Failure> {

@@ -4,6 +4,7 @@
 
 mod aside;
 mod capture;
+mod checkpoints;
 mod differences;
 mod fork;
 mod format_1;
@@ -28,6 +29,7 @@ use remote_llm_protocol::{Failure, random_hex};
 
 pub use self::aside::ASIDE_DIRECTORY;
 pub use self::capture::CapturedGit;
+pub use self::checkpoints::{Checkpoints, MOST_CHECKPOINTS};
 use self::differences::Differences;
 pub use self::fork::Origin;
 pub use self::head::REPOSITORY;

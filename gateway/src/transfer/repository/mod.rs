@@ -117,17 +117,16 @@ impl Shared {
         copy.link_repository(&self.places().repository).map(|()| true)
     }
 
-    /// For a copy that has been filled from `source`'s.
+    /// For a copy that has been filled from `source`'s, whose shelf has this `state`.
     pub(super) fn inherit_repository(
         &self,
         copy: &ProjectCopy,
         source: &Self,
+        state: Option<String>,
     ) -> Result<(), Failure> {
-        if source.shelf().wanted().is_none() {
-            return Ok(());
-        }
+        let Some(state) = state else { return Ok(()) };
         self.install_scripts()?;
-        self.shelf().start_from(&source.shelf())?;
+        self.shelf().start_from(&source.shelf(), &state)?;
         copy.link_repository(&self.places().repository)
     }
 
@@ -150,12 +149,12 @@ impl Shared {
         let own = Folder::open(&self.directory)?.descend(&format!("home/{REPOSITORY}/remote-llm"));
         let applied = own.and_then(|own| own.read("rules", 100).and(own.read("applied", 100)));
         if applied.is_ok_and(|(applied, _)| applied == format!("{name} whole\n").as_bytes()) {
-            return shelf.tidy(&name).map(|()| None);
+            return shelf.tidy(&name, &self.checkpoint_states()?).map(|()| None);
         }
         Ok(Some(name))
     }
 
-    fn shelf(&self) -> Shelf {
+    pub(super) fn shelf(&self) -> Shelf {
         Shelf::new(self.directory.join(DIRECTORY), self.transfer.0.settings.history_bytes)
     }
 
