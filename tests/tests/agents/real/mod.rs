@@ -5,6 +5,7 @@ mod commits;
 mod providers;
 mod scenarios;
 mod setting;
+mod terminal;
 
 macro_rules! scenarios {
     ($agent:ident: $($scenario:ident),*) => {
