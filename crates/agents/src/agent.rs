@@ -27,6 +27,8 @@ pub struct Agent {
     /// Its ACP `configOptions`.
     pub options: Vec<Value>,
     pub takes_images: bool,
+    /// It calls its model without a prompt when one of its tasks ends.
+    pub goes_on_by_itself: bool,
     /// For the user, such as that an MCP server did not start.
     pub notices: Vec<String>,
     capabilities: Value,
@@ -77,6 +79,7 @@ impl Agent {
         link: AgentLink,
         supervisor: Option<Supervisor>,
         mcp: Option<McpEndpoint>,
+        setup: &Setup,
     ) -> Result<Self, Failure> {
         let mut agent = Self {
             link,
@@ -84,14 +87,17 @@ impl Agent {
             context_lost: false,
             options: Vec::new(),
             takes_images: false,
+            goes_on_by_itself: false,
             notices: Vec::new(),
             capabilities: Value::Null,
             mcp,
             supervisor,
             requests: 0,
         };
-        let hello = Request::Initialize(Initialize::new(None));
-        let result = agent.call(hello).await?.map_err(refused("start"))?;
+        let mut hello = Initialize::new(None);
+        hello.client_capabilities = setup.capabilities.clone().into();
+        hello.client_capabilities["elicitation"] = serde_json::json!({"form": {}});
+        let result = agent.call(Request::Initialize(hello)).await?.map_err(refused("start"))?;
         if result["protocolVersion"] != 1 {
             return Err(Failure::other("the agent does not speak version 1 of ACP"));
         }
@@ -176,6 +182,10 @@ impl Agent {
                     Ok(AgentMessage::Unsupported { refusal }) => _ = self.link.send(refusal).await,
                     Ok(AgentMessage::Permission { id, .. }) => {
                         _ = self.link.send(methods::answer(&id, None)).await;
+                    }
+                    Ok(AgentMessage::Question { id, .. }) => {
+                        let early = Failure::other("no turn is running");
+                        _ = self.link.send(rpc::error_response(&id, &early.into())).await;
                     }
                     Ok(AgentMessage::Update(update))
                         if update.kind().as_deref() == Some("available_commands_update") =>

@@ -7,6 +7,7 @@ use remote_llm_protocol::{Failure, FailureKind};
 use remote_llm_sandbox::Launcher;
 
 use crate::builtin::{self, Builtin, GptSettings};
+use crate::dialect::Dialect;
 use crate::locate::Program;
 use crate::mcp::{McpServers, McpTools};
 use crate::profile::{Profile, Setup};
@@ -131,7 +132,11 @@ impl Agents {
             Kind::Builtin(Builtin::Echo) => McpTools::default(),
             _ => self.0.mcp.start(&launch).await,
         };
-        let (link, supervisor, setup, endpoint) = match &entry.kind {
+        let dialect = match &entry.kind {
+            Kind::Outside(profile, _) => profile.about.dialect,
+            Kind::Builtin(_) => None,
+        };
+        let (link, supervisor, mut setup, endpoint) = match &entry.kind {
             Kind::Builtin(builtin) => {
                 let link = builtin::spawn(builtin.clone(), launch.clone(), tools.clone());
                 (link, None, Setup::default(), None)
@@ -142,12 +147,20 @@ impl Agents {
                 (link, Some(supervisor), setup, tools.serve(&launch.sandbox).await?)
             }
         };
-        let mut agent = Agent::initialize(link, supervisor, endpoint).await?;
+        let link = match dialect {
+            Some(dialect) => dialect.translate(link, &launch),
+            None => link,
+        };
+        let mut agent = Agent::initialize(link, supervisor, endpoint, &setup).await?;
+        agent.goes_on_by_itself = dialect.is_some_and(Dialect::goes_on_by_itself);
         agent.notices = tools.problems.to_vec();
         if let Kind::Outside(profile, _) = &entry.kind {
             agent.takes_images = profile.about.takes_images.unwrap_or(agent.takes_images);
         }
         synced.await;
+        if let Some(dialect) = dialect {
+            dialect.complete(&mut setup, &launch).await?;
+        }
         agent.open_chat(&launch, &setup).await?;
         Ok(agent)
     }
@@ -160,7 +173,7 @@ impl Agents {
     pub async fn start_shell(&self, launch: Launch) -> Result<Agent, Failure> {
         let launch = Launch { resume: None, ..launch };
         let link = builtin::spawn(Builtin::Shell, launch.clone(), McpTools::default());
-        let mut agent = Agent::initialize(link, None, None).await?;
+        let mut agent = Agent::initialize(link, None, None, &Setup::default()).await?;
         agent.open_chat(&launch, &Setup::default()).await?;
         Ok(agent)
     }

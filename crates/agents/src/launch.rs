@@ -17,6 +17,8 @@ pub struct Launch {
     /// This chat's directory on the host, which exists and which the sandbox cannot see.
     pub state_directory: PathBuf,
     pub mode: Mode,
+    /// Nobody can answer a question or approve a plan.
+    pub unattended: bool,
     pub model: Model,
     pub effort: Option<String>,
     pub policy: Policy,

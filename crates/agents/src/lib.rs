@@ -6,6 +6,7 @@ mod agents;
 mod builtin;
 mod clip;
 mod config;
+mod dialect;
 mod json_strings;
 mod launch;
 mod link;

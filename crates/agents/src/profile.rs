@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use toml::Table;
 
+use crate::dialect::Dialect;
 use crate::json_strings::replace_strings;
 
 /// Names in capitals are left alone, since they are a shell's.
@@ -53,6 +54,8 @@ pub struct ProfileFields {
     pub mounts: Vec<PathBuf>,
     /// Where in a home directory the agent keeps a personal sign-in.
     pub sign_in: Option<PathBuf>,
+    /// Whose extensions of ACP it speaks.
+    pub dialect: Option<Dialect>,
     /// Overrides what the agent says of itself.
     pub takes_images: Option<bool>,
     #[serde(default)]
@@ -72,6 +75,8 @@ pub struct Setup {
     pub variables: BTreeMap<String, String>,
     pub files: BTreeMap<String, String>,
     pub links: BTreeMap<String, String>,
+    /// The `clientCapabilities` that it is told, beside forms.
+    pub capabilities: Map<String, Value>,
     /// The `_meta` of the request that opens a chat.
     pub meta: Map<String, Value>,
     /// ACP configuration options, set once the chat is open.
@@ -120,7 +125,11 @@ impl Profile {
 
 impl ProfileFields {
     fn table<'a>(&self, mode: Mode, conditions: impl IntoIterator<Item = &'a str>) -> Table {
-        let of_mode = self.modes.iter().filter(|(name, _)| name.parse().ok() == Some(mode));
+        // A plan is made in a project that is read-only.
+        let modes = (mode == Mode::Plan).then_some(Mode::ReadOnly).into_iter().chain([mode]);
+        let of_mode = modes.flat_map(|mode| {
+            self.modes.iter().filter(move |(name, _)| name.parse().ok() == Some(mode))
+        });
         let holding = conditions.into_iter().filter_map(|name| self.when.get(name));
         let mut table = self.setup.clone();
         for layer in of_mode.map(|(_, layer)| layer).chain(holding) {

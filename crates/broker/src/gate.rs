@@ -4,7 +4,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use remote_llm_protocol::{Secret, SessionId};
 use remote_llm_store::{HostPattern, UserId};
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, watch};
 
 use crate::broker::{Broker, BrokerState};
 use crate::providers::Cloud;
@@ -26,6 +26,8 @@ pub(crate) struct GateState {
     key: Secret,
     /// Kept after its end, because a process that it started still belongs to its project.
     latest_turn: Mutex<Option<Arc<GateTurn>>>,
+    /// It is also sent when a turn begins.
+    expects_turn: watch::Sender<bool>,
 }
 
 pub(crate) enum Scope {
@@ -80,7 +82,21 @@ impl Gate {
         if let Some(previous) = self.0.latest_turn.lock().replace(turn) {
             previous.end();
         }
+        self.0.expects_turn.send_modify(|_| {});
         meter
+    }
+
+    /// While a turn is expected, a model call outside one waits for it in place of being refused.
+    /// An agent calls its model as soon as a task has ended, before the gateway has heard of that.
+    pub fn expect_turn(&self, is_expected: bool) {
+        self.0.expects_turn.send_replace(is_expected);
+    }
+
+    pub(crate) async fn turn_for_call(&self) -> Option<Arc<GateTurn>> {
+        let takes_calls = |turn: Arc<GateTurn>| turn.is_running() && turn.access.provider.is_some();
+        let is_decided = |expects: &bool| !expects || self.latest_turn().is_some_and(takes_calls);
+        drop(self.0.expects_turn.subscribe().wait_for(is_decided).await);
+        self.latest_turn()
     }
 
     fn new(broker: Arc<BrokerState>, scope: Scope) -> Self {
@@ -91,6 +107,7 @@ impl Gate {
             history: Arc::default(),
             key: Secret::generate("sandbox-"),
             latest_turn: Mutex::default(),
+            expects_turn: watch::Sender::default(),
         }))
     }
 

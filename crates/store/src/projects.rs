@@ -1,4 +1,4 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use remote_llm_protocol::{Failure, ProjectKey};
 use serde::{Deserialize, Serialize};
@@ -15,6 +15,9 @@ pub struct ProjectSettings {
     pub variables: BTreeMap<String, String>,
     /// The user's answers to whether commands may reach a host.
     pub hosts: BTreeMap<String, bool>,
+    /// Those that run without a question in the mode `ask`.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub commands: BTreeSet<String>,
 }
 
 impl Store {
@@ -41,10 +44,10 @@ impl Store {
             let value = encode(&settings);
             if value.len() > MAX_PROJECT_BYTES {
                 let limit = MAX_PROJECT_BYTES >> 10;
-                let message = format!("a project's variables and hosts must fit in {limit} KiB");
-                return Err(
-                    Failure::invalid(message).hint("remove a variable or forget a host first")
-                );
+                let message =
+                    format!("a project's variables, hosts and approvals must fit in {limit} KiB");
+                return Err(Failure::invalid(message)
+                    .hint("remove a variable, or forget a host or an approval first"));
             }
             let write = match settings == ProjectSettings::default() {
                 true => delete(Table::Projects, key),

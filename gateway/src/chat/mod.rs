@@ -1,5 +1,6 @@
 //! One conversation: its settings, its log and the questions that wait for its user.
 
+pub mod lines;
 pub mod log;
 pub mod options;
 pub mod questions;
@@ -8,12 +9,13 @@ pub mod recap;
 mod record;
 mod table;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
+use remote_llm_protocol::conversation::{Task, TaskState};
 use remote_llm_protocol::extension::{Event, TurnEnd};
 use remote_llm_protocol::{ChatId, Failure, Mode, Model, TurnId, acp};
 use remote_llm_storage::{Key, Storage};
@@ -25,12 +27,15 @@ use self::log::{EventLog, Kind};
 pub use self::record::{AgentChat, ChatRecord, StoredChat, stored_chats};
 pub use self::table::{ChatHandle, Chats};
 
+const MAX_TASK_FRAME_BYTES: usize = 8 << 10;
+
 pub struct Chat {
     pub id: ChatId,
     /// Where its agent keeps working files.
     pub directory: PathBuf,
     pub log: Arc<EventLog>,
     pub questions: questions::Questions,
+    pub lines: lines::Lines,
     pub record: Mutex<ChatRecord>,
     /// How many sockets have the chat open.
     pub followers: watch::Sender<usize>,
@@ -46,6 +51,8 @@ pub struct Chat {
 #[derive(Default)]
 struct History {
     ended: HashMap<TurnId, TurnEnd>,
+    /// The messages that have joined a turn.
+    messages: HashSet<TurnId>,
     /// Started at that time, and not ended.
     open: Option<(TurnId, Timestamp)>,
 }
@@ -59,23 +66,37 @@ impl Chat {
         directory: PathBuf,
     ) -> Result<Self, Failure> {
         let saved = ChatRecord::or_stand_in(storage.read(&key).await?);
-        let mut history = History::default();
+        let (mut history, mut tasks) = (History::default(), BTreeMap::new());
         let log = EventLog::open(storage.clone(), key.clone(), id.clone(), |line| {
-            if matches!(line.kind, Kind::TurnStarted | Kind::TurnEnded) {
+            // Most other events of ours are a command's output, which is long.
+            let is_short = line.kind == Kind::Extension && line.frame.len() < MAX_TASK_FRAME_BYTES;
+            if is_short || matches!(line.kind, Kind::TurnStarted | Kind::TurnEnded) {
                 match line.update() {
                     Some(Event::TurnStarted { turn, at, .. }) => history.open = Some((turn, at)),
                     Some(Event::TurnEnded(end)) => history.end(end),
+                    Some(Event::Steered { message }) => history.messages.extend([message]),
+                    Some(Event::Task { task }) if task.state == TaskState::Running => {
+                        tasks.insert(task.id.clone(), task);
+                    }
+                    Some(Event::Task { task }) => drop(tasks.remove(&task.id)),
                     _ => {}
                 }
             }
         });
+        let log = log.await?;
+        // An agent keeps its chat loaded, so these went with a server that was killed.
+        for task in tasks.into_values() {
+            log.push_event(&Event::Task { task: Task { state: TaskState::Stopped, ..task } });
+        }
+        let _ = log.flush();
         Ok(Self {
-            log: Arc::new(log.await?),
+            log: Arc::new(log),
             id,
             directory,
             storage,
             key,
             questions: questions::Questions::default(),
+            lines: lines::Lines::default(),
             record: Mutex::new(saved.clone().unwrap_or_default()),
             saved: tokio::sync::Mutex::new(saved),
             history: Mutex::new(history),
@@ -116,16 +137,25 @@ impl Chat {
             at,
             model,
             mode,
-            by_agent: false,
+            by_agent: prompt.is_empty(),
         });
-        for content in prompt {
-            let update = json!({"sessionUpdate": "user_message_chunk", "content": content});
-            self.push_update(Kind::Prompt, &update);
-        }
+        self.push_prompt(prompt);
         for notice in std::mem::take(&mut self.record.lock().notices) {
             self.notice(notice);
         }
         self.log.flush().inspect(|()| history.open = Some((turn.clone(), at)))
+    }
+
+    pub fn has_message(&self, message: &TurnId) -> bool {
+        self.history.lock().messages.contains(message)
+    }
+
+    /// Logs a message of the user's in the open turn.
+    pub fn join_turn(&self, message: TurnId, prompt: &[acp::ContentBlock]) -> Result<(), Failure> {
+        let mut history = self.history.lock();
+        self.log.push_event(&Event::Steered { message: message.clone() });
+        self.push_prompt(prompt);
+        self.log.flush().map(|()| history.messages.extend([message]))
     }
 
     /// Remembers the end even if the log cannot take it, so that the turn does not run again.
@@ -143,6 +173,13 @@ impl Chat {
     pub fn push_update(&self, kind: Kind, update: &impl Serialize) {
         let update = serde_json::value::to_raw_value(update).expect("updates have string keys");
         self.log.push_update(kind, &update);
+    }
+
+    fn push_prompt(&self, prompt: &[acp::ContentBlock]) {
+        for content in prompt {
+            let update = json!({"sessionUpdate": "user_message_chunk", "content": content});
+            self.push_update(Kind::Prompt, &update);
+        }
     }
 
     /// Writes the record if it has changed.

@@ -1,10 +1,12 @@
-//! Permission requests that wait for a user. They belong to the chat, so that every client can be
-//! asked, and asked again after a reconnect.
+//! Permission requests and forms that wait for a user. They belong to the chat, so that every client
+//! can be asked, and asked again after a reconnect.
 
 use std::collections::BTreeMap;
 
 use parking_lot::Mutex;
 use remote_llm_protocol::acp;
+use serde::Deserialize;
+use serde_json::Value;
 use tokio::sync::oneshot;
 
 const MAX_OPEN: usize = 64;
@@ -19,8 +21,9 @@ pub struct Question {
     /// The JSON-RPC id.
     pub id: String,
     pub frame: String,
-    pub options: Vec<acp::PermissionOption>,
-    pub answer: oneshot::Sender<Option<acp::PermissionOption>>,
+    pub is_form: bool,
+    /// Takes the result of a client's response.
+    pub answer: oneshot::Sender<Value>,
 }
 
 impl Questions {
@@ -33,22 +36,28 @@ impl Questions {
         open.len() < MAX_OPEN && open.values().map(|it| it.frame.len()).sum::<usize>() < MAX_BYTES
     }
 
-    pub fn is_open(&self, event: u64) -> bool {
-        self.0.lock().contains_key(&event)
+    /// Whether the event is a question that is open, and that the client can show.
+    pub fn is_open(&self, event: u64, takes_forms: bool) -> bool {
+        self.0.lock().get(&event).is_some_and(|question| takes_forms || !question.is_form)
     }
 
-    /// The frames of the open questions among the events up to this one.
-    pub fn open_until(&self, event: u64) -> Vec<String> {
-        self.0.lock().range(..=event).map(|(_, question)| question.frame.clone()).collect()
+    /// The frames of such questions among the events up to this one.
+    pub fn open_until(&self, event: u64, takes_forms: bool) -> Vec<String> {
+        let open = self.0.lock();
+        let shown = open.range(..=event).filter(|(_, question)| takes_forms || !question.is_form);
+        shown.map(|(_, question)| question.frame.clone()).collect()
     }
 
-    /// Only the first answer counts. One that names no option of the question is a refusal.
-    pub fn answer(&self, id: &str, chosen: Option<&acp::PermissionOptionId>) {
-        let Some((_, question)) = self.0.lock().extract_if(.., |_, it| it.id == id).next() else {
-            return;
+    /// Only the first answer counts. What has not the shape of an answer is none.
+    pub fn answer(&self, id: &str, result: &Value) {
+        let fits = |question: &Question| match question.is_form {
+            true => acp::CreateElicitationResponse::deserialize(result).is_ok(),
+            false => acp::RequestPermissionResponse::deserialize(result).is_ok(),
         };
-        let chosen = question.options.into_iter().find(|option| Some(&option.option_id) == chosen);
-        let _ = question.answer.send(chosen);
+        let mut open = self.0.lock();
+        if let Some((_, question)) = open.extract_if(.., |_, it| it.id == id && fits(it)).next() {
+            let _ = question.answer.send(result.clone());
+        }
     }
 
     /// Leaves every open question unanswered for good.

@@ -132,7 +132,10 @@ impl Job {
                 self.info.check = Some(CheckResult { command, exit_code, output });
             }
             Step::Prompt { .. } => {
-                self.info.answer = Some(output.text);
+                let left = end.open_tasks.iter().map(|task| {
+                    format!("\n\n[This still ran when the agent's turn ended: {}]", task.title)
+                });
+                self.info.answer = Some(output.text + &String::from_iter(left));
                 if let Some(command) =
                     self.check.clone().filter(|_| end.failure.is_none() && !self.cancelled)
                 {

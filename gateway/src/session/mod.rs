@@ -30,7 +30,7 @@ use self::publisher::SessionPublisher;
 pub use self::record::SessionRecord;
 pub use self::registry::Sessions;
 use self::sandbox::SharedSandbox;
-pub use self::turn::{Origin, Turn, TurnKind, TurnSettings, check_subfolder};
+pub use self::turn::{AgentsTurn, Origin, Turn, TurnKind, TurnSettings, check_subfolder};
 use crate::chat::{Chat, Chats, title_from};
 use crate::job_record::Job;
 use crate::transfer::SessionCopy;

@@ -1,7 +1,7 @@
 //! A turn as it is submitted to a session.
 
 use remote_llm_protocol::extension::TurnRequest;
-use remote_llm_protocol::{Failure, Mode, Model, acp, shell_command};
+use remote_llm_protocol::{Failure, Mode, Model, TurnId, acp, shell_command};
 use remote_llm_turns::session::TurnKey;
 
 use crate::chat::ChatHandle;
@@ -20,6 +20,8 @@ pub struct Turn {
 pub enum TurnKind {
     /// For the chat's agent.
     Prompt,
+    /// The agent goes on without a prompt, since one of its tasks has ended.
+    ByAgent,
     /// A `!` line. The agent is told of it with its next prompt.
     ShellLine(String),
     /// A program and its arguments. Its output is no part of the conversation.
@@ -29,16 +31,55 @@ pub enum TurnKind {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Origin {
     /// The length of its frame stands for the memory that the turn takes.
-    Client { frame_bytes: usize },
+    Client {
+        frame_bytes: usize,
+    },
     /// It waits for a slot under the user's cap, and its model is no choice to remember.
     Job,
+    Agent,
 }
 
 /// As they were when the turn was submitted.
+#[derive(Clone)]
 pub struct TurnSettings {
     pub model: Option<Model>,
     pub mode: Mode,
     pub effort: Option<String>,
+}
+
+/// What a turn that an agent starts takes from the turn before. It does not hold the chat open.
+pub struct AgentsTurn {
+    request: TurnRequest,
+    settings: TurnSettings,
+    revocation: Revocation,
+}
+
+impl AgentsTurn {
+    pub fn after(turn: &Turn) -> Self {
+        let TurnRequest { subfolder, allow_hosts, unattended, no_forms, .. } = &turn.request;
+        let request = TurnRequest {
+            subfolder: subfolder.clone(),
+            allow_hosts: allow_hosts.clone(),
+            unattended: *unattended,
+            no_forms: *no_forms,
+            ..TurnRequest::new(turn.request.turn.clone())
+        };
+        Self { request, settings: turn.settings.clone(), revocation: turn.revocation.clone() }
+    }
+
+    /// A stricter mode that the user has chosen since holds for it.
+    pub fn for_chat(&self, chat: ChatHandle) -> Turn {
+        let mode = self.settings.mode.min(chat.record.lock().mode);
+        Turn {
+            chat,
+            kind: TurnKind::ByAgent,
+            origin: Origin::Agent,
+            request: TurnRequest { turn: TurnId::random(), ..self.request.clone() },
+            prompt: Vec::new(),
+            settings: TurnSettings { mode, ..self.settings.clone() },
+            revocation: self.revocation.clone(),
+        }
+    }
 }
 
 impl TurnKind {
@@ -59,13 +100,26 @@ impl Turn {
     }
 
     pub fn is_for_agent(&self) -> bool {
-        matches!(self.kind, TurnKind::Prompt)
+        matches!(self.kind, TurnKind::Prompt | TurnKind::ByAgent)
+    }
+
+    /// The rest of this turn, once its prompt has been answered with a plan.
+    pub fn going_on_in(&self, mode: Mode) -> Self {
+        Self {
+            chat: self.chat.clone(),
+            kind: TurnKind::Prompt,
+            origin: self.origin,
+            request: self.request.clone(),
+            prompt: Vec::new(),
+            settings: TurnSettings { mode, ..self.settings.clone() },
+            revocation: self.revocation.clone(),
+        }
     }
 
     pub fn frame_bytes(&self) -> usize {
         match self.origin {
             Origin::Client { frame_bytes } => frame_bytes,
-            Origin::Job => 0,
+            Origin::Job | Origin::Agent => 0,
         }
     }
 

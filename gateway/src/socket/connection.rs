@@ -29,6 +29,7 @@ pub struct Connection {
     pub replies: JoinSet<()>,
     /// The client knows our extension.
     pub extended: bool,
+    pub takes_forms: bool,
     /// A chat that failed to open is kept as that failure, for the prompt in the same flight.
     pub chats: HashMap<ChatId, Result<ChatHandle, Failure>>,
 }
@@ -49,9 +50,9 @@ impl Connection {
             }
             Ok(ClientMessage::Cancel(chat)) => return drop(self.cancel(&chat)),
             // A client may answer a question of any chat that it follows.
-            Ok(ClientMessage::Answer { id, outcome: outcome @ Ok(_) }) => {
-                let (chats, chosen) = (self.chats.values().flatten(), methods::chosen(outcome));
-                return chats.for_each(|chat| chat.questions.answer(&id, chosen.as_ref()));
+            Ok(ClientMessage::Answer { id, outcome: Ok(result) }) => {
+                let chats = self.chats.values().flatten();
+                return chats.for_each(|chat| chat.questions.answer(&id, &result));
             }
             Ok(ClientMessage::Answer { .. } | ClientMessage::Ignored) => return,
             Ok(ClientMessage::Request { id, request: Err(error) }) | Err((id, error)) => {
@@ -87,7 +88,9 @@ impl Connection {
             Request::Close(chat) => self.close(&chat_id(&chat.session_id)?).await,
             Request::Delete(chat) => self.delete(&chat_id(&chat.session_id)?).await?,
             Request::Confirm(confirm) => json!(self.session.confirm(&confirm.confirmed).await?),
-            Request::SetModel(_) | Request::Steer(_) | Request::StopTask(_) => {
+            Request::Steer(steer) => return self.steer(id, steer),
+            Request::StopTask(stop) => self.stop_task(stop)?,
+            Request::SetModel(_) => {
                 self.send(Outgoing::Frame(rpc::error_response(id, &request.unsupported()))).await;
                 return Ok(());
             }
@@ -98,8 +101,9 @@ impl Connection {
 
     async fn initialize(&mut self, initialize: &Initialize) -> Result<Value, Failure> {
         let mut result = methods::initialized();
+        self.takes_forms = initialize.takes_forms();
         if let Some(hello) = extension::from_meta::<Hello>(initialize.meta.as_ref())? {
-            self.extended = true;
+            (self.extended, self.takes_forms) = (true, true);
             self.session.greet(&hello).await?;
             let (sessions, user) = (&self.sessions, &self.session.user);
             let (me, offering) =

@@ -4,6 +4,7 @@ mod connection;
 mod opening;
 mod outbox;
 mod prompting;
+mod steering;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -72,6 +73,7 @@ pub async fn accept(
         outbox,
         replies: JoinSet::new(),
         extended: false,
+        takes_forms: false,
         chats: HashMap::new(),
     };
     let upgrade = upgrade

@@ -67,7 +67,7 @@ impl Connection {
         if self.extended {
             result["_meta"] = extension::to_meta(&self.describe(&chat, end, open)).into();
         }
-        let follower = Follower::new(chat, after.min(end), self.extended);
+        let follower = Follower::new(chat, after.min(end), self.extended, self.takes_forms);
         self.send(Outgoing::Follow(follower, end, rpc::response(id, &result))).await;
         Ok(())
     }

@@ -37,6 +37,7 @@ pub struct Follower {
     after: u64,
     /// The client knows our extension.
     extended: bool,
+    takes_forms: bool,
     own_turns: HashSet<TurnId>,
     in_own_turn: bool,
 }
@@ -88,7 +89,9 @@ async fn try_write(sink: &mut Sink, outgoing: &mut mpsc::Receiver<Outgoing>) -> 
             Outgoing::Follow(mut follower, end, reply) => {
                 follower.chat.log.subscribe(&wake);
                 wake.notify_one();
-                for frame in follower.chat.questions.open_until(follower.after) {
+                for frame in
+                    follower.chat.questions.open_until(follower.after, follower.takes_forms)
+                {
                     sink.feed(frame.into()).await?;
                 }
                 follower.feed_until(sink, end).await?;
@@ -115,9 +118,9 @@ async fn try_write(sink: &mut Sink, outgoing: &mut mpsc::Receiver<Outgoing>) -> 
 }
 
 impl Follower {
-    pub fn new(chat: ChatHandle, after: u64, extended: bool) -> Self {
+    pub fn new(chat: ChatHandle, after: u64, extended: bool, takes_forms: bool) -> Self {
         chat.followers.send_modify(|count| *count += 1);
-        Self { chat, after, extended, own_turns: HashSet::new(), in_own_turn: false }
+        Self { chat, after, extended, takes_forms, own_turns: HashSet::new(), in_own_turn: false }
     }
 
     async fn feed_until(&mut self, sink: &mut Sink, end: u64) -> anyhow::Result<()> {
@@ -140,7 +143,7 @@ impl Follower {
 
     fn frame_for(&mut self, line: &Line) -> Option<String> {
         let passes = match line.kind {
-            Kind::Question => self.chat.questions.is_open(line.number),
+            Kind::Question => self.chat.questions.is_open(line.number, self.takes_forms),
             Kind::Update => true,
             _ if self.extended => true,
             Kind::Prompt => !self.in_own_turn,

@@ -24,12 +24,13 @@ impl Connection {
         frame_bytes: usize,
     ) -> Result<(), Failure> {
         let chat = self.chat(&session_id.0)?;
-        if self.replies.len() >= MAX_AWAITED_TURNS {
-            return Err(Failure::invalid(format!("{MAX_AWAITED_TURNS} prompts are unanswered")));
-        }
+        self.check_replies()?;
         let request: Option<TurnRequest> = extension::from_meta(meta.as_ref())?;
         let extended = request.is_some();
-        let request = request.unwrap_or_else(|| TurnRequest::new(TurnId::random()));
+        let request = request.unwrap_or_else(|| TurnRequest {
+            no_forms: !self.takes_forms,
+            ..TurnRequest::new(TurnId::random())
+        });
         check_subfolder(&request.subfolder)?;
         let kind = TurnKind::of(&request, &prompt)?;
         self.check_memory(&request.turn, frame_bytes)?;
@@ -79,6 +80,13 @@ impl Connection {
             Some(CancelTurn { turn }) => Selection::Turn(TurnKey { chat, turn }),
             None => Selection::Chat(chat),
         });
+        Ok(())
+    }
+
+    pub fn check_replies(&self) -> Result<(), Failure> {
+        if self.replies.len() >= MAX_AWAITED_TURNS {
+            return Err(Failure::invalid(format!("{MAX_AWAITED_TURNS} prompts are unanswered")));
+        }
         Ok(())
     }
 

@@ -1,74 +1,90 @@
-//! Answers permission requests: by the mode's rule, or by asking the chat's clients.
+//! Answers an agent's permission requests, plans and forms, by rule or by asking the user.
 
-use futures_util::future::BoxFuture;
-use futures_util::stream::FuturesUnordered;
-use futures_util::{FutureExt, StreamExt};
-use remote_llm_protocol::acp::{self, PermissionOptionKind as OptionKind};
-use remote_llm_protocol::extension::Event;
-use remote_llm_protocol::{Failure, Mode, methods, random_hex, rpc};
-use remote_llm_store::{Actor, AuditEntry, AuditKind, Store};
+use std::collections::{BTreeSet, VecDeque};
+
+use remote_llm_protocol::acp::{self, PermissionOption, PermissionOptionKind as OptionKind};
+use remote_llm_protocol::conversation::{Revision, plan_in};
+use remote_llm_protocol::extension::{META_KEY, from_meta};
+use remote_llm_protocol::{Failure, Mode, TurnId, methods, random_hex, rpc};
+use remote_llm_store::{ProjectSettings, Store};
 use serde::Deserialize;
-use serde_json::value::{RawValue, to_raw_value};
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use tokio::sync::oneshot;
+use tokio::task::JoinSet;
 
-use crate::chat::Chat;
-use crate::chat::questions::Question;
-use crate::session::Session;
+use super::asking::{Answered, Asking, raw};
+use super::permission::{self, REMEMBER, allows, once};
+use super::plan::{self, AfterPlan, Verdict};
+use crate::chat::log::Kind;
+use crate::session::{Session, Turn};
 
-/// In one turn. No person paces these, so a loop of requests could fill the audit log.
-const MAX_LOGGED_DENIALS: usize = 100;
 const NOBODY_TO_ASK: &str = "Nobody can be asked here, so what needs consent is denied. Chat in a \
     terminal, or use --mode auto.";
 
 pub struct Consent<'a> {
-    chat: &'a Chat,
+    turn: &'a Turn,
     store: &'a Store,
     session: &'a Session,
-    mode: Mode,
-    unattended: bool,
-    /// How many requests were denied without asking.
-    denials: usize,
-    /// Why a request is denied, until the user has been told or the turn is ending.
+    asking: Asking<'a, Asker>,
+    /// The commands that the user has approved for the project.
+    approved: BTreeSet<String>,
+    /// Answers that needed nobody.
+    ready: VecDeque<Delivered>,
+    /// The turn is ending, so nothing is allowed or asked.
+    is_closed: bool,
+    /// Why a request is denied, until the user has been told.
     explanation: Option<&'static str>,
-    open: FuturesUnordered<BoxFuture<'static, Answer>>,
+    has_skipped_plan: bool,
+    saving: JoinSet<()>,
 }
 
-/// Who waits for an answer.
-pub enum Asker {
-    /// With the id of its request.
-    Agent(Value),
+/// Who waits for an answer. An agent's request has an id, and may have options.
+enum Asker {
+    Permission {
+        id: Value,
+        options: Vec<PermissionOption>,
+        command: Option<String>,
+    },
+    Plan {
+        id: Value,
+        options: Vec<PermissionOption>,
+        markdown: String,
+    },
+    Form {
+        id: Value,
+    },
     /// The broker about a host, or the gateway itself. `None` is no answer.
     Server(oneshot::Sender<Option<bool>>),
 }
 
-/// Where an answer has gone.
+/// Where an answer has gone. The caller sends the agent the frame.
 pub enum Delivered {
-    /// The caller sends it this frame.
     ForAgent(String),
+    /// The agent's prompt must end with this answer.
+    AtPlan(String, AfterPlan),
     ToServer,
-}
-
-struct Answer {
-    asker: Asker,
-    /// For the audit log, which holds no command or code.
-    subject: String,
-    /// The JSON-RPC id, if clients were asked.
-    request: Option<String>,
-    chosen: Option<acp::PermissionOption>,
 }
 
 impl<'a> Consent<'a> {
     pub fn new(
-        chat: &'a Chat,
+        turn: &'a Turn,
         store: &'a Store,
         session: &'a Session,
-        mode: Mode,
-        unattended: bool,
+        approved: BTreeSet<String>,
     ) -> Self {
-        let explanation = Some(NOBODY_TO_ASK);
-        let open = FuturesUnordered::new();
-        Self { chat, store, session, mode, unattended, denials: 0, explanation, open }
+        Self {
+            turn,
+            store,
+            session,
+            asking: Asking::new(&turn.chat, store, session),
+            approved,
+            ready: VecDeque::new(),
+            is_closed: false,
+            explanation: Some(NOBODY_TO_ASK),
+            has_skipped_plan: false,
+            saving: JoinSet::new(),
+        }
     }
 
     pub fn ask_for_agent(&mut self, id: Value, params: &RawValue) -> Result<(), Failure> {
@@ -77,25 +93,64 @@ impl<'a> Consent<'a> {
         struct Request<'a> {
             #[serde(borrow)]
             tool_call: &'a RawValue,
-            options: Vec<acp::PermissionOption>,
+            options: Vec<PermissionOption>,
         }
         let Request { tool_call, options } = rpc::decode(params)?;
-        let kind = rpc::decode::<acp::ToolCallUpdate>(tool_call)?.fields.kind.unwrap_or_default();
-        let subject = json!(kind).as_str().unwrap_or_default().to_owned();
-        let edits =
-            matches!(kind, acp::ToolKind::Edit | acp::ToolKind::Delete | acp::ToolKind::Move);
-        match self.mode {
-            Mode::Ask if !self.unattended => {
-                self.put(Asker::Agent(id), subject, tool_call, options)
-            }
-            Mode::Ask => {
-                self.explanation.take().inspect(|text| self.chat.notice(*text));
-                self.decide(id, subject, options, false);
-            }
-            // The mount keeps the copy as it is, whatever a command tries.
-            Mode::ReadOnly | Mode::Plan => self.decide(id, subject, options, !edits),
-            Mode::Auto => self.decide(id, subject, options, true),
+        let call: acp::ToolCallUpdate = rpc::decode(tool_call)?;
+        if let Some(markdown) = plan_in(&call).filter(|_| !self.is_closed) {
+            self.ask_about_plan(id, options, &call, markdown);
+            return Ok(());
         }
+        let subject =
+            json!(call.fields.kind.unwrap_or_default()).as_str().unwrap_or_default().to_owned();
+        let allow = match permission::by_rule(self.turn.settings.mode, &call, &self.approved) {
+            _ if self.is_closed => false,
+            Some(allow) => allow,
+            None if self.turn.request.unattended => {
+                self.explanation.take().inspect(|text| self.turn.chat.notice(*text));
+                false
+            }
+            None => {
+                let has_project = self.session.record.lock().project.is_some();
+                let command =
+                    permission::command_of(&call).filter(|_| has_project).map(str::to_owned);
+                let shown = match command {
+                    Some(_) => permission::with_remembering(&options),
+                    None => options.clone(),
+                };
+                let asker = Asker::Permission { id, options, command };
+                self.asking.ask_permission(asker, subject, tool_call, shown);
+                return Ok(());
+            }
+        };
+        if !allow {
+            self.asking.audit_denial(&subject);
+        }
+        self.ready.push_back(Delivered::ForAgent(methods::answer(&id, once(&options, allow))));
+        Ok(())
+    }
+
+    /// Of the agent's request, only the form gets to clients.
+    pub fn ask_form(&mut self, id: Value, params: &RawValue) -> Result<(), Failure> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Request<'a> {
+            message: String,
+            #[serde(borrow)]
+            requested_schema: &'a RawValue,
+        }
+        if self.is_closed || self.turn.request.unattended || self.turn.request.no_forms {
+            return Err(Failure::other(
+                "nobody can be asked in this way here. Decide for yourself and say what you \
+                 assumed, or end your turn with the question",
+            ));
+        }
+        let Request { message, requested_schema } = rpc::decode(params)?;
+        rpc::decode::<acp::ElicitationSchema>(requested_schema)?;
+        let (mode, message) = (raw(&"form"), raw(&message));
+        let fields =
+            [("mode", &*mode), ("message", &message), ("requestedSchema", requested_schema)];
+        self.asking.ask_form(Asker::Form { id }, &fields);
         Ok(())
     }
 
@@ -107,8 +162,8 @@ impl<'a> Consent<'a> {
         subject: String,
         answer: oneshot::Sender<Option<bool>>,
     ) {
-        if self.unattended {
-            self.audit_denial(&subject);
+        if self.is_closed || self.turn.request.unattended {
+            self.asking.audit_denial(&subject);
             let _ = answer.send(None);
             return;
         }
@@ -120,111 +175,137 @@ impl<'a> Consent<'a> {
             _ => (("Allow", OptionKind::AllowOnce), ("Deny", OptionKind::RejectOnce)),
         };
         let options = vec![
-            acp::PermissionOption::new("allow", allow.0, allow.1),
-            acp::PermissionOption::new("reject", reject.0, reject.1),
+            PermissionOption::new("allow", allow.0, allow.1),
+            PermissionOption::new("reject", reject.0, reject.1),
         ];
         let tool_call = json!({"toolCallId": random_hex::<8>(), "title": title, "kind": kind});
-        self.put(Asker::Server(answer), subject, &raw(&tool_call), options);
+        self.asking.ask_permission(Asker::Server(answer), subject, &raw(&tool_call), options);
     }
 
     /// Leaves the open questions unanswered. Each still comes out of [`Self::next`].
     pub fn close(&mut self) {
-        self.unattended = true;
-        self.mode = Mode::Ask;
-        self.explanation = None;
-        self.chat.questions.close();
+        self.is_closed = true;
+        self.turn.chat.questions.close();
     }
 
     /// Waits for an answer and passes it on. `None` if no question is open. Cancel-safe.
     pub async fn next(&mut self) -> Option<Delivered> {
-        let Answer { asker, subject, request, chosen } = self.open.next().await?;
-        let allowed = chosen.as_ref().map(|option| allows(option.kind));
-        if let Some(request) = request {
-            self.chat
-                .log
-                .push_event(&Event::PermissionSettled { request, allowed: allowed == Some(true) });
-            let outcome = match allowed {
-                Some(true) => "allowed",
-                Some(false) => "denied",
-                None => "unanswered",
-            };
-            self.audit(&subject, outcome);
+        if let Some(ready) = self.ready.pop_front() {
+            return Some(ready);
         }
+        let Answered { asker, result, chosen } = self.asking.next().await?;
         Some(match asker {
             Asker::Server(answer) => {
-                let _ = answer.send(allowed);
+                let _ = answer.send(chosen.map(|option| allows(option.kind)));
                 Delivered::ToServer
             }
-            Asker::Agent(id) => {
-                Delivered::ForAgent(methods::answer(&id, chosen.map(|it| it.option_id).as_ref()))
+            Asker::Form { id } => Delivered::ForAgent(rpc::response(
+                &id,
+                &result.unwrap_or(json!({"action": "cancel"})),
+            )),
+            Asker::Permission { id, options, command } => {
+                let mut chosen = chosen.map(|option| option.option_id);
+                if let Some(command) = command.filter(|_| chosen == Some(REMEMBER.into())) {
+                    self.remember(command);
+                    chosen = once(&options, true).cloned();
+                }
+                Delivered::ForAgent(methods::answer(&id, chosen.as_ref()))
+            }
+            Asker::Plan { id, options, markdown } => {
+                let meta = result.as_ref().and_then(|result| result["_meta"].as_object());
+                let revision = from_meta(meta).ok().flatten().map(|Revision { revision }| revision);
+                let verdict = plan::verdict(chosen.as_ref().map(|it| &*it.option_id.0), revision);
+                self.settle_plan(&id, &options, &markdown, verdict)
             }
         })
     }
 
-    fn decide(
+    fn ask_about_plan(
         &mut self,
         id: Value,
-        subject: String,
-        options: Vec<acp::PermissionOption>,
-        allow: bool,
+        options: Vec<PermissionOption>,
+        call: &acp::ToolCallUpdate,
+        markdown: &str,
     ) {
-        if !allow {
-            self.audit_denial(&subject);
+        let (chat, mode) = (&self.turn.chat, self.turn.settings.mode);
+        let content = json!({"type": "text", "text": markdown});
+        if !self.turn.request.unattended {
+            let call = json!({
+                "toolCallId": call.tool_call_id, "title": "Carry out this plan?", "kind": "switch_mode",
+                "content": [{"type": "content", "content": content}],
+            });
+            let asker = Asker::Plan { id, options, markdown: markdown.to_owned() };
+            return self.asking.ask_permission(
+                asker,
+                "plan".into(),
+                &raw(&call),
+                plan::options(mode),
+            );
         }
-        let once = |option: &acp::PermissionOption| {
-            matches!(option.kind, OptionKind::AllowOnce | OptionKind::RejectOnce)
-        };
-        let fitting = options.into_iter().filter(|option| allows(option.kind) == allow);
-        let chosen = fitting.min_by_key(|option| !once(option));
-        let answer = Answer { asker: Asker::Agent(id), subject, request: None, chosen };
-        self.open.push(std::future::ready(answer).boxed());
-    }
-
-    fn put(
-        &mut self,
-        asker: Asker,
-        subject: String,
-        tool_call: &RawValue,
-        options: Vec<acp::PermissionOption>,
-    ) {
-        let (answer, answered) = oneshot::channel();
-        let request = self.chat.questions.has_room().then(|| {
-            let id = format!("permission-{}", random_hex::<8>());
-            let (event, frame) = self.chat.log.push_question(&id, tool_call, &raw(&options));
-            self.chat.questions.add(event, Question { id: id.clone(), frame, options, answer });
-            id
-        });
-        let wait =
-            async { Answer { asker, subject, request, chosen: answered.await.ok().flatten() } };
-        self.open.push(wait.boxed());
-    }
-
-    fn audit_denial(&mut self, subject: &str) {
-        self.denials += 1;
-        match self.denials {
-            ..MAX_LOGGED_DENIALS => self.audit(subject, "denied"),
-            MAX_LOGGED_DENIALS => {
-                self.audit(subject, "denied; this turn's later denials are not listed")
+        let after = if mode.is_read_only() || std::mem::replace(&mut self.has_skipped_plan, true) {
+            let ours = call.meta.as_ref().and_then(|meta| meta.get(META_KEY));
+            if ours.is_none_or(|ours| ours["isSaid"] != true) {
+                let said = json!({"sessionUpdate": "agent_message_chunk", "content": content});
+                chat.push_update(Kind::Update, &said);
             }
-            _ => {}
-        }
+            chat.notice("Nobody can approve a plan here, so the turn ends with it.");
+            chat.record
+                .lock()
+                .add_note("Your last plan was shown to the user as your answer.".into());
+            AfterPlan::End
+        } else {
+            AfterPlan::Prompt { text: plan::UNREVIEWED.to_owned(), mode: None }
+        };
+        self.ready.push_back(Delivered::AtPlan(methods::answer(&id, None), after));
     }
 
-    fn audit(&self, subject: &str, outcome: &str) {
-        let (store, who) = (self.store.clone(), Actor::User(self.session.user.clone()));
-        let label = self.session.record.lock().label.clone();
-        let subject =
-            format!("{subject} in {}", label.unwrap_or_else(|| self.session.id.to_string()));
-        let entry =
-            AuditEntry { who, kind: AuditKind::Permission, subject, outcome: outcome.into() };
-        tokio::spawn(async move { store.audit_change(entry).await });
+    fn settle_plan(
+        &self,
+        id: &Value,
+        options: &[PermissionOption],
+        markdown: &str,
+        verdict: Verdict,
+    ) -> Delivered {
+        let chat = &self.turn.chat;
+        let after = match verdict {
+            Verdict::Approved(mode) if mode == self.turn.settings.mode => {
+                return Delivered::ForAgent(methods::answer(id, once(options, true)));
+            }
+            Verdict::Approved(mode) => {
+                AfterPlan::Prompt { text: plan::approval(markdown), mode: Some(mode) }
+            }
+            Verdict::Revised(text) => {
+                // A log that cannot be written stops the turn at its next flush.
+                let _ = chat.join_turn(TurnId::random(), &[text.clone().into()]);
+                AfterPlan::Prompt { text: plan::revision(&text), mode: None }
+            }
+            Verdict::NotApproved(note) => {
+                // An agent that began to plan by itself still does, and the chat's mode must say so.
+                let mut record = chat.record.lock();
+                record.mode = record.mode.min(Mode::Plan);
+                record.add_note(note.to_owned());
+                AfterPlan::End
+            }
+        };
+        Delivered::AtPlan(methods::answer(id, None), after)
     }
-}
 
-fn allows(kind: OptionKind) -> bool {
-    matches!(kind, OptionKind::AllowOnce | OptionKind::AllowAlways)
-}
+    fn remember(&mut self, command: String) {
+        self.approved.insert(command.clone());
+        let Some(project) = self.session.record.lock().project.clone() else { return };
+        let (store, user, chat) =
+            (self.store.clone(), self.session.user.clone(), self.turn.chat.clone());
+        self.saving.spawn(async move {
+            let add = |settings: &mut ProjectSettings| settings.commands.extend([command.clone()]);
+            if let Err(failure) = store.change_project(&user, &project, add).await {
+                chat.notice(format!("The approval holds only for this turn: {}", failure.message));
+            }
+        });
+    }
 
-fn raw(value: &impl serde::Serialize) -> Box<RawValue> {
-    to_raw_value(value).expect("wire types have string keys")
+    /// Settles what is still open, and waits until each approval is stored.
+    pub async fn finish(mut self) {
+        while self.next().await.is_some() {}
+        self.saving.join_all().await;
+    }
 }

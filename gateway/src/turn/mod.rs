@@ -1,11 +1,19 @@
 //! Runs what a session's [`task`] decides: a turn's preparation, the turn, and the sandbox between.
 
+mod activity;
+mod asking;
 mod command;
+mod conduct;
 mod consent;
+mod converse;
+mod dialogue;
+mod permission;
+mod plan;
 mod prepare;
 mod prompt;
 mod relay;
 mod run;
+mod running_agent;
 mod runtime;
 mod setup;
 mod slots;

@@ -1,20 +1,23 @@
 //! Everything before a turn starts: its slot, the copy, the sandbox and the agent. Nothing is
 //! logged here, so this can be dropped at any point and the turn sent again.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use remote_llm_agents::Agent;
 use remote_llm_broker::{Meter, TurnAccess};
 use remote_llm_protocol::{Failure, acp};
-use remote_llm_store::User;
+use remote_llm_store::{ProjectSettings, User};
 use remote_llm_turns::session::TurnResult;
 use tokio_util::sync::CancellationToken;
 
-use super::runtime::{AgentSettings, SessionRuntime};
+use super::running_agent::AgentSettings;
+use super::runtime::SessionRuntime;
 use super::slots::TurnSlot;
 use super::{TurnServices, prompt};
 use crate::chat::options;
 use crate::models::ModelCatalog;
+use crate::revocation::revoked;
 use crate::session::{Origin, Session, Turn};
 
 /// A turn that can start. The runtime is up, with the agent running unless this is a command.
@@ -22,6 +25,8 @@ pub struct Prepared {
     pub turn: Arc<Turn>,
     pub settings: AgentSettings,
     pub meter: Meter,
+    /// The commands that the user has approved for the project.
+    pub approved: BTreeSet<String>,
     pub catalog: ModelCatalog,
     pub slot: TurnSlot,
     /// Why the turn may only delete files.
@@ -48,7 +53,7 @@ pub async fn prepare(
     runtime.as_ref().inspect(|runtime| runtime.sandbox.restrict(None));
 
     let (user, slot) = services.slots.take(session, turn.origin).await?;
-    let (settings, access) = settings_for(services, session, turn, &user).await?;
+    let (settings, access, approved) = settings_for(services, session, turn, &user).await?;
     session.save().await?;
     let changes_hands = session.changes_hands(&turn.request).await?;
     let is_unfit = |runtime: &SessionRuntime| changes_hands || !has_copy || !runtime.suits(turn);
@@ -94,11 +99,32 @@ pub async fn prepare(
         services.models.note_offered(&user.id, settings.model.agent(), offered);
     }
     let is_new_choice = turn.is_for_agent()
-        && turn.origin != Origin::Job
+        && matches!(turn.origin, Origin::Client { .. })
         && turn.settings.model.is_some()
         && user.last_model.as_ref() != Some(&settings.model);
     let (turn, catalog) = (turn.clone(), services.models.catalog_of(&user));
-    Ok(Prepared { turn, settings, meter, catalog, slot, shortage, is_new_choice })
+    Ok(Prepared { turn, settings, meter, approved, catalog, slot, shortage, is_new_choice })
+}
+
+/// Starts the sandbox and the agent anew, for a turn that goes on in another mode.
+pub async fn restart(
+    services: &TurnServices,
+    session: &Arc<Session>,
+    turn: &Turn,
+    runtime: &mut Option<Box<SessionRuntime>>,
+) -> Result<(AgentSettings, Meter), Failure> {
+    if let Some(earlier) = runtime.take() {
+        earlier.stop().await;
+    }
+    let user = services.sessions.store.user(&session.user).await?.ok_or_else(revoked)?;
+    let (settings, access, _) = settings_for(services, session, turn, &user).await?;
+    let runtime = runtime.insert(Box::new(SessionRuntime::start(services, session, turn).await?));
+    runtime.adopt(turn);
+    let (meter, synced) = (runtime.gate.begin_turn(access), CancellationToken::new());
+    synced.cancel();
+    let agent = runtime.agent_for(&services.agents, &turn.chat, &settings, &synced).await?;
+    apply_choices(turn, agent).await?;
+    Ok((settings, meter))
 }
 
 /// What the agent is started with, and what the broker lets the turn do.
@@ -107,7 +133,7 @@ async fn settings_for(
     session: &Session,
     turn: &Turn,
     user: &User,
-) -> Result<(AgentSettings, TurnAccess), Failure> {
+) -> Result<(AgentSettings, TurnAccess, BTreeSet<String>), Failure> {
     let (store, catalog) = (&services.sessions.store, services.models.catalog_of(user));
     let model = catalog.choose_to_run(turn.settings.model.as_ref())?;
     let mut access = TurnAccess {
@@ -123,19 +149,20 @@ async fn settings_for(
         (access.model, access.provider) = (Some(model.clone()), agent.provider.clone());
         own_instructions = store.instructions(&user.id).await?.text;
     }
-    let variables = match &access.project {
-        Some(key) => store.project(&user.id, key).await?.variables.into_iter().collect(),
-        None => Vec::new(),
+    let project = match &access.project {
+        Some(key) => store.project(&user.id, key).await?,
+        None => ProjectSettings::default(),
     };
     let settings = AgentSettings {
         model,
         mode: turn.settings.mode,
+        unattended: turn.request.unattended,
         effort: turn.settings.effort.clone(),
         policy: services.broker.policy(user.allowance.pinned_model.as_ref()).await?,
-        variables,
+        variables: project.variables.into_iter().collect(),
         instructions: prompt::instructions(turn.settings.mode, &own_instructions),
     };
-    Ok((settings, access))
+    Ok((settings, access, project.commands))
 }
 
 /// Refuses a prompt that the agent cannot take, and passes on the user's choices of its options.

@@ -16,8 +16,13 @@ through the proxy in their environment, and a new host may need the user's conse
 /// What every agent is told, with the user's `own` instructions last.
 pub fn instructions(mode: Mode, own: &str) -> String {
     let mut text = INSTRUCTIONS.to_owned();
-    if mode == Mode::ReadOnly {
+    if mode.is_read_only() {
         text.push_str(" In this chat the project is read-only.");
+    }
+    if mode == Mode::Plan {
+        text.push_str(
+            " Explore it and present a plan. It becomes writable once the user approves.",
+        );
     }
     if !own.trim().is_empty() {
         text.push_str("\n\nThe user's own instructions follow. The project's instructions come first where they differ.\n\n");
@@ -56,6 +61,22 @@ pub fn for_agent(turn: &Turn, record: &mut ChatRecord) -> Vec<acp::ContentBlock>
         blocks.push(format!("<context>\n{notes}\n</context>").into());
     }
     blocks
+}
+
+/// The same for a message to a turn that runs. A command must be a prompt of its own.
+pub fn as_message(
+    blocks: &[acp::ContentBlock],
+    takes_images: bool,
+) -> Option<Vec<acp::ContentBlock>> {
+    let fits = |block: &acp::ContentBlock| match block {
+        acp::ContentBlock::Text(content) => !names_a_command(&content.text),
+        acp::ContentBlock::Image(_) => takes_images,
+        _ => true,
+    };
+    blocks
+        .iter()
+        .all(fits)
+        .then(|| blocks.iter().cloned().map(without_meta).map(readable).collect())
 }
 
 /// A route such as `/api/prices` and a `//` comment do not.

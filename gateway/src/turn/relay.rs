@@ -6,19 +6,16 @@ use std::time::Duration;
 
 use remote_llm_agents::Agent;
 use remote_llm_broker::{BrokerEvent, Meter};
-use remote_llm_protocol::extension::Event;
 use remote_llm_protocol::methods::{self, AgentMessage, InChat, Request};
 use remote_llm_protocol::rpc;
 use remote_llm_protocol::{Failure, Usage, acp};
 use remote_llm_sandbox::Sandbox;
 use remote_llm_turns::session::Stop;
-use serde_json::{Value, json};
-use tokio::sync::{oneshot, watch};
+use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::Instant;
 
 use super::consent::{Consent, Delivered};
-use super::updates;
-use crate::chat::log::Kind;
+use super::plan::AfterPlan;
 use crate::limits::Limits;
 use crate::revocation::revoked;
 use crate::session::Turn;
@@ -37,11 +34,54 @@ pub struct Relay<'a> {
     consent: Consent<'a>,
     deadline: Instant,
     output_bytes: u64,
-    /// The final content of the shell peer's tool call.
-    command_output: String,
+    unflushed_bytes: usize,
     stop: Option<Stop>,
     peer_is_gone: bool,
     overran: bool,
+}
+
+pub enum Heard {
+    Frame(String),
+    /// The peer's prompt must be cancelled, and then be given this answer.
+    PlanSettled {
+        answer: String,
+        after: AfterPlan,
+    },
+    Other,
+}
+
+/// Frames go out from a task of their own, as a peer that does not read must not block the turn.
+pub struct Outbox {
+    frames: mpsc::Sender<String>,
+    /// The peer's own id of the chat.
+    chat: String,
+}
+
+impl Outbox {
+    pub fn new(peer: &Agent) -> Self {
+        let ((frames, mut outgoing), sender) = (mpsc::channel(1024), peer.link.sender());
+        tokio::spawn(async move {
+            while let Some(frame) = outgoing.recv().await
+                && sender.send(frame).await.is_ok()
+            {}
+        });
+        Self { frames, chat: peer.chat.clone() }
+    }
+
+    pub fn send(&self, frame: String) {
+        let _ = self.frames.try_send(frame);
+    }
+
+    /// Gives the request's id.
+    pub fn send_prompt(&self, prompt: acp::PromptRequest) -> String {
+        let id = format!("prompt-{}", remote_llm_protocol::random_hex::<8>());
+        self.send(Request::Prompt(prompt).frame(&id));
+        id
+    }
+
+    pub fn send_cancel(&self) {
+        self.send(methods::cancel(&InChat { session_id: self.chat.clone(), meta: None }));
+    }
 }
 
 /// Waits until the session's task stops the turn, or its token is revoked.
@@ -70,55 +110,62 @@ impl<'a> Relay<'a> {
             consent,
             deadline: Instant::now() + limits.turn_time,
             output_bytes: 0,
-            command_output: String::new(),
+            unflushed_bytes: 0,
             stop: None,
             peer_is_gone: false,
             overran: false,
         }
     }
 
-    /// Sends a prompt and relays until its response. Only built-in peers may send our own events.
-    pub async fn prompt(
-        &mut self,
-        peer: &mut Agent,
-        request: acp::PromptRequest,
-        is_shell: bool,
-    ) -> Result<acp::PromptResponse, Failure> {
-        self.check()?;
-        let id = json!(format!("prompt-{}", remote_llm_protocol::random_hex::<8>()));
-        // Frames go out from a task of their own, as a peer that does not read must not block us.
-        let (outbox, mut outgoing) = tokio::sync::mpsc::channel(1024);
-        let sender = peer.link.sender();
-        tokio::spawn(async move {
-            while let Some(frame) = outgoing.recv().await
-                && sender.send(frame).await.is_ok()
-            {}
-        });
-        let send = |frame: String| drop(outbox.try_send(frame));
-        send(Request::Prompt(request).frame(&id));
-        let (is_built_in, mut cancelled) = (peer.is_built_in(), false);
-        loop {
-            if self.stop.is_some() && !std::mem::replace(&mut cancelled, true) {
-                send(methods::cancel(&InChat { session_id: peer.chat.clone(), meta: None }));
-            }
-            let mut text = tokio::select! {
-                biased;
-                watched = self.watch() => {
-                    watched?.into_iter().for_each(&send);
-                    continue;
-                }
-                text = peer.link.next() => text.inspect_err(|_| self.peer_is_gone = true)?,
-            };
-            loop {
-                if let Some(response) = self.take(&text, &id, is_shell, is_built_in, &send) {
-                    return response;
-                }
-                let has_room = self.turn.chat.log.unwritten_bytes() < FLUSH_BYTES;
-                let Some(next) = has_room.then(|| peer.link.try_next()).flatten() else { break };
-                text = next;
-            }
-            tokio::task::coop::consume_budget().await;
+    /// Gives the peer's next frame, or deals with one other thing. Cancel-safe.
+    pub async fn next(&mut self, peer: &mut Agent, outbox: &Outbox) -> Result<Heard, Failure> {
+        tokio::task::coop::consume_budget().await;
+        if self.unflushed_bytes < FLUSH_BYTES
+            && let Some(text) = peer.link.try_next()
+        {
+            return Ok(Heard::Frame(text));
         }
+        tokio::select! {
+            biased;
+            watched = self.watch() => Ok(match watched? {
+                Some(Delivered::AtPlan(answer, after)) => Heard::PlanSettled { answer, after },
+                Some(Delivered::ForAgent(frame)) => {
+                    outbox.send(frame);
+                    Heard::Other
+                }
+                Some(Delivered::ToServer) | None => Heard::Other,
+            }),
+            text = peer.link.next() => text.map(Heard::Frame).inspect_err(|_| self.peer_is_gone = true),
+        }
+    }
+
+    /// Counts a frame of the peer and answers it if it is a request. Gives back any other.
+    pub fn sort<'t>(&mut self, text: &'t str, outbox: &Outbox) -> Option<AgentMessage<'t>> {
+        self.output_bytes += text.len() as u64;
+        self.unflushed_bytes += text.len();
+        let over = self.output_bytes > self.limits.turn_output_bytes;
+        if over && self.stop.is_none() {
+            let limit = self.limits.turn_output_bytes as f64 / f64::from(1 << 20);
+            self.cross(format!("put out more than {limit} MiB"), "TURN_OUTPUT");
+        }
+        let (asked, id) = match AgentMessage::parse(text).ok()? {
+            AgentMessage::Update(_) | AgentMessage::Event(_) if over => return None,
+            AgentMessage::Permission { id, params } => {
+                (self.consent.ask_for_agent(id.clone(), params), id)
+            }
+            AgentMessage::Question { id, params } => {
+                (self.consent.ask_form(id.clone(), params), id)
+            }
+            AgentMessage::Unsupported { refusal } => {
+                outbox.send(refusal);
+                return None;
+            }
+            other => return Some(other),
+        };
+        if let Err(failure) = asked {
+            outbox.send(rpc::error_response(&id, &failure.into()));
+        }
+        None
     }
 
     /// Waits for `work`, unless the turn is stopped first.
@@ -150,10 +197,6 @@ impl<'a> Relay<'a> {
         self.peer_is_gone
     }
 
-    pub fn take_output(&mut self) -> String {
-        std::mem::take(&mut self.command_output)
-    }
-
     /// What the turn spent, why it was stopped, and whether the peer failed to stop in time.
     pub async fn finish(mut self) -> (Usage, Option<Stop>, bool) {
         self.consent.close();
@@ -166,13 +209,14 @@ impl<'a> Relay<'a> {
             let failure = self.sandbox.failed().await;
             self.halt(Stop::Failed(failure));
         }
-        while self.consent.next().await.is_some() {}
+        self.consent.finish().await;
         (usage, self.stop, self.overran)
     }
 
-    /// Flushes the log, then deals with one thing that is not the peer's. It may give a frame for
-    /// the peer, and fails when the peer has had its time to stop. Cancel-safe.
-    async fn watch(&mut self) -> Result<Option<String>, Failure> {
+    /// Flushes the log, then deals with one thing that is not the peer's. It may give an answer,
+    /// and fails when the peer has had its time to stop. Cancel-safe.
+    async fn watch(&mut self) -> Result<Option<Delivered>, Failure> {
+        self.unflushed_bytes = 0;
         if let Err(failure) = self.turn.chat.log.flush()
             && self.stop.is_none()
         {
@@ -185,11 +229,7 @@ impl<'a> Relay<'a> {
             stop = stopped(&mut self.stop_requests, self.turn), if running => self.halt(stop),
             failure = self.sandbox.failed(), if running => self.halt(Stop::Failed(failure)),
             event = self.meter.next() => self.hear(event),
-            Some(delivered) = self.consent.next() => {
-                if let Delivered::ForAgent(frame) = delivered {
-                    return Ok(Some(frame));
-                }
-            }
+            Some(delivered) = self.consent.next() => return Ok(Some(delivered)),
             () = tokio::time::sleep_until(self.deadline) => {
                 self.overran = !running;
                 self.check()?;
@@ -198,57 +238,6 @@ impl<'a> Relay<'a> {
             }
         }
         Ok(None)
-    }
-
-    /// Deals with one frame of the peer, and gives the response to the prompt if it is that.
-    fn take(
-        &mut self,
-        text: &str,
-        prompt: &Value,
-        is_shell: bool,
-        is_built_in: bool,
-        send: &impl Fn(String),
-    ) -> Option<Result<acp::PromptResponse, Failure>> {
-        self.output_bytes += text.len() as u64;
-        let over = self.output_bytes > self.limits.turn_output_bytes;
-        if over && self.stop.is_none() {
-            let limit = self.limits.turn_output_bytes as f64 / f64::from(1 << 20);
-            self.cross(format!("put out more than {limit} MiB"), "TURN_OUTPUT");
-        }
-        match AgentMessage::parse(text).ok()? {
-            AgentMessage::Update(_) | AgentMessage::Event(_) if over => {}
-            AgentMessage::Event(event) if is_shell => {
-                self.turn.chat.log.push_raw_event(Kind::Extension, event.update);
-            }
-            AgentMessage::Event(event) if is_built_in => {
-                if let Ok(Event::Notice { text }) = rpc::decode(event.update) {
-                    self.turn.chat.notice(text);
-                }
-            }
-            AgentMessage::Update(notified) => {
-                if is_shell {
-                    let update: Value = rpc::decode(notified.update).ok()?;
-                    let output = update.pointer("/content/0/content/text").and_then(Value::as_str);
-                    output.inspect(|output| self.command_output = (*output).to_owned());
-                }
-                updates::record(&self.turn.chat, &notified);
-            }
-            AgentMessage::Permission { id, params } => {
-                if let Err(failure) = self.consent.ask_for_agent(id.clone(), params) {
-                    send(rpc::error_response(&id, &failure.into()));
-                }
-            }
-            AgentMessage::Unsupported { refusal } => send(refusal),
-            AgentMessage::Response { id, result } if id == *prompt => {
-                return Some(result.map_err(Failure::from).and_then(rpc::decode));
-            }
-            AgentMessage::Event(_)
-            | AgentMessage::Question { .. }
-            | AgentMessage::HistoryWanted
-            | AgentMessage::Response { .. }
-            | AgentMessage::Ignored => {}
-        }
-        None
     }
 
     fn hear(&mut self, event: BrokerEvent) {

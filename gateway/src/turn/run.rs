@@ -9,61 +9,38 @@ use remote_llm_broker::Counted;
 use remote_llm_protocol::extension::TurnEnd;
 use remote_llm_protocol::{Failure, acp};
 use remote_llm_turns::session::{Stop, TurnResult};
-use serde_json::json;
 use tokio::sync::watch;
 
-use super::command::{self, Command};
-use super::consent::Consent;
+use super::TurnServices;
+use super::conduct::{Conductor, Outcome};
 use super::prepare::Prepared;
-use super::relay::Relay;
-use super::runtime::{AgentSettings, SessionRuntime};
-use super::{TurnServices, prompt, setup};
-use crate::chat::log::Kind;
+use super::running_agent::AgentSettings;
+use super::runtime::SessionRuntime;
 use crate::chat::title_from;
-use crate::models::ModelCatalog;
 use crate::session::{Session, Turn, TurnKind};
 
 pub async fn run(
     services: &TurnServices,
     session: &Arc<Session>,
     prepared: Prepared,
-    runtime: &mut SessionRuntime,
+    runtime: &mut Option<Box<SessionRuntime>>,
     stop: watch::Receiver<Option<Stop>>,
 ) -> TurnResult {
-    let Prepared { turn, settings, meter, catalog, slot: _slot, shortage, is_new_choice } =
+    let Prepared { turn, settings, meter, approved, catalog, slot: _slot, shortage, is_new_choice } =
         prepared;
-    let (store, agents) = (&services.sessions.store, &services.agents);
-    runtime.sandbox.restrict(shortage);
+    let store = &services.sessions.store;
+    runtime.iter().for_each(|runtime| runtime.sandbox.restrict(shortage.clone()));
+    // A client may send a message as soon as it has seen the start.
+    let messages = turn.chat.lines.open_turn();
     if let Err(failure) = begin(session, &turn, &settings).await {
         return TurnResult::Refused(failure);
     }
     session.publish();
     let (started, _counted) = (Instant::now(), Counted::new(&services.metrics.running_turns));
 
-    let consent = Consent::new(&turn.chat, store, session, settings.mode, turn.request.unattended);
-    let sandbox = runtime.sandbox.clone();
-    let mut relay = Relay::new(&turn, stop, consent, meter, sandbox, services.limits);
-    let conducted = async {
-        session.copy.refresh_git(&runtime.sandbox);
-        session.sandbox.share(&runtime.sandbox).await;
-        setup::set_up(agents, session, &mut relay, runtime, &settings).await?;
-        match Command::of(&turn) {
-            Some(it) => command::execute(agents, &mut relay, runtime, &settings, it).await,
-            None => Ok((converse(&mut relay, runtime, &catalog).await?, None)),
-        }
-    };
-    let conducted = conducted.await;
-    let (usage, stop, overran) = relay.finish().await;
-    if overran {
-        // What ignores a cancel would go on writing after the change set was taken.
-        runtime.sandbox.stop().await;
-    }
-
-    let (stop_reason, exit_code) = conducted.clone().unwrap_or((acp::StopReason::EndTurn, None));
-    let (stop_reason, mut failure) = match stop {
-        Some(stop) => (acp::StopReason::Cancelled, stop.failure()),
-        None => (stop_reason, conducted.err()),
-    };
+    let conductor = Conductor { services, session, catalog: &catalog, approved, stop };
+    let Outcome { stop_reason, exit_code, mut failure, usage } =
+        conductor.conduct(&turn, &settings, meter, messages, runtime).await;
     let has_worked = failure.is_none() && stop_reason != acp::StopReason::Cancelled;
     if is_new_choice
         && has_worked
@@ -79,7 +56,7 @@ pub async fn run(
         stop_reason,
         failure: failure.map(|failure| services.sessions.workspaces.conceal(failure)),
         exit_code,
-        open_tasks: Vec::new(),
+        open_tasks: runtime.as_ref().map_or(Vec::new(), |runtime| runtime.open_tasks().to_vec()),
         usage,
         changes: changes.unwrap_or_default(),
     };
@@ -118,27 +95,4 @@ async fn begin(session: &Session, turn: &Turn, settings: &AgentSettings) -> Resu
     chat.save().await?;
     let model = turn.is_for_agent().then(|| settings.model.clone());
     chat.start_turn(&turn.request.turn, model, settings.mode, &turn.prompt)
-}
-
-async fn converse(
-    relay: &mut Relay<'_>,
-    runtime: &mut SessionRuntime,
-    catalog: &ModelCatalog,
-) -> Result<acp::StopReason, Failure> {
-    let chat = &relay.turn.chat;
-    let agent = runtime.agent.as_mut().ok_or_else(|| Failure::other("the agent is not running"))?;
-    let (blocks, options) = {
-        let mut record = chat.record.lock();
-        (prompt::for_agent(relay.turn, &mut record), record.options(catalog))
-    };
-    if agent.shown_options.replace(options.clone()).as_ref() != Some(&options) {
-        let update = json!({"sessionUpdate": "config_option_update", "configOptions": options});
-        chat.push_update(Kind::Update, &update);
-    }
-    let request = acp::PromptRequest::new(agent.peer.chat.clone(), blocks);
-    let response = relay.prompt(&mut agent.peer, request, false).await;
-    if relay.peer_is_gone() {
-        runtime.stop_agent().await;
-    }
-    Ok(response?.stop_reason)
 }

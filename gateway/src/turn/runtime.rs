@@ -3,26 +3,30 @@
 use std::sync::Arc;
 
 use remote_llm_agents::{Agent, Agents, Launch};
-use remote_llm_broker::{Counted, Gate, Policy, Serving};
-use remote_llm_protocol::methods::AgentMessage;
-use remote_llm_protocol::rpc::{self, RpcError};
-use remote_llm_protocol::{Failure, Mode, Model, methods};
+use remote_llm_broker::{Counted, Gate, Serving};
+use remote_llm_protocol::Failure;
+use remote_llm_protocol::conversation::Task;
 use remote_llm_sandbox::{Layout, Sandbox};
 use remote_llm_storage::blocking;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{TurnServices, updates};
+use super::TurnServices;
+use super::running_agent::{AgentSettings, RunningAgent};
 use crate::chat::{AgentChat, Chat, ChatHandle, recap};
 use crate::revocation::Revocation;
-use crate::session::{Session, Turn};
+use crate::session::{AgentsTurn, Origin, Session, Turn, TurnKind};
 
-const MAX_BYTES_BETWEEN_TURNS: usize = 4 << 20;
+/// In a row. An agent that starts a task in each of its turns would otherwise never end.
+const MAX_TURNS_BY_AGENT: u32 = 25;
 
 pub struct SessionRuntime {
     pub sandbox: Sandbox,
     pub gate: Gate,
     pub agent: Option<RunningAgent>,
+    /// What a turn that the agent starts takes from its last one.
+    agents_turn: Option<AgentsTurn>,
+    turns_by_agent: u32,
     /// Of the last turn.
     revocation: Revocation,
     /// A turn whose changes wait for review has run in it.
@@ -31,26 +35,6 @@ pub struct SessionRuntime {
     serving: Serving,
     _counted: Counted,
     _measuring: AbortOnDropHandle<()>,
-}
-
-pub struct RunningAgent {
-    pub peer: Agent,
-    /// The chat's options as clients were last told them.
-    pub shown_options: Option<Vec<serde_json::Value>>,
-    chat: ChatHandle,
-    settings: AgentSettings,
-}
-
-/// What an agent cannot change once it runs.
-#[derive(Clone, PartialEq)]
-pub struct AgentSettings {
-    pub model: Model,
-    pub mode: Mode,
-    pub effort: Option<String>,
-    pub policy: Policy,
-    /// The project's.
-    pub variables: Vec<(String, String)>,
-    pub instructions: String,
 }
 
 impl SessionRuntime {
@@ -75,6 +59,8 @@ impl SessionRuntime {
             sandbox,
             gate,
             agent: None,
+            agents_turn: None,
+            turns_by_agent: 0,
             revocation: turn.revocation.clone(),
             ran_for_review: false,
             layout,
@@ -95,6 +81,12 @@ impl SessionRuntime {
     /// The sandbox now ends with this turn's token.
     pub fn adopt(&mut self, turn: &Turn) {
         self.revocation = turn.revocation.clone();
+        if turn.is_for_agent() {
+            // A job has no turns but its own.
+            self.agents_turn = (turn.origin != Origin::Job).then(|| AgentsTurn::after(turn));
+            let is_by_agent = matches!(turn.kind, TurnKind::ByAgent);
+            self.turns_by_agent = if is_by_agent { self.turns_by_agent + 1 } else { 0 };
+        }
         self.ran_for_review |= turn.request.sync.as_ref().is_some_and(|sync| sync.review);
     }
 
@@ -107,18 +99,17 @@ impl SessionRuntime {
         settings: &AgentSettings,
         synced: &CancellationToken,
     ) -> Result<&mut Agent, Failure> {
-        let is_other = |it: &mut RunningAgent| it.chat.id != chat.id || it.settings != *settings;
+        let is_other =
+            |it: &mut RunningAgent| it.listener.chat.id != chat.id || it.settings != *settings;
         if let Some(other) = self.agent.take_if(is_other) {
             other.peer.stop().await;
         }
         let agent = match self.agent.take() {
             Some(agent) => agent,
-            None => RunningAgent {
-                peer: self.start_agent(agents, chat, settings, synced).await?,
-                shown_options: None,
-                chat: chat.clone(),
-                settings: settings.clone(),
-            },
+            None => {
+                let peer = self.start_agent(agents, chat, settings, synced).await?;
+                RunningAgent::new(peer, chat.clone(), settings.clone())
+            }
         };
         Ok(&mut self.agent.insert(agent).peer)
     }
@@ -132,6 +123,7 @@ impl SessionRuntime {
             layout: self.layout.clone(),
             state_directory: chat.directory.join("agent"),
             mode: settings.mode,
+            unattended: settings.unattended,
             model: settings.model,
             effort: settings.effort,
             policy: settings.policy,
@@ -142,35 +134,51 @@ impl SessionRuntime {
     }
 
     pub async fn stop_agent(&mut self) {
+        self.gate.expect_turn(false);
         if let Some(agent) = self.agent.take() {
             agent.peer.stop().await;
         }
     }
 
-    /// Logs what the agent says between turns. Returns when the sandbox must go. Cancel-safe.
-    pub async fn watch_between_turns(&mut self) {
-        let agent = &mut self.agent;
+    pub fn open_tasks(&self) -> &[Task] {
+        self.agent.as_ref().map_or(&[], |agent| agent.listener.activity.running())
+    }
+
+    /// Logs what the agent says between turns. Gives the turn in which the agent goes on by itself,
+    /// or nothing when the sandbox must go. Cancel-safe.
+    pub async fn watch_between_turns(&mut self) -> Option<Turn> {
+        let Self { agent, gate, agents_turn, turns_by_agent, .. } = self;
         let listen = async {
-            if let Some(RunningAgent { peer, chat, .. }) = agent {
-                tokio::select! {
-                    () = log_updates(peer, chat) => {}
+            if let Some(running) = agent {
+                let chat = running.listener.chat.clone();
+                let wanted = tokio::select! {
+                    wanted = running.until_turn_is_wanted() => wanted,
                     // The deletion waits for this handle, so the agent must write nothing after it.
-                    () = chat.deletion.notified() => return,
+                    () = chat.deletion.notified() => return None,
+                };
+                match wanted.ok().and(agents_turn.as_ref()) {
+                    Some(next) if *turns_by_agent < MAX_TURNS_BY_AGENT => return Some(next.for_chat(chat)),
+                    Some(_) => chat.notice(format!(
+                        "The agent has gone on by itself {MAX_TURNS_BY_AGENT} times, and now waits for a prompt."
+                    )),
+                    None => {}
                 }
-                *agent = None;
+                let _ = chat.log.flush();
             }
+            *agent = None;
+            gate.expect_turn(false);
             std::future::pending().await
         };
         tokio::select! {
-            () = listen => {}
-            _ = self.sandbox.failed() => {}
-            () = self.revocation.cancelled() => {}
+            turn = listen => turn,
+            _ = self.sandbox.failed() => None,
+            () = self.revocation.cancelled() => None,
         }
     }
 
     pub async fn stop(mut self) {
         // An agent stores its state as it stops, and its chat must not be deleted before that.
-        let _chat = self.agent.as_ref().map(|agent| agent.chat.clone());
+        let _chat = self.agent.as_ref().map(|agent| agent.listener.chat.clone());
         self.stop_agent().await;
         self.sandbox.stop().await;
     }
@@ -200,29 +208,6 @@ impl SessionRuntime {
             choices: same.map(|agent| agent.choices).unwrap_or_default(),
         });
         Ok(agent)
-    }
-}
-
-/// Returns when the agent has gone, or has said too much.
-async fn log_updates(agent: &mut Agent, chat: &Chat) {
-    let mut heard = 0;
-    while let Ok(text) = agent.link.next().await
-        && heard <= MAX_BYTES_BETWEEN_TURNS
-    {
-        heard += text.len();
-        let refusal = match AgentMessage::parse(&text) {
-            Ok(AgentMessage::Update(update)) => {
-                updates::record(chat, &update);
-                let _ = chat.log.flush();
-                continue;
-            }
-            Ok(AgentMessage::Permission { id, .. }) => {
-                rpc::error_response(&id, &RpcError::unknown_method(methods::REQUEST_PERMISSION))
-            }
-            Ok(AgentMessage::Unsupported { refusal }) => refusal,
-            _ => continue,
-        };
-        let _ = agent.link.send(refusal).await;
     }
 }
 

@@ -5,7 +5,8 @@ use remote_llm_protocol::{Failure, Mode};
 
 use super::command::{self, Command};
 use super::relay::Relay;
-use super::runtime::{AgentSettings, SessionRuntime};
+use super::running_agent::AgentSettings;
+use super::runtime::SessionRuntime;
 use crate::session::Session;
 
 const SCRIPT: &str = ".remote-llm/setup";

@@ -18,11 +18,15 @@ use super::TurnServices;
 use super::prepare::Prepared;
 use super::runtime::SessionRuntime;
 use super::work::{Done, Work};
+use crate::limits::Limits;
 use crate::session::mailbox::{Mailbox, Message};
 use crate::session::{Session, Status, Turn};
 
 /// How long a turn that waits for an upload also waits for its client to come back.
 const ABANDONED_AFTER: Duration = Duration::from_secs(5);
+
+/// Waits for a turn that the agent starts.
+const NOBODY: ClaimId = ClaimId(u64::MAX);
 
 pub struct SessionTask {
     services: Arc<TurnServices>,
@@ -62,7 +66,7 @@ impl SessionTask {
         loop {
             let is_open = *self.state.intake() == Intake::Open;
             let idle_runtime = self.runtime.as_mut().filter(|_| *self.state.phase() == Phase::Idle);
-            let unusable = async {
+            let watched = async {
                 match idle_runtime {
                     Some(runtime) => Box::pin(runtime.watch_between_turns()).await,
                     None => pending().await,
@@ -81,7 +85,14 @@ impl SessionTask {
                     Box::pin(self.receive(session, *message)).await;
                     continue;
                 }
-                () = unusable => Event::SandboxUnwanted,
+                turn = watched => match turn {
+                    Some(turn) => Event::Submitted {
+                        claim: NOBODY,
+                        submission: submission_of(Arc::new(turn)),
+                        logged: None,
+                    },
+                    None => Event::SandboxUnwanted,
+                },
                 () = sleep_until(deadline), if self.timer.is_some() => Event::TimedOut,
             };
             Box::pin(self.step(event)).await;
@@ -131,8 +142,11 @@ impl SessionTask {
         self.prepared = None;
         self.awake.take_if(|_| self.state.is_asleep());
         if self.state.timer() != self.timer.map(|(timer, _)| timer) {
+            let Limits { idle_time, turn_time, .. } = self.services.limits;
+            let has_tasks = self.runtime.as_ref().is_some_and(|it| !it.open_tasks().is_empty());
             let length = |timer| match timer {
-                Timer::Idle => self.services.limits.idle_time,
+                Timer::Idle if has_tasks => idle_time.max(turn_time),
+                Timer::Idle => idle_time,
                 Timer::Abandoned => ABANDONED_AFTER,
             };
             self.timer = self.state.timer().map(|timer| (timer, Instant::now() + length(timer)));

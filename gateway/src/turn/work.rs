@@ -13,7 +13,7 @@ use super::prepare::{self, Prepared};
 use super::relay::stopped;
 use super::runtime::SessionRuntime;
 use super::{TurnServices, run};
-use crate::session::{Session, Turn};
+use crate::session::{Session, Turn, TurnKind};
 
 pub struct Work {
     pub services: Arc<TurnServices>,
@@ -42,15 +42,16 @@ impl Work {
             Ok(prepared) => prepared.map(Box::new),
             Err(_) => Err(self.end_after_panic(&turn).await),
         };
+        if let (Err(result), TurnKind::ByAgent) = (&prepared, &turn.kind) {
+            self.give_up_agent(&turn, result).await;
+        }
         (Done::Prepared(prepared), self.runtime)
     }
 
     pub async fn run(mut self, prepared: Box<Prepared>) -> Returned {
         let turn = prepared.turn.clone();
-        let run = async {
-            let runtime = self.runtime.as_mut().expect("the preparation has started it");
-            run::run(&self.services, &self.session, *prepared, runtime, self.stop.clone()).await
-        };
+        let (runtime, stop) = (&mut self.runtime, self.stop.clone());
+        let run = run::run(&self.services, &self.session, *prepared, runtime, stop);
         let result = match AssertUnwindSafe(run).catch_unwind().await {
             Ok(result) => result,
             Err(_) => self.end_after_panic(&turn).await,
@@ -78,6 +79,18 @@ impl Work {
             tracing::warn!(%failure, "could not put a session to rest");
         }
         (Done::SandboxStopped, None)
+    }
+
+    /// An agent that is refused its own turn would ask again at once.
+    async fn give_up_agent(&mut self, turn: &Turn, result: &TurnResult) {
+        if let TurnResult::Refused(failure) = result {
+            let cause = self.services.sessions.workspaces.conceal(failure.clone()).message;
+            turn.chat.notice(format!("The agent could not go on after its task: {cause}"));
+        }
+        if let Some(runtime) = &mut self.runtime {
+            runtime.stop_agent().await;
+        }
+        let _ = turn.chat.log.flush();
     }
 
     /// A turn that had started ends as one that a crash cut, so that its followers see an end.

@@ -83,7 +83,9 @@ async fn start(
     {
         return Err(Refusal::new(StatusCode::UNAUTHORIZED, "the key is not this sandbox's own"));
     }
-    let (Scope::Session { user, session }, Some(turn)) = (&gate.0.scope, gate.latest_turn()) else {
+    let (Scope::Session { user, session }, Some(turn)) =
+        (&gate.0.scope, gate.turn_for_call().await)
+    else {
         return Err(Refusal::outside_turn());
     };
     // Taken before the check, so that a turn which ends after it waits for this call.

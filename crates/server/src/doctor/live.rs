@@ -69,6 +69,7 @@ impl LiveDoctor<'_> {
             gate,
             layout,
             state_directory: scratch.path().to_owned(),
+            unattended: true,
             mode: Mode::Auto,
             model: model.clone(),
             effort: None,

@@ -98,6 +98,10 @@ async fn prompt(agent: &mut Agent) -> Result<Transcript, Failure> {
                 let option = allow_once(&rpc::decode(params).unwrap_or_default());
                 agent.link.send(methods::answer(&id, option.as_ref())).await?;
             }
+            Ok(AgentMessage::Question { id, .. }) => {
+                let nobody = Failure::other("nobody can be asked here");
+                agent.link.send(rpc::error_response(&id, &nobody.into())).await?;
+            }
             Ok(AgentMessage::Unsupported { refusal }) => agent.link.send(refusal).await?,
             _ => {}
         }

@@ -14,8 +14,8 @@ pub(super) enum Entry<'a> {
     Event(Kind, &'a RawValue),
     Question {
         id: &'a str,
-        tool_call: &'a RawValue,
-        options: &'a RawValue,
+        method: &'a str,
+        fields: &'a [(&'a str, &'a RawValue)],
     },
 }
 
@@ -28,22 +28,17 @@ impl Entry<'_> {
     }
 
     pub fn write_frame(&self, text: &mut String, chat: &ChatId, number: u64) {
-        let (method, field, json) = match *self {
-            Self::Update(_, update) => ("session/update", "update", update),
-            Self::Event(_, event) => (EVENT, "update", event),
-            Self::Question { tool_call, .. } => {
-                ("session/request_permission", "toolCall", tool_call)
-            }
+        let (method, fields) = match *self {
+            Self::Update(_, update) => ("session/update", &[("update", update)][..]),
+            Self::Event(_, event) => (EVENT, &[("update", event)][..]),
+            Self::Question { method, fields, .. } => (method, fields),
         };
         text.push_str(FRAME_START);
         if let Self::Question { id, .. } = self {
             text.extend([r#""id":""#, id, r#"","#]);
         }
         text.extend([r#""method":""#, method, r#"","params":{"sessionId":""#, chat.as_str(), "\""]);
-        if let Self::Question { options, .. } = self {
-            write_field(text, "options", options);
-        }
-        write_field(text, field, json);
+        fields.iter().for_each(|(name, value)| write_field(text, name, value));
         text.extend([r#","_meta":{""#, META_KEY, r#"":{"event":"#]);
         text.extend([itoa::Buffer::new().format(number), FRAME_END]);
     }

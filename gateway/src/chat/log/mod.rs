@@ -108,20 +108,16 @@ impl EventLog {
         self.push(&mut self.state.lock(), &Entry::Event(kind, event));
     }
 
-    /// Adds a permission request, and gives its number and its frame.
+    /// Adds a request with these parameters, and gives its number and its frame.
     pub fn push_question(
         &self,
         id: &str,
-        tool_call: &RawValue,
-        options: &RawValue,
+        method: &str,
+        fields: &[(&str, &RawValue)],
     ) -> (u64, String) {
         let mut state = self.state.lock();
-        let question = Entry::Question { id, tool_call, options };
+        let question = Entry::Question { id, method, fields };
         (state.next_number(), self.push(&mut state, &question).to_owned())
-    }
-
-    pub fn unwritten_bytes(&self) -> usize {
-        self.state.lock().unwritten.text.len()
     }
 
     /// Writes what was pushed and wakes the readers. On an error those events are dropped whole.

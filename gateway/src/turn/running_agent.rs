@@ -1,0 +1,150 @@
+//! A chat's agent while it runs, and what it says that is for the chat's log.
+
+use remote_llm_agents::Agent;
+use remote_llm_broker::Policy;
+use remote_llm_protocol::conversation::{Task, TaskState};
+use remote_llm_protocol::extension::Event;
+use remote_llm_protocol::methods::AgentMessage;
+use remote_llm_protocol::{Failure, Mode, Model, rpc};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::activity::Activity;
+use super::updates;
+use crate::chat::ChatHandle;
+use crate::chat::lines::STOP_TASK;
+
+const MAX_BYTES_BETWEEN_TURNS: usize = 64 << 20;
+
+pub struct RunningAgent {
+    pub peer: Agent,
+    /// The chat's options as clients were last told them.
+    pub shown_options: Option<Vec<Value>>,
+    pub settings: AgentSettings,
+    pub listener: Listener,
+}
+
+/// What an agent cannot change once it runs.
+#[derive(Clone, PartialEq)]
+pub struct AgentSettings {
+    pub model: Model,
+    pub mode: Mode,
+    pub unattended: bool,
+    pub effort: Option<String>,
+    pub policy: Policy,
+    /// The project's.
+    pub variables: Vec<(String, String)>,
+    pub instructions: String,
+}
+
+/// Logs what an agent says. When it goes, it logs the end of the agent's tasks.
+pub struct Listener {
+    pub chat: ChatHandle,
+    pub activity: Activity,
+    is_built_in: bool,
+    /// Ends of tasks that belong in the turn that follows them.
+    held: Vec<Task>,
+    bytes_between_turns: usize,
+}
+
+/// The events that an agent may send.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", tag = "kind")]
+enum AgentEvent {
+    Activity { busy: bool },
+    Task { task: Task },
+    TaskUpdate { task: String, update: Value },
+    Notice { text: String },
+}
+
+impl RunningAgent {
+    pub fn new(peer: Agent, chat: ChatHandle, settings: AgentSettings) -> Self {
+        chat.lines.set_agent(Some((peer.link.sender(), peer.chat.clone())));
+        let listener = Listener {
+            chat,
+            activity: Activity::default(),
+            is_built_in: peer.is_built_in(),
+            held: Vec::new(),
+            bytes_between_turns: 0,
+        };
+        Self { peer, shown_options: None, settings, listener }
+    }
+
+    /// Logs what the agent says between turns, until it wants a turn. It fails when the agent has
+    /// gone, or has said too much. Cancel-safe.
+    pub async fn until_turn_is_wanted(&mut self) -> Result<(), Failure> {
+        let Self { peer, listener, .. } = self;
+        while !listener.activity.wants_turn() {
+            let text = peer.link.next().await?;
+            listener.bytes_between_turns += text.len();
+            if listener.bytes_between_turns > MAX_BYTES_BETWEEN_TURNS {
+                return Err(Failure::other("the agent has said too much between turns"));
+            }
+            let refusal = match AgentMessage::parse(&text) {
+                Ok(AgentMessage::Permission { id, .. } | AgentMessage::Question { id, .. }) => {
+                    rpc::error_response(&id, &Failure::other("no turn is running").into())
+                }
+                Ok(AgentMessage::Unsupported { refusal }) => refusal,
+                Ok(message) => {
+                    listener.hear(&message, false);
+                    if !listener.activity.wants_turn() {
+                        listener.log_held();
+                    }
+                    let _ = listener.chat.log.flush();
+                    continue;
+                }
+                Err(_) => continue,
+            };
+            let _ = peer.link.send(refusal).await;
+        }
+        Ok(())
+    }
+}
+
+impl Listener {
+    pub fn begin_turn(&mut self) {
+        self.bytes_between_turns = 0;
+        self.activity.begin_turn();
+        self.log_held();
+    }
+
+    /// Takes what needs no answer. A task's start or end waits for [`Self::log_held`].
+    pub fn hear(&mut self, message: &AgentMessage, is_prompted: bool) {
+        match message {
+            AgentMessage::Update(update) => updates::record(&self.chat, update),
+            AgentMessage::Event(event) => match rpc::decode(event.update) {
+                Ok(AgentEvent::Activity { busy }) => self.activity.set_busy(busy),
+                Ok(AgentEvent::Task { task }) if self.activity.note(&task, is_prompted) => {
+                    self.held.push(task);
+                }
+                Ok(AgentEvent::TaskUpdate { task, update }) => {
+                    self.chat.log.push_event(&Event::TaskUpdate { task, update });
+                }
+                // Clients show a notice as the server's word.
+                Ok(AgentEvent::Notice { text }) if self.is_built_in => self.chat.notice(text),
+                _ => {}
+            },
+            AgentMessage::Response { id, result: Err(error) } if id == STOP_TASK => {
+                let cause = Failure::from(error.clone()).message;
+                self.chat.notice(format!("The agent could not stop the task: {cause:.200}"));
+            }
+            _ => {}
+        }
+    }
+
+    pub fn log_held(&mut self) {
+        self.held.drain(..).for_each(|task| self.chat.log.push_event(&Event::Task { task }));
+    }
+}
+
+impl Drop for Listener {
+    fn drop(&mut self) {
+        self.chat.lines.set_agent(None);
+        let stopped = |task: &Task| Task { state: TaskState::Stopped, ..task.clone() };
+        self.held.extend(self.activity.running().iter().map(stopped));
+        if !self.held.is_empty() {
+            self.log_held();
+            let _ = self.chat.log.flush();
+        }
+    }
+}
