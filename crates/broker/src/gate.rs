@@ -1,8 +1,9 @@
 use std::net::SocketAddr;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use remote_llm_protocol::{Secret, SessionId};
+use remote_llm_sandbox::WeakSandbox;
 use remote_llm_store::{HostPattern, UserId};
 use tokio::sync::{Semaphore, watch};
 
@@ -23,6 +24,8 @@ pub(crate) struct GateState {
     pub scope: Scope,
     pub call_slots: Arc<Semaphore>,
     pub history: Arc<Mutex<RecentCalls>>,
+    /// The one that it serves, where some addresses lead back to.
+    pub sandbox: OnceLock<WeakSandbox>,
     key: Secret,
     /// Kept after its end, because a process that it started still belongs to its project.
     latest_turn: Mutex<Option<Arc<GateTurn>>>,
@@ -105,6 +108,7 @@ impl Gate {
             scope,
             call_slots: Arc::new(Semaphore::new(MAX_CALLS)),
             history: Arc::default(),
+            sandbox: OnceLock::new(),
             key: Secret::generate("sandbox-"),
             latest_turn: Mutex::default(),
             expects_turn: watch::Sender::default(),

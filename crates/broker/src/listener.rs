@@ -1,4 +1,4 @@
-//! The port in a sandbox that leads to its gate.
+//! The ports in a sandbox that lead to its gate.
 
 use std::convert::Infallible;
 use std::io;
@@ -12,28 +12,51 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use remote_llm_protocol::Failure;
-use tokio::net::{TcpListener, TcpStream};
+use remote_llm_sandbox::{Intercept, Sandbox};
+use tokio::net::{TcpListener, TcpStream, UdpSocket};
 use tokio::sync::Semaphore;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::calls;
 use crate::gate::Gate;
-use crate::proxy::{self, GateConnection};
+use crate::proxy::{self, GateConnection, intercepted};
 
 /// Further connections wait, so that one sandbox cannot use up the server's file descriptors.
 const MAX_CONNECTIONS: usize = 256;
 
-/// A gate that listens. Dropping it closes the port and every connection that came through it.
+/// A gate that listens. Dropping it closes its ports and every connection that came through them.
 pub struct Serving {
     address: SocketAddr,
-    _stop: DropGuard,
+    places: Arc<Semaphore>,
+    stop: DropGuard,
 }
 
 impl Gate {
+    /// Serves a port in the sandbox as [`serve`](Self::serve) does, and the programs there that use
+    /// no proxy.
+    pub async fn serve_in(&self, sandbox: &Sandbox) -> Result<Serving, Failure> {
+        if sandbox.is_isolated() {
+            self.0.sandbox.get_or_init(|| sandbox.downgrade());
+        }
+        let serving = self.serve(sandbox.listen().await?)?;
+        match sandbox.intercept().await? {
+            Ok(intercept) => serving.add(self.clone(), intercept).map_err(cannot_listen)?,
+            Err(reason) => tracing::debug!(reason, "only programs that use the proxy reach a host"),
+        }
+        Ok(serving)
+    }
+
     /// Serves provider calls under `/{provider}/`, and an HTTP proxy, on one port.
     pub fn serve(&self, listener: std::net::TcpListener) -> Result<Serving, Failure> {
-        Serving::start(self.clone(), listener)
-            .map_err(|error| Failure::because("cannot listen for the sandbox's traffic", &error))
+        let serving = Serving {
+            address: listener.local_addr().map_err(cannot_listen)?,
+            places: Arc::new(Semaphore::new(MAX_CONNECTIONS)),
+            stop: CancellationToken::new().drop_guard(),
+        };
+        let gate = self.clone();
+        let serve = move |stream, connection| serve(gate.clone(), stream, connection);
+        serving.accept(listener, serve).map_err(cannot_listen)?;
+        Ok(serving)
     }
 }
 
@@ -42,27 +65,45 @@ impl Serving {
         self.address
     }
 
-    fn start(gate: Gate, listener: std::net::TcpListener) -> io::Result<Self> {
+    fn add(&self, gate: Gate, Intercept { connections, queries }: Intercept) -> io::Result<()> {
+        let names = Arc::default();
+        self.spawn(intercepted::answer_queries(UdpSocket::from_std(queries)?, Arc::clone(&names)));
+        self.accept(connections, move |stream, _| {
+            intercepted::serve(gate.clone(), names.clone(), stream)
+        })
+    }
+
+    fn accept<Work: Future + Send + 'static>(
+        &self,
+        listener: std::net::TcpListener,
+        serve: impl Fn(TcpStream, GateConnection) -> Work + Send + 'static,
+    ) -> io::Result<()> {
         listener.set_nonblocking(true)?;
-        let address = listener.local_addr()?;
-        let stop = CancellationToken::new();
-        let accepting = accept(gate, TcpListener::from_std(listener)?, stop.clone());
-        tokio::spawn(stop.clone().run_until_cancelled_owned(accepting));
-        Ok(Self { address, _stop: stop.drop_guard() })
+        let mut listener = TcpListener::from_std(listener)?;
+        let (places, stop) = (self.places.clone(), self.stop.token().clone());
+        self.spawn(async move {
+            loop {
+                let (stream, _) = Listener::accept(&mut listener).await;
+                let Ok(place) = places.clone().acquire_owned().await else { return };
+                // Fails only if the peer has gone already.
+                let _ = stream.set_nodelay(true);
+                let connection = GateConnection { stop: stop.clone(), place: Arc::new(place) };
+                connection.spawn(serve(stream, connection.clone()));
+            }
+        });
+        Ok(())
+    }
+
+    fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
+        tokio::spawn(self.stop.token().clone().run_until_cancelled_owned(work));
     }
 }
 
-async fn accept(gate: Gate, mut listener: TcpListener, stop: CancellationToken) {
-    let places = Arc::new(Semaphore::new(MAX_CONNECTIONS));
-    while let Ok(place) = places.clone().acquire_owned().await {
-        let (stream, _) = Listener::accept(&mut listener).await;
-        let connection = GateConnection { stop: stop.clone(), place: Arc::new(place) };
-        connection.spawn(serve(gate.clone(), stream, connection.clone()));
-    }
+fn cannot_listen(error: io::Error) -> Failure {
+    Failure::because("cannot listen for the sandbox's traffic", &error)
 }
 
 async fn serve(gate: Gate, stream: TcpStream, connection: GateConnection) -> io::Result<()> {
-    stream.set_nodelay(true)?;
     let service = service_fn(|request: http::Request<Incoming>| {
         let (gate, connection) = (gate.clone(), connection.clone());
         async move {

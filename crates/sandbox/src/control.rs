@@ -61,6 +61,8 @@ pub enum Request {
     /// The reply brings the two ends of a new terminal.
     Terminal,
     ListeningPorts,
+    /// The reply brings the two sockets of an `Intercept`, or is `Unable`.
+    Intercept,
     MeasureDisk,
     Look(Look),
 }
@@ -70,6 +72,7 @@ pub enum Reply {
     Done,
     /// The sandbox has begun, but without one of its limits.
     Unbounded(String),
+    Unable(String),
     Failed(Failure),
     Exited(i32),
     Ports(Vec<u16>),

@@ -66,6 +66,11 @@ impl Sandbox {
         self.layout.read_only
     }
 
+    /// False with `SANDBOX=off`, where programs have the host's files and network.
+    pub fn is_isolated(&self) -> bool {
+        self.launcher.settings.enabled
+    }
+
     /// Against whose share it counts.
     pub fn user(&self) -> &str {
         &self.user
@@ -96,8 +101,15 @@ impl Sandbox {
 
     /// Connects to a port of the sandbox's loopback.
     pub async fn connect(&self, port: u16) -> Result<TcpStream, Failure> {
-        let connected = self.socket().await?.connect((Ipv4Addr::LOCALHOST, port).into()).await;
+        self.connect_to((Ipv4Addr::LOCALHOST, port).into()).await
+    }
+
+    /// Connects as a program inside would.
+    pub async fn connect_to(&self, address: SocketAddr) -> Result<TcpStream, Failure> {
+        let family = if address.is_ipv4() { Request::Socket } else { Request::Socket6 };
+        let connected = self.socket_of(&family).await?.connect(address).await;
         connected.and_then(|stream| stream.set_nodelay(true).map(|()| stream)).map_err(|error| {
+            let port = address.port();
             Failure::because(format!("cannot connect to port {port} in the sandbox"), &error)
         })
     }

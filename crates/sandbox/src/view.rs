@@ -119,20 +119,34 @@ pub fn registry_settings(mounts: &[PathBuf]) -> Vec<PathBuf> {
 
 const SYSTEM: [&str; 7] = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"];
 
-/// What toolchains need of `/etc`. Package managers' settings are not here: they hold passwords.
-const SETTINGS: [&str; 24] = [
+/// What the programs under `/usr` need of `/etc`. Nothing is here in which a password or a token has
+/// its usual place, such as package managers' settings or browsers' policies.
+const SETTINGS: &[&str] = &[
     "alternatives",
     "ca-certificates",
+    "chromium.d",
+    "clojure",
     "crypto-policies",
     "debian_version",
     "fonts",
+    "ghostscript",
+    "groff",
+    "groovy",
     "ld.so.cache",
+    "libreoffice",
+    "locale.alias",
     "localtime",
+    "lsb-release",
+    "magic",
+    "matplotlibrc",
     "maven/logging",
     "maven/m2.conf",
     "mime.types",
     "mono",
+    "ocamlfind.conf",
+    "octave.conf",
     "os-release",
+    "papersize",
     "perl",
     "php",
     "pki/ca-trust",
@@ -141,12 +155,17 @@ const SETTINGS: [&str; 24] = [
     "pki/tls/openssl.cnf",
     "protocols",
     "R",
+    "redhat-release",
     "services",
+    "sgml",
     "ssl/cert.pem",
     "ssl/certs",
     "ssl/openssl.cnf",
+    "texmf",
+    "timezone",
+    "xml",
 ];
-const VERSIONED_SETTINGS: [&str; 2] = ["java", "python"];
+const VERSIONED_SETTINGS: [&str; 3] = ["ImageMagick-", "java", "python"];
 
 /// Below a prefix: where `npm config set --global` and `pip config set --site` write.
 const REGISTRY_SETTINGS: [&str; 2] = ["etc/npmrc", "pip.conf"];

@@ -18,6 +18,16 @@ async fn what_toolchains_expect_of_a_system_is_there() {
 }
 
 #[tokio::test]
+async fn debians_chromium_renders_a_page_of_the_project() {
+    let server = Server::start().await;
+    let project = project_of(&server, "ann").await;
+    project.write("index.html", "<body><script>document.body.append(6 * 7)</script>");
+    let script = "chromium --headless --dump-dom file:///project/index.html";
+    let output = shell(&project, script).await.success();
+    assert!(output.stdout.contains("</script>42"), "{output:?}");
+}
+
+#[tokio::test]
 async fn a_toolchain_in_a_home_directory_runs_and_its_neighbours_are_not_seen() {
     let server = Server::builder()
         .file("home/tools/bin/greet", "#!/bin/sh\necho hello\n")

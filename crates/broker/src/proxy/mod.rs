@@ -1,9 +1,14 @@
-//! The HTTP proxy for commands. It never opens TLS, so a command checks certificates itself.
+//! Commands' connections, through the HTTP proxy or `intercepted`. TLS is never opened, so a command
+//! checks certificates itself.
 
 mod address;
 mod destination;
+pub(crate) mod intercepted;
+mod names;
+mod own;
 mod permission;
 
+use std::io;
 use std::sync::Arc;
 
 use axum::body::Body;
@@ -60,38 +65,51 @@ pub(crate) async fn handle(
             .map_err(|error| Failure::because(format!("no answer from {host}"), &*error)),
         Err(failure) => Err(failure),
     };
-    let (outcome, response) = match served {
-        Ok(response) => ("allowed", response),
+    record(gate, &host, served).unwrap_or_else(|failure| {
+        let status =
+            if is_refusal(&failure) { StatusCode::FORBIDDEN } else { StatusCode::BAD_GATEWAY };
+        (status, format!("remote-llm: {failure}\n")).into_response()
+    })
+}
+
+/// Counts a connection, and tells the user why it was not made: few programs show a proxy's reasons.
+fn record<T>(gate: &Gate, host: &Host, served: Result<T, Failure>) -> Result<T, Failure> {
+    let outcome = match &served {
+        Ok(_) => "allowed",
         Err(failure) => {
-            // Few programs show a proxy's reasons.
             match gate.latest_turn() {
-                Some(turn) => turn.notice_host(&host, format!("Network: {failure}")),
+                Some(turn) => turn.notice_host(host, format!("Network: {failure}")),
                 None => tracing::info!(cause = failure.message, "a connection was not made"),
             }
-            let (outcome, status) = match is_refusal(&failure) {
-                true => ("refused", StatusCode::FORBIDDEN),
-                false => ("failed", StatusCode::BAD_GATEWAY),
-            };
-            (outcome, (status, format!("remote-llm: {failure}\n")).into_response())
+            if is_refusal(failure) { "refused" } else { "failed" }
         }
     };
     gate.0.broker.metrics.connections.with_label_values(&[outcome]).inc();
-    response
+    served
 }
 
-/// Every spelling of an address, such as `0x7f.1`, becomes that address.
 fn target(method: &Method, uri: &Uri) -> Option<(Host, u16)> {
     let port = match (method, uri.scheme_str()) {
         (&Method::CONNECT, None) => uri.port_u16()?,
         (_, Some("http")) if method != Method::CONNECT => uri.port_u16().unwrap_or(80),
         _ => return None,
     };
-    let name = uri.host()?.trim_end_matches('.');
+    Some((parse_host(uri.host()?)?, port))
+}
+
+/// Every spelling of an address, such as `0x7f.1`, becomes that address.
+fn parse_host(name: &str) -> Option<Host> {
+    let name = name.trim_end_matches('.');
     let plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.[:]".contains(&byte);
-    (name.len() <= 253 && name.bytes().all(plain)).then_some((Host::parse(name).ok()?, port))
+    (name.len() <= 253 && name.bytes().all(plain)).then_some(Host::parse(name).ok()?)
 }
 
 async fn connect(gate: &Gate, host: &Host, port: u16) -> Result<Box<dyn Stream>, Failure> {
+    if let Some(sandbox) = gate.0.sandbox.get().and_then(|sandbox| sandbox.upgrade())
+        && let Some(inside) = own::connect_inside(&sandbox, host, port).await
+    {
+        return Ok(Box::new(inside?));
+    }
     let broker = &gate.0.broker;
     let settings = broker.store.settings().await?;
     RequestedHost { host, port, listed: listed(gate, &settings) }
@@ -116,16 +134,19 @@ async fn connect(gate: &Gate, host: &Host, port: u16) -> Result<Box<dyn Stream>,
 
 fn tunnel(
     request: Request<Body>,
-    mut stream: Box<dyn Stream>,
+    stream: Box<dyn Stream>,
     connection: &GateConnection,
 ) -> Response<Body> {
     connection.spawn(async move {
-        let mut command = TokioIo::new(hyper::upgrade::on(request).await?);
-        tokio::io::copy_bidirectional_with_sizes(&mut command, &mut stream, 16 << 10, 64 << 10)
-            .await
-            .map_err(BoxError::from)
+        let command = hyper::upgrade::on(request).await.map_err(io::Error::other)?;
+        carry(TokioIo::new(command), stream).await
     });
     Response::new(Body::empty())
+}
+
+async fn carry(mut command: impl Stream, mut host: Box<dyn Stream>) -> io::Result<()> {
+    let (up, down) = (16 << 10, 64 << 10);
+    tokio::io::copy_bidirectional_with_sizes(&mut command, &mut host, up, down).await.map(drop)
 }
 
 async fn forward(

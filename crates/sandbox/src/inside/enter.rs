@@ -17,6 +17,7 @@ use super::{INIT, init, while_doing};
 use crate::control::{self, Plan, VERSION};
 use crate::environment::shell;
 use crate::launcher::UNPRIVILEGED_ID;
+use crate::network::{HOST_NAME, INTERCEPT_ADDRESS};
 use crate::view::{HISTORY, HOME, OWN_PROGRAM, TEMPORARY, USER, View};
 
 /// The user and group as they look from inside.
@@ -123,9 +124,12 @@ fn arguments(plan: &Plan, binds: &[Bind], view: &View) -> io::Result<Vec<OsStrin
         words.map(OsString::from)
     }
     let mut all = Vec::from(words(["--unshare-all", "--unshare-user", "--as-pid-1"]));
-    all.extend(words(["--uid", INNER_ID, "--gid", INNER_ID, "--hostname", USER]));
-    // For the init to set the namespace's own limits. It gives this up before anything runs.
-    all.extend(words(["--cap-add", "CAP_SYS_RESOURCE"]));
+    all.extend(words(["--uid", INNER_ID, "--gid", INNER_ID, "--hostname", HOST_NAME]));
+    // For the init to set the sandbox's own limits and network. It gives them up before anything runs.
+    for capability in ["CAP_SYS_RESOURCE", "CAP_SYS_ADMIN", "CAP_NET_ADMIN", "CAP_NET_BIND_SERVICE"]
+    {
+        all.extend(words(["--cap-add", capability]));
+    }
     all.extend(words(["--clearenv", "--chdir", "/", "--proc", "/proc", "--dev", "/dev"]));
     let room = plan.limits.disk_bytes.min(plan.limits.memory_bytes).to_string();
     for directory in TEMPORARY {
@@ -142,7 +146,9 @@ fn arguments(plan: &Plan, binds: &[Bind], view: &View) -> io::Result<Vec<OsStrin
     for (path, content) in [
         ("/etc/passwd", format!("{USER}:x:{INNER_ID}:{INNER_ID}::{HOME}:{}\n", shell())),
         ("/etc/group", format!("{USER}:x:{INNER_ID}:\n")),
-        ("/etc/hosts", format!("127.0.0.1 localhost {USER}\n::1 localhost\n")),
+        ("/etc/hosts", format!("127.0.0.1 localhost {HOST_NAME}\n::1 localhost\n")),
+        ("/etc/nsswitch.conf", "hosts: files dns\n".to_owned()),
+        ("/etc/resolv.conf", format!("nameserver {}\n", INTERCEPT_ADDRESS.ip())),
     ] {
         let mut file = File::from(rustix::fs::memfd_create(path, MemfdFlags::empty())?);
         file.write_all(content.as_bytes())?;

@@ -2,7 +2,7 @@
 
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::{Arc, mpsc};
-use std::{fs, io, thread};
+use std::{fs, io, mem, thread};
 
 use remote_llm_protocol::Failure;
 use rustix::net::{AddressFamily, SocketFlags, SocketType};
@@ -11,7 +11,7 @@ use rustix::thread::{CapabilitySet, CapabilitySets};
 
 use super::children::Children;
 use super::watch::Watch;
-use super::{listeners, terminal, while_doing};
+use super::{listeners, network, terminal, while_doing};
 use crate::control::{self, Look, Packet, Reply, Request};
 
 pub fn run() -> io::Result<()> {
@@ -26,7 +26,9 @@ pub fn run() -> io::Result<()> {
         return Ok(());
     };
     let mut unbounded = None;
+    let mut intercept = Err(io::Error::other("the sandbox is off"));
     if limits.is_some() {
+        intercept = network::intercept()?;
         unbounded = set_allowances(&allowances).err().map(|error| error.to_string());
         // Each thread has its own, so this comes before the first.
         drop_capabilities().map_err(while_doing("drop the capabilities"))?;
@@ -39,7 +41,7 @@ pub fn run() -> io::Result<()> {
         answer(&replies, Ok(unbounded.map_or(Reply::Done, Reply::Unbounded)));
     }
 
-    let served = serve(&children, watch.as_deref().zip(looks.as_ref()));
+    let served = serve(&children, watch.as_deref().zip(looks.as_ref()), intercept);
     if watch.is_none() {
         // In a sandbox, the kernel does this when process 1 exits.
         children.kill_all()?;
@@ -74,7 +76,11 @@ fn answer_looks(watch: Arc<Watch>) -> io::Result<Looks> {
     Ok(looks)
 }
 
-fn serve(children: &Children, watch: Option<(&Watch, &Looks)>) -> io::Result<()> {
+fn serve(
+    children: &Children,
+    watch: Option<(&Watch, &Looks)>,
+    mut intercept: io::Result<[OwnedFd; 2]>,
+) -> io::Result<()> {
     while let Some(Packet { message, descriptors }) = control::receive(io::stdin())? {
         let mut descriptors = descriptors.into_iter();
         match (message, descriptors.next(), watch) {
@@ -91,6 +97,12 @@ fn serve(children: &Children, watch: Option<(&Watch, &Looks)>) -> io::Result<()>
             (Request::Terminal, Some(replies), _) => hand_over(&replies, terminal::open()),
             (Request::ListeningPorts, Some(replies), _) => {
                 answer(&replies, Ok(Reply::Ports(listeners::ports())));
+            }
+            (Request::Intercept, Some(replies), _) => {
+                match mem::replace(&mut intercept, Err(io::Error::other("they are taken"))) {
+                    Err(reason) => answer(&replies, Ok(Reply::Unable(reason.to_string()))),
+                    sockets => hand_over(&replies, sockets),
+                }
             }
             (Request::Look(look), Some(replies), Some((_, looks))) => {
                 // The server asks again soon.

@@ -8,6 +8,7 @@ mod fairness;
 mod init;
 mod listeners;
 mod nested;
+mod network;
 mod terminal;
 mod watch;
 

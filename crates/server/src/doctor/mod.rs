@@ -113,6 +113,11 @@ async fn try_sandbox(launcher: &Launcher, layout: Layout, report: &mut Report) -
     let sandbox = report.require("sandbox", SEE_SETTINGS, started)?;
     if launcher.is_enabled() {
         report.ok("sandbox", "starts");
+        if let Ok(Err(reason)) = sandbox.intercept().await {
+            let what = format!("programs that ignore HTTP_PROXY reach no host: {reason}");
+            let hint = "load the kernel's modules nf_tables and nft_tproxy; see docs/network.md";
+            report.add("network", Status::Note, Failure::other(what).hint(hint));
+        }
     } else {
         let off = Failure::other("is off: commands can read the server's files and keys");
         report.add(
