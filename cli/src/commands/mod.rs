@@ -3,6 +3,8 @@
 pub mod account;
 pub mod attach;
 pub mod doctor;
+mod env_file;
+mod env_import;
 pub mod fetch;
 pub mod files;
 pub mod hosts;

@@ -1,9 +1,12 @@
 //! `env`.
 
+use std::path::PathBuf;
+
 use clap::Subcommand;
 use remote_llm_client::Setup;
-use remote_llm_protocol::Failure;
+use remote_llm_protocol::{Failure, variables};
 
+use super::env_import;
 use crate::input;
 use crate::output::{self, Exit};
 use crate::text::one_line;
@@ -14,6 +17,8 @@ pub enum EnvAction {
     List,
     /// Set a variable; its value is asked for, or read from standard input
     Set { name: String },
+    /// Set the variables of a file such as .env, after showing their names
+    Import { file: PathBuf },
     /// Remove a variable
     Unset { name: String },
 }
@@ -44,6 +49,7 @@ pub async fn run(setup: &Setup, action: Option<EnvAction>) -> Result<Exit, Failu
                 "Set {name} for this project's commands. The agent can read it."
             )])
         }
+        EnvAction::Import { file } => env_import::run(&http, &project, &file).await,
         EnvAction::Unset { name } => {
             check(&name)?;
             http.set_variable(&project.key, &name, None).await?;
@@ -52,11 +58,8 @@ pub async fn run(setup: &Setup, action: Option<EnvAction>) -> Result<Exit, Failu
     }
 }
 
-/// The name is not repeated, as `NAME=secret` is the likely mistake.
 fn check(name: &str) -> Result<(), Failure> {
-    if !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_') {
-        return Ok(());
-    }
-    Err(Failure::invalid("a variable's name has only letters, digits and `_`")
-        .hint("give the name alone; the value is asked for, or read from standard input"))
+    variables::check_name(name).map_err(|failure| {
+        failure.hint("give the name alone; the value is asked for, or read from standard input")
+    })
 }

@@ -14,6 +14,7 @@ pub mod rewind;
 pub mod rpc;
 pub mod shell_command;
 pub mod transcript;
+pub mod variables;
 
 mod failure;
 mod id;

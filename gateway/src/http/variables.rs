@@ -4,12 +4,9 @@ use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
 use remote_llm_protocol::http::{Page, VariableValue};
-use remote_llm_protocol::{Failure, FailureKind, ProjectKey};
+use remote_llm_protocol::{Failure, FailureKind, ProjectKey, variables};
 use remote_llm_store::{ProjectSettings, Store};
 use remote_llm_web::{ApiError, Authenticated, JsonBody, Paging, PathParameters};
-
-/// The kernel refuses to start a program with a variable of twice this length.
-const MAX_VALUE_BYTES: usize = 64 << 10;
 
 pub async fn list(
     State(store): State<Store>,
@@ -50,20 +47,11 @@ pub async fn unset(
 }
 
 fn check(name: &str, value: &str) -> Result<(), Failure> {
-    let plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
-    if !plain || name.len() > 128 || name.starts_with(|first: char| first.is_ascii_digit()) {
-        let rule = "a variable's name has up to 128 letters, digits or `_`, and no digit first";
-        return Err(Failure::invalid(rule));
-    }
-    let reserved = ["HOME", "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"];
-    if reserved.iter().any(|reserved| reserved.eq_ignore_ascii_case(name)) {
+    variables::check_name(name)?;
+    if variables::is_reserved(name) {
         return Err(Failure::invalid(format!(
             "{name} is set by the sandbox and cannot be changed"
         )));
     }
-    if value.len() > MAX_VALUE_BYTES || value.contains('\0') {
-        let limit = MAX_VALUE_BYTES >> 10;
-        return Err(Failure::invalid(format!("a value has at most {limit} KiB and no NUL")));
-    }
-    Ok(())
+    variables::check_value(value)
 }

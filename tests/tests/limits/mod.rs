@@ -6,3 +6,4 @@ mod outbound;
 mod registry;
 mod spending;
 mod toolchains;
+mod variables;
