@@ -44,8 +44,10 @@ async fn serve(
     let token = request.headers()[AUTHORIZATION].clone();
     let delegator = Delegator::new(Arc::new(AsCaller { gateway: api.gateway, token }), None);
     let server = McpServer::new(delegator, Default::default());
-    // The list of hosts guards servers without a token against a web page that rebinds its name.
+    // No web page is a client of this route, so any `Origin` is refused. A list of hosts would add
+    // nothing, and the server does not know its own names.
     let config = StreamableHttpServerConfig::default()
+        .enforce_origin_validation()
         .disable_allowed_hosts()
         .with_legacy_session_mode(false)
         .with_json_response(true);

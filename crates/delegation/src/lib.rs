@@ -16,6 +16,6 @@ mod round;
 pub use changes::{Compared, JobChanges};
 pub use delegator::{Applied, Delegator, GatewayRoutes, Paging, UnifiedDiff, Workspace};
 pub use log::JobLog;
-pub use mcp::McpServer;
+pub use mcp::{McpServer, Unready};
 pub use review::{Comment, Finding, Review, ReviewRequest, Severity};
 pub use round::{FailedModel, ModelOutcome, Round, RoundEntry};

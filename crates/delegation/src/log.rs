@@ -6,7 +6,7 @@ use remote_llm_protocol::jobs::JobState;
 use remote_llm_protocol::transcript::Said;
 use remote_llm_protocol::{Failure, SessionId, acp};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::{Delegator, Paging};
 
@@ -57,14 +57,23 @@ fn render(update: &Value) -> String {
     match Said::deserialize(update) {
         Ok(Said::AgentMessageChunk { content }) => content.text,
         Ok(Said::UserMessageChunk { content }) => line("prompt", &content.text),
-        Ok(Said::ToolCall { title }) => line("tool", &title.unwrap_or_default()),
-        Ok(Said::ToolCallUpdate { status: Some(status), content }) if status == "failed" => {
-            let output = &content.unwrap_or_default()[0]["content"]["text"];
-            line("tool failed", output.as_str().unwrap_or_default())
-        }
-        Ok(Said::ToolCallUpdate { .. }) => String::new(),
+        Ok(Said::ToolCall { .. } | Said::ToolCallUpdate { .. }) => render_tool(update),
         Err(_) => extension::Event::deserialize(update).map(render_event).unwrap_or_default(),
     }
+}
+
+/// Some agents announce a call before the model has written its input, and give its title later.
+fn render_tool(update: &Value) -> String {
+    let lacks_its_command = update["kind"] == "execute" && update["rawInput"] == json!({});
+    let title = update["title"].as_str().filter(|_| !lacks_its_command);
+    let parts = update["content"].as_array().into_iter().flatten();
+    let output = Vec::from_iter(parts.filter_map(|it| it["content"]["text"].as_str())).join("\n");
+    let end = match update["status"].as_str() {
+        Some("failed") => block("tool failed", &output),
+        Some("completed") if !output.trim().is_empty() => block("output", &output),
+        _ => String::new(),
+    };
+    title.map(|title| line("tool", title)).unwrap_or_default() + &end
 }
 
 fn render_event(event: extension::Event) -> String {
@@ -75,7 +84,7 @@ fn render_event(event: extension::Event) -> String {
                 (Some(failure), _) => failure.message,
                 (None, Some(code)) => format!("exit status {code}"),
                 (None, None) if end.stop_reason == acp::StopReason::EndTurn => "done".into(),
-                (None, None) => serde_json::json!(end.stop_reason).as_str().unwrap_or("").into(),
+                (None, None) => json!(end.stop_reason).as_str().unwrap_or("").into(),
             }];
             facts.extend(end.changes.map(|changes| format!("files changed: {}", changes.files)));
             line("ended", &facts.join("; "))
@@ -92,10 +101,17 @@ fn line(label: &str, text: &str) -> String {
     }
 }
 
+/// Keeps the end, where a command says how it went.
+fn block(label: &str, text: &str) -> String {
+    let text = text.trim_end();
+    match text.char_indices().nth_back(QUOTED_CHARACTERS - 1) {
+        Some((start @ 1.., _)) => format!("[{label}]\n…{}\n", &text[start..]),
+        _ => format!("[{label}]\n{text}\n"),
+    }
+}
+
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     fn page(updates: impl IntoIterator<Item = Value>) -> Page<Value> {
@@ -120,6 +136,19 @@ mod tests {
         let log = render_page(&events, 0, JobState::Done);
         assert_eq!(log.text, "\n[prompt] Go\n\n[tool] Read a\nDone.\n[notice] Near the limit\n");
         assert_eq!((log.cursor, log.more), (6, false));
+    }
+
+    #[test]
+    fn a_command_is_shown_once_it_is_known_and_then_the_end_of_its_output() {
+        let content = |text: &str| json!([{"content": {"type": "text", "text": text}}]);
+        let (call, update, end) = ("tool_call", "tool_call_update", "é".repeat(QUOTED_CHARACTERS));
+        let events = page([
+            json!({"sessionUpdate": call, "title": "Terminal", "kind": "execute", "rawInput": {}}),
+            json!({"sessionUpdate": update, "title": "make", "content": content("Builds it")}),
+            json!({"sessionUpdate": update, "status": "completed", "content": content(&format!("a{end}"))}),
+        ]);
+        let log = render_page(&events, 0, JobState::Done);
+        assert_eq!(log.text, format!("\n[tool] make\n[output]\n…{end}\n"));
     }
 
     #[test]

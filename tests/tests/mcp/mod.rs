@@ -3,3 +3,4 @@
 mod host;
 mod jobs;
 mod rounds;
+mod starting;

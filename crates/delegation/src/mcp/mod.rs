@@ -4,6 +4,7 @@
 mod account;
 mod jobs;
 mod rounds;
+mod unready;
 
 use std::fmt::Display;
 use std::str::FromStr;
@@ -11,13 +12,14 @@ use std::time::Duration;
 
 use remote_llm_protocol::Failure;
 use remote_llm_protocol::jobs::{MAX_WAIT_SECONDS, NewJob};
-use rmcp::handler::server::tool::IntoCallToolResult;
+use rmcp::handler::server::tool::{IntoCallToolResult, ToolRouter};
 use rmcp::model::{CallToolResponse, CallToolResult};
 use rmcp::schemars::{self, JsonSchema};
 use rmcp::{ErrorData, ServerHandler, tool_handler};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+pub use self::unready::Unready;
 use crate::{Delegator, Paging};
 
 const DEFAULT_WAIT_SECONDS: u64 = 40;
@@ -36,13 +38,17 @@ impl McpServer {
         Self { delegator, defaults }
     }
 
+    fn tools() -> ToolRouter<Self> {
+        Self::job_tools() + Self::round_tools() + Self::account_tools()
+    }
+
     fn task(&self, prompt: String, session: Option<&str>) -> Result<NewJob, Failure> {
         Ok(NewJob { prompt, from: session.map(parse).transpose()?, ..self.defaults.clone() })
     }
 }
 
 #[tool_handler(
-    router = (Self::job_tools() + Self::round_tools() + Self::account_tools()),
+    router = Self::tools(),
     name = "remote-llm",
     instructions = "Hands work to coding agents on the team's server. Each job gets its own copy of \
         the project, and its changes reach the user's disk only through agents_apply. What a job \
