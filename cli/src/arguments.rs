@@ -15,6 +15,7 @@ use crate::commands::lists::{ChatsAction, SessionsAction};
 use crate::commands::personal::PersonalAction;
 use crate::commands::variables::EnvAction;
 use crate::jobs::{CompareArguments, JobsAction, ReviewArguments};
+use crate::ports::{Forwarding, PortsAction};
 
 const EXIT_STATUSES: &str = "Exit status: 0 done, 1 failed, 2 wrong usage, 3 done but some changes \
 wait for you, 4 limit spent. `exec` passes on its command's, or gives 125 for a failure of its own.";
@@ -92,12 +93,31 @@ fn is_a_prompt(text: &str) -> bool {
 pub enum Command {
     /// Sync, run a command in the sandbox, and bring its changes back
     Exec {
-        /// Read standard input to its end, up to 16 MiB, and give it to the command
+        /// Pass standard input on to the command
         #[arg(short = 'i', long)]
         stdin: bool,
+        /// Give the command a terminal, and your input with it
+        #[arg(short, long)]
+        tty: bool,
         /// The program and its arguments; for a shell line, use sh -c 'LINE'
         #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
         command: Vec<String>,
+    },
+    /// Open a terminal in the sandbox, that of the open chat if there is one
+    Shell {
+        /// In this session of the project, as `remote-llm sessions` lists it
+        #[arg(long = "in", value_name = "ID", conflicts_with_all = ["session", "ephemeral"])]
+        inside: Option<SessionId>,
+    },
+    /// Open ports of the sandbox on this machine's loopback, until you stop it
+    Forward {
+        #[arg(required = true, value_name = "PORT[:LOCAL_PORT]")]
+        ports: Vec<Forwarding>,
+    },
+    /// List, remember or forget this project's forwarded and exposed ports
+    Ports {
+        #[command(subcommand)]
+        action: Option<PortsAction>,
     },
     /// List the paths that would travel; needs no server
     Files {

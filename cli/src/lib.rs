@@ -12,6 +12,7 @@ mod input;
 mod jobs;
 mod mcp;
 mod output;
+mod ports;
 mod progress;
 mod request;
 mod script;
@@ -32,7 +33,7 @@ use crate::output::Exit;
 pub async fn main() {
     remote_llm_sync::allocator::release_large_buffers();
     let arguments = Arguments::read();
-    let is_exec = matches!(arguments.command, Some(Command::Exec { .. }));
+    let is_exec = matches!(arguments.command, Some(Command::Exec { .. } | Command::Shell { .. }));
     let status = match run(arguments).await {
         Ok(Exit::Done) => 0,
         Ok(Exit::ChangesWait) => 3,
@@ -55,7 +56,10 @@ async fn run(arguments: Arguments) -> Result<Exit, Failure> {
     let setup = &Setup::new(arguments.options.clone())?;
     let Some(command) = arguments.command else { return converse(setup, arguments).await };
     match command {
-        Command::Exec { command, stdin } => script::exec(setup, command, stdin).await,
+        Command::Exec { command, stdin, tty } => script::exec(setup, command, stdin, tty).await,
+        Command::Shell { inside } => script::shell(setup, inside).await,
+        Command::Forward { ports } => ports::forward(setup, ports).await,
+        Command::Ports { action } => ports::run(setup, action),
         Command::Files { skipped } => files::list(setup, skipped),
         Command::Changes(command) => {
             let project = setup.project()?;

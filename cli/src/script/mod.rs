@@ -4,7 +4,9 @@
 mod awaited;
 mod exec;
 mod printer;
+mod program;
 mod questions;
+mod raw_terminal;
 
 use std::io::IsTerminal;
 use std::time::Duration;
@@ -15,7 +17,7 @@ use remote_llm_protocol::extension::Event;
 use tokio::time::{Instant, sleep_until};
 
 use self::awaited::AwaitedWork;
-pub use self::exec::exec;
+pub use self::exec::{exec, shell};
 use self::printer::Printer;
 use self::questions::StderrQuestions;
 use crate::output::{self, Exit};

@@ -3,6 +3,7 @@
 
 pub mod mentions;
 pub mod personal;
+pub mod streams;
 pub mod transfer;
 
 mod address;
@@ -18,6 +19,7 @@ mod queries;
 mod retry;
 mod sessions;
 mod setup;
+mod sharing;
 mod socket;
 mod state;
 mod timeline;
@@ -31,7 +33,7 @@ pub use http::{Http, Login};
 pub use jobs::LocalWorkspace;
 pub use logins::Logins;
 pub use offers::{Offered, Whose};
-pub use options::Options;
+pub use options::{Options, parse_port};
 pub use project::Project;
 pub use sessions::Siblings;
 pub use setup::{Setup, find_chat, only_match, reopen};

@@ -54,6 +54,9 @@ pub struct Options {
     /// Let commands reach this host without a question; may be repeated
     #[arg(long, global = true, value_name = "HOST", value_delimiter = ',')]
     pub allow_host: Vec<String>,
+    /// Let the sandbox reach this port of your machine as its own localhost; may be repeated
+    #[arg(long, global = true, value_name = "PORT", value_delimiter = ',', value_parser = parse_port)]
+    pub expose: Vec<u16>,
     /// Outside a chat, fail once the link has been down this long
     #[arg(long, global = true, value_name = "SECONDS", default_value_t = 600)]
     pub reconnect_for: u64,
@@ -63,4 +66,9 @@ pub struct Options {
     /// Print JSON; for a turn, one event a line
     #[arg(long, global = true)]
     pub json: bool,
+}
+
+pub fn parse_port(text: &str) -> Result<u16, String> {
+    let port = text.trim().parse().ok().filter(|port| *port != 0);
+    port.ok_or_else(|| "a port is a number from 1 to 65535".to_owned())
 }

@@ -27,6 +27,8 @@ pub struct Siblings {
     first: String,
     pub(crate) label: String,
     pub(crate) ephemeral: bool,
+    /// There is only the first, and it is used beside whoever has claimed it.
+    pub(crate) is_shared: bool,
 }
 
 impl Siblings {
@@ -40,7 +42,7 @@ impl Siblings {
             first += WITHOUT_SYNC;
             label += " (no files)";
         }
-        Self { first, label, ephemeral: false }
+        Self { first, label, ephemeral: false, is_shared: false }
     }
 
     /// Sessions that nobody else uses, and that are deleted with their chat.
@@ -49,10 +51,16 @@ impl Siblings {
         Self { first: format!("{}-t{}", self.first, random_hex::<4>()), ephemeral: true, ..self }
     }
 
+    /// One session, for a shell or a command that joins it.
+    #[must_use]
+    pub fn only(self, session: &SessionId) -> Self {
+        Self { first: session.to_string(), is_shared: true, ..self }
+    }
+
     /// In the order in which they are taken.
     pub fn ids(&self) -> impl Iterator<Item = SessionId> + Send + use<> {
         let first = self.first.clone();
-        (1..=MAX_SIBLINGS).map(move |number| {
+        (1..=if self.is_shared { 1 } else { MAX_SIBLINGS }).map(move |number| {
             let id = if number == 1 { first.clone() } else { format!("{first}-{number}") };
             id.parse().expect("hashes and numbers make a valid id")
         })
@@ -60,6 +68,11 @@ impl Siblings {
 }
 
 impl Project {
+    /// Whether the session is this project's, with or without a copy.
+    pub fn owns(&self, session: &SessionId) -> bool {
+        session.as_str().starts_with(self.key.as_str())
+    }
+
     /// Whether this session holds a copy of this project.
     pub fn is_copied_to(&self, session: &SessionId) -> bool {
         let rest = session.as_str().strip_prefix(self.key.as_str());
@@ -73,6 +86,7 @@ impl Project {
     /// Drops what the client keeps for a session that is gone. Undo data stays.
     pub async fn forget(&self, http: &Http, session: &SessionId) -> Result<(), Failure> {
         self.mark_all_settled(session);
+        self.forget_sharing(session);
         if let Some(_unused) = self.claim(session)? {
             let _ = std::fs::remove_file(self.lock_file(session));
         }

@@ -42,8 +42,12 @@ impl Setup {
     }
 
     pub fn new_chat(&self, project: &Project) -> Target {
+        Target::New(self.new_siblings(project))
+    }
+
+    pub fn new_siblings(&self, project: &Project) -> Siblings {
         let siblings = self.siblings(project);
-        Target::New(if self.options.ephemeral { siblings.ephemeral() } else { siblings })
+        if self.options.ephemeral { siblings.ephemeral() } else { siblings }
     }
 
     /// The chat of this project with this id, or else its latest.
@@ -95,6 +99,7 @@ impl Setup {
             effort: options.effort,
             review: options.review,
             allow_hosts: options.allow_host,
+            expose: options.expose,
             unattended: true,
             no_forms: false,
             long_lived: false,

@@ -54,17 +54,7 @@ pub(crate) enum Loss {
 
 impl Socket {
     pub async fn connect(http: &Http, session: &SessionId) -> Result<Self, Failure> {
-        let request = (http.request(Method::GET, &format!("/ws/{session}")))
-            .header(CONNECTION, "Upgrade")
-            .header(UPGRADE, "websocket")
-            .header(SEC_WEBSOCKET_VERSION, "13")
-            .header(SEC_WEBSOCKET_KEY, generate_key())
-            .timeout(HANDSHAKE_TIMEOUT);
-        let stream = http.send(request).await?.upgrade().await.map_err(|e| http.fault(e))?;
-        let config = WebSocketConfig::default()
-            .max_frame_size(Some(MAX_REPLY_BYTES))
-            .max_message_size(Some(MAX_REPLY_BYTES));
-        let socket = WebSocketStream::from_raw_socket(stream, Role::Client, Some(config)).await;
+        let socket = upgrade(http, &format!("/ws/{session}"), MAX_REPLY_BYTES).await?;
         let (mut sink, incoming) = socket.split();
         let (outgoing, mut queue) = mpsc::unbounded_channel();
         let writer = AbortOnDropHandle::new(tokio::spawn(async move {
@@ -155,6 +145,25 @@ impl Socket {
             _ => Loss::Broken("the gateway closed the connection".into()),
         }
     }
+}
+
+/// Opens a WebSocket whose messages may have `most_bytes`.
+pub(crate) async fn upgrade(
+    http: &Http,
+    path: &str,
+    most_bytes: usize,
+) -> Result<WebSocketStream<Upgraded>, Failure> {
+    let request = (http.request(Method::GET, path))
+        .header(CONNECTION, "Upgrade")
+        .header(UPGRADE, "websocket")
+        .header(SEC_WEBSOCKET_VERSION, "13")
+        .header(SEC_WEBSOCKET_KEY, generate_key())
+        .timeout(HANDSHAKE_TIMEOUT);
+    let stream = http.send(request).await?.upgrade().await.map_err(|e| http.fault(e))?;
+    let config = WebSocketConfig::default()
+        .max_frame_size(Some(most_bytes))
+        .max_message_size(Some(most_bytes));
+    Ok(WebSocketStream::from_raw_socket(stream, Role::Client, Some(config)).await)
 }
 
 impl From<Loss> for Failure {

@@ -82,6 +82,12 @@ impl Driver {
                 command = commands.recv() => match command {
                     None | Some(Command::Close) => return Ok(()),
                     Some(Command::SetReview(review)) => self.workspace.options.review = review,
+                    Some(Command::AnswerPort(port, opens)) => self.workspace.joined.answer(port, opens),
+                    Some(Command::Forward(port, local_port)) => {
+                        if let Err(failure) = self.workspace.joined.forward(port, local_port) {
+                            self.emit(ChatEvent::Warning(failure)).await;
+                        }
+                    }
                     Some(Command::Prompt(turn, prompt)) => {
                         let review = self.workspace.options.review;
                         self.step(Event::Prompt(turn, Queued { prompt, review })).await;
@@ -225,6 +231,9 @@ impl Driver {
                 };
                 self.step(Event::Opened(opened, options)).await;
                 self.emit(ChatEvent::Opened(shown)).await;
+                if let Some(notice) = self.workspace.joined.notice.take() {
+                    self.emit(ChatEvent::Log(notice)).await;
+                }
             }
             Incoming::Reply(reply) => self.step(Event::Replied(reply)).await,
             Incoming::OptionSet(result) => {

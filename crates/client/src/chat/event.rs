@@ -8,6 +8,7 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 use ts_rs::TS;
 
+use crate::streams::PortEvent;
 use crate::transfer::Settled;
 
 /// What happens in a chat. Its JSON form is the output of `--json`.
@@ -63,6 +64,8 @@ pub enum ChatEvent {
     StillRunning {
         chat: ChatId,
     },
+    /// About a port of the sandbox, or of this machine.
+    Port(PortEvent),
     /// A turn is over and its changes are settled, whoever started it.
     Finished(Box<Finished>),
     /// Something failed that does not end the chat.

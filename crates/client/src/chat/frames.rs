@@ -2,8 +2,8 @@
 
 use remote_llm_protocol::conversation::{Steer, Steering, StopTask};
 use remote_llm_protocol::extension::{
-    Base64, CancelTurn, ChatOpened, Confirm, Event, Hello, OpenChat, TurnReply, TurnRequest,
-    Welcome, from_meta, to_meta,
+    CancelTurn, ChatOpened, Confirm, Event, Hello, OpenChat, TurnReply, TurnRequest, Welcome,
+    from_meta, to_meta,
 };
 use remote_llm_protocol::files::Confirmed;
 use remote_llm_protocol::methods::{
@@ -104,9 +104,9 @@ pub fn open_existing(chat: &ChatId, history: bool, open: &OpenChat) -> String {
 pub fn prompt(chat: &ChatId, prompt: Prompt, mut request: TurnRequest) -> String {
     let content = match prompt {
         Prompt::Content(blocks) => blocks,
-        Prompt::Exec { command, input } => {
+        Prompt::Exec { command } => {
             let line = command.join(" ");
-            (request.exec, request.input) = (Some(command), input.map(Base64));
+            request.exec = Some(command);
             vec![line.into()]
         }
     };

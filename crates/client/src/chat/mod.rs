@@ -6,6 +6,7 @@ mod deletion;
 mod driver;
 mod event;
 mod frames;
+mod joined;
 mod leftovers;
 mod so_far;
 mod workspace;
@@ -56,6 +57,8 @@ pub struct ChatOptions {
     /// Changes are held for the user to accept.
     pub review: bool,
     pub allow_hosts: Vec<String>,
+    /// Ports of this machine that the sandbox may reach, beside those that are remembered.
+    pub expose: Vec<u16>,
     /// Nobody can answer a permission request.
     pub unattended: bool,
     /// The face cannot show a [`Question`].
@@ -70,8 +73,8 @@ pub struct ChatOptions {
 pub enum Prompt {
     /// For the agent; or for the shell, if its text starts with `!`.
     Content(Vec<acp::ContentBlock>),
-    /// A program with its arguments, and all of its standard input.
-    Exec { command: Vec<String>, input: Option<Vec<u8>> },
+    /// A program with its arguments.
+    Exec { command: Vec<String> },
 }
 
 impl Chat {
@@ -151,6 +154,16 @@ impl Chat {
         self.send(Command::Event(Event::SetOption(change)));
     }
 
+    /// Answers [`PortEvent::Offered`](crate::streams::PortEvent). A yes is remembered for the project.
+    pub fn answer_port(&self, port: u16, opens: bool) {
+        self.send(Command::AnswerPort(port, opens));
+    }
+
+    /// Opens a port of the sandbox on this machine's loopback, or says again where it is open.
+    pub fn forward(&self, port: u16, local_port: u16) {
+        self.send(Command::Forward(port, local_port));
+    }
+
     /// Leaves the chat, as dropping every handle does. A turn that runs goes on at the gateway.
     pub fn close(&self) {
         self.send(Command::Close);
@@ -191,6 +204,8 @@ enum Command {
     Steer(TurnId, Prompt),
     Event(Event),
     SetReview(bool),
+    AnswerPort(u16, bool),
+    Forward(u16, u16),
     ShowSoFar(so_far::Reply<SoFar>),
     FetchSoFar(so_far::Reply<bool>),
     Close,

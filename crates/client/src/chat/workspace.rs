@@ -11,6 +11,7 @@ use remote_llm_turns::client::{Changes, Request};
 use tokio::sync::mpsc;
 
 use super::connection::Connection;
+use super::joined::Joined;
 use super::leftovers::Collector;
 use super::so_far::{self, Reply, SoFar};
 use super::{ChatEvent, ChatOptions, Prompt, Target, frames};
@@ -31,6 +32,7 @@ pub struct Workspace {
     pub sync: Option<ProjectSync>,
     /// What the face was last told does not travel.
     pub skipped: Vec<Skipped>,
+    pub joined: Joined,
     http: Http,
     project: Project,
     /// Missing if another process uses the session, or if it is not this machine's.
@@ -80,7 +82,14 @@ impl Workspace {
         let mut hello =
             Hello { project: project.key.clone(), label: project.name(), ephemeral: false };
         let (mut siblings, mut passed_over) = (Vec::new().into_iter(), Vec::new());
+        let is_guest = matches!(&target, Target::New(among) if among.is_shared);
+        let mut is_sibling = false;
         let (session, chat, claim) = match target {
+            Target::New(among) if is_guest => {
+                let (session, _) = project.session_to_share(&among);
+                (hello.label, hello.ephemeral) = (among.label, among.ephemeral);
+                (session, ChatId::random(), None)
+            }
             Target::New(among) => {
                 siblings = among.ids().collect::<Vec<_>>().into_iter();
                 let usable = siblings.by_ref().filter(|id| {
@@ -89,6 +98,7 @@ impl Workspace {
                     !is_kept
                 });
                 let (session, claim) = project.claim_first(usable)?;
+                is_sibling = among.ids().next().as_ref() != Some(&session);
                 (hello.label, hello.ephemeral) = (among.label, among.ephemeral);
                 (session, ChatId::random(), Some(claim))
             }
@@ -103,6 +113,11 @@ impl Workspace {
             project.check_syncable()?;
             sync = Some(open_sync(&project, &http, &options));
         }
+        // A guest only starts the sandbox, for a program that has ports of its own.
+        let joined = match is_guest {
+            true => Joined::default(),
+            false => Joined::open(&http, &project, &session, is_sibling, &options, &events)?,
+        };
         let skipped = Vec::new();
         Ok(Self {
             options,
@@ -111,6 +126,7 @@ impl Workspace {
             hello,
             sync,
             skipped,
+            joined,
             http,
             project,
             claim,
@@ -151,6 +167,8 @@ impl Workspace {
     /// Takes the next free sibling session.
     pub fn move_to_sibling(&mut self) -> Result<Connection, Failure> {
         let (session, claim) = self.project.claim_first(&mut self.siblings)?;
+        let Self { http, project, options, events, .. } = self;
+        self.joined = Joined::open(http, project, &session, true, options, events)?;
         (self.session, self.claim) = (session, Some(claim));
         Ok(self.connect())
     }
@@ -161,8 +179,8 @@ impl Workspace {
 
     /// The gateway deletes an ephemeral session by itself a little later, should we not.
     pub async fn leave(self, can_reach_session: bool) {
-        drop(self.claim);
-        if self.hello.ephemeral {
+        drop(self.joined);
+        if self.claim.map(drop).is_some() && self.hello.ephemeral {
             if can_reach_session {
                 let _ = self.http.delete_session(&self.session).await;
             }
@@ -190,7 +208,9 @@ impl Workspace {
             ..TurnRequest::new(turn)
         };
         let (http, events) = (self.http.clone(), self.events.clone());
+        let exposed = self.joined.exposed();
         let scan = async move {
+            exposed.await;
             if prompt.reaches_agent()
                 && let Some(news) = Personal::keep_current(&project.state, &http).await
             {

@@ -6,6 +6,7 @@
 mod download;
 mod early;
 mod history;
+mod news;
 mod request;
 mod routes;
 mod settle;
@@ -30,6 +31,7 @@ use tokio::sync::watch;
 
 pub(crate) use self::download::unpack;
 use self::history::HistoryUpload;
+pub(crate) use self::news::Seen;
 use self::routes::SyncRoutes;
 use self::state::{Base, Memory, Policy, StateFiles};
 pub use self::upload::Upload;
@@ -45,12 +47,13 @@ struct Shared {
     http: Http,
     scanner: Mutex<Option<Scanner>>,
     watching: AtomicBool,
+    typing: AtomicBool,
     /// What the last request to each session said.
     sent: Mutex<HashMap<SessionId, Arc<request::Sent>>>,
     /// It goes on after its turn.
     sent_history: Mutex<HashMap<SessionId, Arc<HistoryUpload>>>,
-    /// Spares an open chat the reading of what it has just stored.
-    remembered: Mutex<HashMap<SessionId, Base>>,
+    /// Spares an open chat the reading of what it has just stored, at that time.
+    remembered: Mutex<HashMap<SessionId, (Base, Option<i64>)>>,
     downloads: watch::Sender<(u64, u64)>,
 }
 
@@ -131,6 +134,7 @@ impl ProjectSync {
             http,
             scanner,
             watching,
+            typing: AtomicBool::new(false),
             sent,
             sent_history,
             remembered,
@@ -318,6 +322,18 @@ impl ProjectSync {
 impl Shared {
     fn lock(&self) -> Result<WriteBack, Failure> {
         WriteBack::open(&self.root, self.files.state_directory())
+    }
+
+    /// Another client on this machine may have stored a newer one. The caller holds the lock.
+    fn take_base(&self, session: &SessionId) -> Result<Base, Failure> {
+        match self.remembered.lock().remove(session) {
+            Some((base, stored_at)) if stored_at == self.files.agreed_at(session) => Ok(base),
+            _ => self.files.memory(session).map(Base::of),
+        }
+    }
+
+    fn remember(&self, session: &SessionId, base: Base) {
+        self.remembered.lock().insert(session.clone(), (base, self.files.agreed_at(session)));
     }
 
     fn is_watching(&self) -> bool {

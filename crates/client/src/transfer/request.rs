@@ -86,10 +86,7 @@ impl Shared {
         let early = (!self.files.knows(&link.session)).then(|| fresh.send_early(link));
         let (scan, base) = beside(
             || self.scan(&policy, &|hash, content| fresh.offer(hash, content)),
-            || {
-                let remembered = self.remembered.lock().remove(&link.session);
-                remembered.map_or_else(|| self.files.memory(&link.session).map(Base::of), Ok)
-            },
+            || self.take_base(&link.session),
         );
         let (scan, Base { memory, tree_id: base_id }) = (scan?, base?);
         self.prune_adopted(&mut policy, &scan)?;

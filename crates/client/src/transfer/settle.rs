@@ -1,6 +1,7 @@
 //! Hands offered change sets to write-back, with the content that it asks for.
 
 use std::collections::HashMap;
+use std::sync::atomic::Ordering;
 
 use remote_llm_protocol::Failure;
 use remote_llm_protocol::files::{
@@ -63,7 +64,7 @@ impl Shared {
             beside(|| self.apply(link, &mut write_back, offer, &sets, sent, hold), next);
         let reports = reports?;
         draft?.publish()?;
-        self.remembered.lock().extend(base.map(|base| (link.session.clone(), base)));
+        base.into_iter().for_each(|base| self.remember(&link.session, base));
         Ok(Settled { reports, withheld, confirmed: last, notices: Vec::new() })
     }
 
@@ -97,8 +98,10 @@ impl Shared {
                 session: &link.session,
                 set,
                 uploaded,
-                typed: set.turn.is_some()
-                    && sent.is_some_and(|sent| sent.purpose.for_agent.is_none()),
+                typed: match set.turn {
+                    Some(_) => sent.is_some_and(|sent| sent.purpose.for_agent.is_none()),
+                    None => self.typing.load(Ordering::Relaxed),
+                },
                 unavailable: &[],
                 hold: hold || set.review,
             };
