@@ -17,6 +17,7 @@ mod metrics;
 mod models;
 mod retention;
 mod revocation;
+mod rewind;
 mod session;
 mod socket;
 mod streams;

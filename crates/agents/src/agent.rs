@@ -117,16 +117,15 @@ impl Agent {
             mcp_servers: self.mcp.iter().map(McpEndpoint::acp_server).collect(),
             meta: Some(setup.meta.clone()),
         };
-        let resumed = match &launch.resume {
-            Some(chat) => self.resume(chat, params.clone()).await?,
-            None => false,
+        let resumed = match (&launch.resume, &launch.bookmark) {
+            (Some(chat), _) => self.resume(chat, params.clone()).await?,
+            (None, Some(bookmark)) => self.open_at(bookmark, launch, params.clone()).await?,
+            (None, None) => false,
         };
         if !resumed {
             let result = self.call(Request::New(params)).await?.map_err(refused("open a chat"))?;
-            let chat = result["sessionId"].as_str().filter(|chat| chat.len() <= 1024);
-            self.chat = chat.ok_or_else(|| Failure::other("the agent's chat has no id"))?.into();
-            self.context_lost = launch.resume.is_some();
-            self.take_options(&result);
+            self.take_chat(&result)?;
+            self.context_lost = launch.resume.is_some() || launch.bookmark.is_some();
         }
         for (id, value) in &setup.options {
             self.set_option(id, value.as_str()).await?;
@@ -140,7 +139,7 @@ impl Agent {
         }
     }
 
-    async fn resume(&mut self, chat: &str, mut params: Open) -> Result<bool, Failure> {
+    pub(crate) async fn resume(&mut self, chat: &str, mut params: Open) -> Result<bool, Failure> {
         params.session_id = Some(chat.to_owned());
         let request = if self.capabilities["sessionCapabilities"]["resume"].is_object() {
             Request::Resume(params)
@@ -156,6 +155,14 @@ impl Agent {
         Ok(true)
     }
 
+    /// From the answer to a request for a new chat.
+    pub(crate) fn take_chat(&mut self, result: &Value) -> Result<(), Failure> {
+        let chat = result["sessionId"].as_str().filter(|chat| (1..=1024).contains(&chat.len()));
+        self.chat = chat.ok_or_else(|| Failure::other("the agent's chat has no id"))?.into();
+        self.take_options(result);
+        Ok(())
+    }
+
     fn take_options(&mut self, result: &Value) {
         if let Some(options) = result["configOptions"].as_array() {
             self.options.clone_from(options);
@@ -163,7 +170,10 @@ impl Agent {
     }
 
     /// The outer error means that the agent is gone, the inner one that it refused.
-    async fn call(&mut self, request: Request) -> Result<Result<Value, RpcError>, Failure> {
+    pub(crate) async fn call(
+        &mut self,
+        request: Request,
+    ) -> Result<Result<Value, RpcError>, Failure> {
         self.requests += 1;
         let (awaited, method) = (format!("setup-{}", self.requests), request.method());
         let mut commands = None;

@@ -28,4 +28,6 @@ pub struct Launch {
     pub instructions: String,
     /// The agent's own id of the chat to go on with.
     pub resume: Option<String>,
+    /// Without one: the place in an earlier chat from which a new one goes on.
+    pub bookmark: Option<crate::Bookmark>,
 }

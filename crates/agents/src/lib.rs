@@ -3,6 +3,7 @@
 
 mod agent;
 mod agents;
+mod bookmark;
 mod builtin;
 mod clip;
 mod config;
@@ -17,6 +18,7 @@ mod profile;
 
 pub use agent::{Agent, choices};
 pub use agents::{AgentInfo, Agents};
+pub use bookmark::Bookmark;
 pub use builtin::{GptSettings, ShellReply, ShellRequest, run_tool_if_asked};
 pub use config::AgentsConfig;
 pub use launch::Launch;

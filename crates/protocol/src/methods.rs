@@ -62,6 +62,8 @@ requests! {
         New(Open) = "session/new",
         Load(Open) = "session/load",
         Resume(Open) = "session/resume",
+        /// We only send it.
+        Fork(Fork) = "session/fork",
         Prompt(acp::PromptRequest) = "session/prompt",
         SetOption(SetOption) = "session/set_config_option",
         SetMode(SetMode) = "session/set_mode",
@@ -132,6 +134,15 @@ impl Open {
     pub fn chat(&self) -> Result<&str, Failure> {
         self.session_id.as_deref().ok_or_else(|| Failure::invalid("sessionId is missing"))
     }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Fork {
+    #[serde(flatten)]
+    pub open: Open,
+    /// Where the new chat ends.
+    pub cursor_id: Option<String>,
 }
 
 /// The parameters of a method that only names a chat.

@@ -3,9 +3,11 @@
 pub mod lines;
 pub mod log;
 pub mod options;
+pub mod outline;
 pub mod questions;
 pub mod recap;
 
+mod memory;
 mod record;
 mod table;
 
@@ -24,6 +26,7 @@ use serde_json::json;
 use tokio::sync::{Notify, watch};
 
 use self::log::{EventLog, Kind};
+pub use self::memory::{Memory, Place, PromptRecord};
 pub use self::record::{AgentChat, ChatRecord, StoredChat, stored_chats};
 pub use self::table::{ChatHandle, Chats};
 
@@ -41,6 +44,8 @@ pub struct Chat {
     pub followers: watch::Sender<usize>,
     /// Tells the chat's agent to let go of it.
     pub deletion: Notify,
+    /// Held while a retry is added to a [`PromptRecord`].
+    pub retrying: tokio::sync::Mutex<()>,
     storage: Storage,
     key: Key,
     /// The record as it is stored.
@@ -102,6 +107,7 @@ impl Chat {
             history: Mutex::new(history),
             followers: watch::Sender::default(),
             deletion: Notify::new(),
+            retrying: tokio::sync::Mutex::default(),
         })
     }
 

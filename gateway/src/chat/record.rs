@@ -8,6 +8,8 @@ use remote_llm_storage::{Key, Listed, Record, Storage, Stored};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::Place;
+
 const MAX_NOTES_BYTES: usize = 128 << 10;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -35,8 +37,9 @@ pub struct ChatRecord {
 #[serde(rename_all = "camelCase", default)]
 pub struct AgentChat {
     pub name: String,
-    /// The agent's own id of the chat.
+    /// The agent's own id of the chat. After a rewind it is empty, until one is opened at `place`.
     pub chat: String,
+    pub place: Place,
     /// Its ACP `configOptions`.
     pub options: Vec<Value>,
     /// The user's choices among those that are not model, mode or effort.

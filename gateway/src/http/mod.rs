@@ -4,6 +4,7 @@ mod hosts;
 mod instructions;
 mod jobs;
 mod personal;
+mod rewind;
 mod scope;
 mod sessions;
 mod snapshots;
@@ -77,6 +78,7 @@ pub fn router(services: Services) -> Router {
         .route("/v1/sessions/{id}/offer", get(snapshots::offer).post(snapshots::confirm))
         .route(so_far::ROUTE, get(so_far::show).post(so_far::offer))
         .merge(web::account::routes())
+        .merge(rewind::routes())
         .merge(user_routes())
         .merge(personal::routes())
         .merge(transfer::routes());

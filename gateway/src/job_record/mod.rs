@@ -29,6 +29,9 @@ pub struct Job {
     pub subfolder: String,
     pub allow_hosts: Vec<String>,
     pub check: Option<String>,
+    /// What goes with the present prompt beside its text.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub attachments: Vec<acp::ContentBlock>,
     /// What runs or is to run next.
     pub step: Option<Step>,
     /// How often a restart has cut the present prompt.
@@ -87,6 +90,7 @@ impl Job {
             subfolder: settings.subfolder,
             allow_hosts: Vec::new(),
             check: None,
+            attachments: Vec::new(),
             step: None,
             interruptions: 0,
             cancelled: false,
@@ -148,7 +152,7 @@ impl Job {
     }
 
     pub fn end(&mut self, failure: Option<Failure>) {
-        self.step = None;
+        (self.step, self.attachments) = (None, Vec::new());
         self.info.state = match &failure {
             _ if self.cancelled => JobState::Cancelled,
             Some(failure) if failure.kind == FailureKind::Unauthorized => JobState::Cancelled,

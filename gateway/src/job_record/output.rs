@@ -27,6 +27,8 @@ pub async fn of_turn(log: &EventLog, wanted: &TurnId) -> Result<StepOutput, Fail
             let Some(Event::TurnStarted { turn, at, model, .. }) = line.update() else { return };
             inside = turn == *wanted;
             if inside {
+                // A turn that a rewind dropped may have been written again.
+                messages = transcript::Transcript::new(MAX_ANSWER_BYTES);
                 (result.started_at, result.model) = (Some(at), model);
             }
         }

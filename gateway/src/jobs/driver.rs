@@ -103,7 +103,8 @@ fn turn_of(
         unattended: true,
         ..TurnRequest::new(turn.clone())
     };
-    let (prompt, model) = (vec![text.clone().into()], Some(job.info.model.clone()));
+    let (mut prompt, model) = (vec![text.clone().into()], Some(job.info.model.clone()));
+    prompt.extend(job.attachments.iter().cloned());
     Ok(Turn {
         chat: chat.clone(),
         kind: TurnKind::of(&request, &prompt)?,

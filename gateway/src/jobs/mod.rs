@@ -11,6 +11,7 @@ use remote_llm_protocol::{Failure, FailureKind, SessionId};
 use remote_llm_store::UserId;
 use remote_llm_turns::session::{Phase, Selection};
 
+pub use self::starting::Earlier;
 use crate::disk_limits::DiskLimits;
 use crate::job_record::{Job, Step};
 use crate::models::Models;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use remote_llm_protocol::jobs::{JobInfo, JobState, NewJob};
-use remote_llm_protocol::{ChatId, Failure, FailureKind, Mode, SessionId, TurnId, Usage};
+use remote_llm_protocol::{ChatId, Failure, FailureKind, Mode, SessionId, TurnId, Usage, acp};
 use remote_llm_store::{Identity, UserId};
 
 use super::Jobs;
@@ -15,8 +15,26 @@ use crate::session::{Session, check_subfolder};
 
 const MAX_UNFINISHED_JOBS: usize = 200;
 
+/// What a job needs to start where an earlier prompt did.
+pub struct Earlier {
+    /// Of the session that the job is from.
+    pub checkpoint: String,
+    pub attachments: Vec<acp::ContentBlock>,
+    /// For the agent.
+    pub notes: Vec<String>,
+}
+
 impl Jobs {
     pub async fn create(self, caller: Identity, new: NewJob) -> Result<JobInfo, Failure> {
+        self.create_from(caller, new, None).await
+    }
+
+    pub async fn create_from(
+        self,
+        caller: Identity,
+        new: NewJob,
+        earlier: Option<Earlier>,
+    ) -> Result<JobInfo, Failure> {
         let id = new.id.clone().unwrap_or_else(SessionId::random);
         let session = self.sessions.open(&caller.user, &id).await?;
         if session.job.borrow().is_some() {
@@ -57,9 +75,17 @@ impl Jobs {
             (record.project, record.label) = (project.clone(), Some("job".to_owned()));
         }
         session.save().await?;
-        if let Some(source) = source
-            && let Err(failure) = source.copy.fork(&session.copy).await
-        {
+        let chat = ChatId::random();
+        let fill = async {
+            let Some(source) = source else { return Ok(()) };
+            let Some(earlier) = &earlier else { return source.copy.fork(&session.copy).await };
+            source.copy.fork_at(earlier.checkpoint.clone(), &session.copy).await?;
+            let chat = session.chats.open(&chat).await?;
+            chat.record.lock().title = Some(title.clone());
+            earlier.notes.iter().for_each(|note| chat.record.lock().add_note(note.clone()));
+            chat.save().await
+        };
+        if let Err(failure) = fill.await {
             // A deletion waits for whoever has the copy.
             drop(filling);
             self.sessions.delete(&caller.user, &id).await?;
@@ -69,7 +95,7 @@ impl Jobs {
         let job = Job {
             info: JobInfo {
                 id,
-                chat: ChatId::random(),
+                chat,
                 project,
                 title,
                 model,
@@ -88,6 +114,7 @@ impl Jobs {
             subfolder: new.subfolder,
             allow_hosts: new.allow_hosts,
             check: new.check,
+            attachments: earlier.map(|it| it.attachments).unwrap_or_default(),
             step: Some(Step::Prompt { turn: TurnId::random(), text: new.prompt }),
             interruptions: 0,
             cancelled: false,

@@ -90,7 +90,7 @@ impl Connection {
             Request::Confirm(confirm) => json!(self.session.confirm(&confirm.confirmed).await?),
             Request::Steer(steer) => return self.steer(id, steer),
             Request::StopTask(stop) => self.stop_task(stop)?,
-            Request::SetModel(_) => {
+            Request::SetModel(_) | Request::Fork(_) => {
                 self.send(Outgoing::Frame(rpc::error_response(id, &request.unsupported()))).await;
                 return Ok(());
             }

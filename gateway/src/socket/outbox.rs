@@ -13,7 +13,7 @@ use serde_json::json;
 use tokio::sync::{Notify, mpsc};
 
 use crate::chat::ChatHandle;
-use crate::chat::log::{Kind, Line};
+use crate::chat::log::{Dropped, Kind, Line};
 
 const PING_INTERVAL: Duration = Duration::from_secs(25);
 
@@ -35,6 +35,8 @@ pub struct Follower {
     chat: ChatHandle,
     /// The number of the last event that it has passed.
     after: u64,
+    /// What a replay from the start leaves out. Any other follower is sent all, and the rewind.
+    dropped: Dropped,
     /// The client knows our extension.
     extended: bool,
     takes_forms: bool,
@@ -120,7 +122,16 @@ async fn try_write(sink: &mut Sink, outgoing: &mut mpsc::Receiver<Outgoing>) -> 
 impl Follower {
     pub fn new(chat: ChatHandle, after: u64, extended: bool, takes_forms: bool) -> Self {
         chat.followers.send_modify(|count| *count += 1);
-        Self { chat, after, extended, takes_forms, own_turns: HashSet::new(), in_own_turn: false }
+        let dropped = chat.log.dropped_before(if after == 0 { u64::MAX } else { 0 });
+        Self {
+            chat,
+            after,
+            dropped,
+            extended,
+            takes_forms,
+            own_turns: HashSet::new(),
+            in_own_turn: false,
+        }
     }
 
     async fn feed_until(&mut self, sink: &mut Sink, end: u64) -> anyhow::Result<()> {
@@ -143,6 +154,7 @@ impl Follower {
 
     fn frame_for(&mut self, line: &Line) -> Option<String> {
         let passes = match line.kind {
+            _ if self.dropped.contains(line.number) => false,
             Kind::Question => self.chat.questions.is_open(line.number, self.takes_forms),
             Kind::Update => true,
             _ if self.extended => true,
@@ -153,8 +165,10 @@ impl Follower {
                 self.in_own_turn = self.own_turns.remove(&turn);
                 false
             }
-            Kind::Notice => {
-                let Event::Notice { text } = line.update()? else { return None };
+            Kind::Notice | Kind::Rewound => {
+                let (Event::Notice { text } | Event::Rewound { text, .. }) = line.update()? else {
+                    return None;
+                };
                 let content = json!({"type": "text", "text": format!("\n\n[{text}]\n\n")});
                 let update = json!({"sessionUpdate": "agent_message_chunk", "content": content});
                 return Some(methods::update(self.chat.id.as_str(), &update));

@@ -2,6 +2,7 @@
 
 mod activity;
 mod asking;
+mod checkpoint;
 mod command;
 mod conduct;
 mod consent;

@@ -12,6 +12,7 @@ use remote_llm_turns::session::{Stop, TurnResult};
 use tokio::sync::watch;
 
 use super::TurnServices;
+use super::checkpoint::Checkpoint;
 use super::conduct::{Conductor, Outcome};
 use super::prepare::Prepared;
 use super::running_agent::AgentSettings;
@@ -32,6 +33,7 @@ pub async fn run(
     runtime.iter().for_each(|runtime| runtime.sandbox.restrict(shortage.clone()));
     // A client may send a message as soon as it has seen the start.
     let messages = turn.chat.lines.open_turn();
+    let checkpoint = Checkpoint::begin(session, &turn).await;
     if let Err(failure) = begin(session, &turn, &settings).await {
         return TurnResult::Refused(failure);
     }
@@ -48,6 +50,7 @@ pub async fn run(
     {
         tracing::warn!(%failure, "could not remember a user's choice of model");
     }
+    checkpoint.finish().await;
     let changes = session.offer_changes(&turn.chat, &turn.request.turn).await;
     failure = failure.or(changes.clone().err());
     let mut end = TurnEnd {

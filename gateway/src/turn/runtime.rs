@@ -13,7 +13,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::TurnServices;
 use super::running_agent::{AgentSettings, RunningAgent};
-use crate::chat::{AgentChat, Chat, ChatHandle, recap};
+use crate::chat::{AgentChat, Chat, ChatHandle, Place, recap};
 use crate::revocation::Revocation;
 use crate::session::{AgentsTurn, Origin, Session, Turn, TurnKind};
 
@@ -99,8 +99,9 @@ impl SessionRuntime {
         settings: &AgentSettings,
         synced: &CancellationToken,
     ) -> Result<&mut Agent, Failure> {
-        let is_other =
-            |it: &mut RunningAgent| it.listener.chat.id != chat.id || it.settings != *settings;
+        let is_other = |it: &mut RunningAgent| {
+            it.listener.chat.id != chat.id || it.settings != *settings || !chat.is_held_by(&it.peer)
+        };
         if let Some(other) = self.agent.take_if(is_other) {
             other.peer.stop().await;
         }
@@ -121,7 +122,7 @@ impl SessionRuntime {
             gate: self.gate.clone(),
             broker_address,
             layout: self.layout.clone(),
-            state_directory: chat.directory.join("agent"),
+            state_directory: chat.agent_directory(),
             mode: settings.mode,
             unattended: settings.unattended,
             model: settings.model,
@@ -130,6 +131,7 @@ impl SessionRuntime {
             variables: [settings.variables, self.gate.proxy_variables(broker_address)].concat(),
             instructions: settings.instructions,
             resume,
+            bookmark: None,
         }
     }
 
@@ -149,6 +151,10 @@ impl SessionRuntime {
     pub async fn watch_between_turns(&mut self) -> Option<Turn> {
         let Self { agent, gate, agents_turn, turns_by_agent, .. } = self;
         let listen = async {
+            if let Some(rewound) = agent.take_if(|it| !it.listener.chat.is_held_by(&it.peer)) {
+                gate.expect_turn(false);
+                rewound.peer.stop().await;
+            }
             if let Some(running) = agent {
                 let chat = running.listener.chat.clone();
                 let wanted = tokio::select! {
@@ -193,7 +199,8 @@ impl SessionRuntime {
         let name = settings.model.agent();
         let earlier = chat.record.lock().agent.clone();
         let same = earlier.clone().filter(|agent| agent.name == name);
-        let launch = self.launch(chat, settings.clone(), same.as_ref().map(|it| it.chat.clone()));
+        let (resume, bookmark) = same.as_ref().map(AgentChat::opening).unwrap_or_default();
+        let launch = Launch { bookmark, ..self.launch(chat, settings.clone(), resume) };
         let state_directory = launch.state_directory.clone();
         blocking("make the chat's directory", || std::fs::create_dir_all(state_directory)).await?;
         let agent = agents.start(launch, synced.cancelled()).await?;
@@ -204,6 +211,10 @@ impl SessionRuntime {
         chat.record.lock().agent = Some(AgentChat {
             name: name.to_owned(),
             chat: agent.chat.clone(),
+            place: same
+                .as_ref()
+                .filter(|_| !agent.context_lost)
+                .map_or(Place::Start, |it| it.place.clone()),
             options: agent.options.clone(),
             choices: same.map(|agent| agent.choices).unwrap_or_default(),
         });
@@ -213,13 +224,11 @@ impl SessionRuntime {
 
 /// Gives an agent that lacks the chat's context what the log has of it, and tells the user.
 async fn give_recap(chat: &Chat, agent: &str, lost: bool) -> Result<(), Failure> {
-    let recap = recap::recap(&chat.log).await?;
-    if recap.is_empty() {
-        return Ok(());
-    }
+    let Some(recap) = recap::note(&chat.log, 1..u64::MAX).await? else { return Ok(()) };
     let mut record = chat.record.lock();
     record.subfolder.clear();
-    record.add_note(format!("You join a chat that is under way. This was said last:\n\n{recap}"));
+    record.notes.retain(|note| !recap::is_note(note));
+    record.add_note(recap);
     let news = if lost { "lost this chat's context" } else { "takes over this chat" };
     chat.notice(format!("{agent} {news}. It is given the latest messages, without tool calls."));
     Ok(())

@@ -24,6 +24,7 @@ pub fn record(chat: &Chat, notified: &Notified) {
                 agent.options.clone_from(options);
             }
         }
+        "cursor_update" => chat.note_cursor(&rpc::decode(update).unwrap_or_default()),
         "session_info_update" => {
             if let Some(title) = rpc::decode::<Value>(update).unwrap_or_default()["title"].as_str()
             {

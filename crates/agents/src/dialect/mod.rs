@@ -6,6 +6,7 @@ mod codex;
 mod command_output;
 mod frames;
 mod grok;
+mod grok_forks;
 mod tasks;
 #[cfg(test)]
 mod tests;
@@ -66,7 +67,9 @@ impl Dialect {
         match self {
             Self::Claude => Box::new(claude::Claude::new(mode)),
             Self::Codex => Box::<codex::Codex>::default(),
-            Self::Grok => Box::new(grok::Grok::new(!unattended || mode == Mode::Plan)),
+            Self::Grok => Box::new(grok_forks::Forking::new(grok::Grok::new(
+                !unattended || mode == Mode::Plan,
+            ))),
         }
     }
 }

@@ -76,6 +76,7 @@ impl LiveDoctor<'_> {
             policy: broker.policy(None).await?,
             instructions: String::new(),
             resume: None,
+            bookmark: None,
         };
         let provider = agent.provider.clone();
         let access = TurnAccess { model: Some(model), provider, ..TurnAccess::default() };

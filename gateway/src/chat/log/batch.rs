@@ -72,10 +72,15 @@ impl Batch {
             Event::TurnStarted { .. } => Kind::TurnStarted,
             Event::TurnEnded(_) => Kind::TurnEnded,
             Event::Notice { .. } => Kind::Notice,
+            Event::Rewound { .. } => Kind::Rewound,
             _ => Kind::Extension,
         };
         let event = serde_json::value::to_raw_value(event).expect("events have string keys");
         self.push(format, chat, number, &Entry::Event(kind, &event));
+    }
+
+    pub fn line(&self, span: &Span) -> Line<'_> {
+        Line { number: span.number, kind: span.kind, frame: &self.text[span.frame.clone()] }
     }
 
     pub fn last(&self) -> u64 {
@@ -98,11 +103,7 @@ impl Events {
     pub fn lines(&self) -> impl Iterator<Item = Line<'_>> {
         self.batches.iter().flat_map(|batch| {
             let is_wanted = |span: &&Span| self.after < span.number && span.number <= self.last;
-            batch.spans.iter().filter(is_wanted).map(|span| Line {
-                number: span.number,
-                kind: span.kind,
-                frame: &batch.text[span.frame.clone()],
-            })
+            batch.spans.iter().filter(is_wanted).map(|span| batch.line(span))
         })
     }
 }

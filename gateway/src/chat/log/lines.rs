@@ -38,6 +38,7 @@ pub enum Kind {
     TurnStarted = b's',
     TurnEnded = b'e',
     Notice = b'n',
+    Rewound = b'r',
     /// Any other event of our extension.
     Extension = b'x',
 }
@@ -138,7 +139,7 @@ fn last_event(text: &[u8]) -> Option<(Line<'_>, usize)> {
 fn parse(text: &[u8], at: usize) -> Option<(Line<'_>, usize)> {
     use Kind::*;
     let tag = at.checked_sub(1)?;
-    let kinds = [Update, Prompt, Question, TurnStarted, TurnEnded, Notice, Extension];
+    let kinds = [Update, Prompt, Question, TurnStarted, TurnEnded, Notice, Rewound, Extension];
     let kind = kinds.into_iter().find(|kind| text.get(tag) == Some(&(*kind as u8)))?;
     let frame = str::from_utf8(&text[at..]).ok().filter(|it| it.starts_with(FRAME_START))?;
     let numbered = frame.strip_suffix(FRAME_END)?;

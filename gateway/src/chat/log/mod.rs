@@ -8,6 +8,7 @@ mod closed;
 mod entry;
 mod index;
 mod lines;
+mod rewinds;
 
 use std::collections::VecDeque;
 use std::io;
@@ -27,6 +28,7 @@ use self::entry::Entry;
 use self::index::Index;
 use self::lines::{Format, HEADER, Position};
 pub use self::lines::{Kind, Line};
+pub use self::rewinds::Dropped;
 
 /// How far a follower can fall behind a fast agent before it reads from storage.
 const MAX_TAIL_BYTES: usize = 1 << 20;
@@ -41,6 +43,7 @@ pub struct EventLog {
 
 struct State {
     index: Index,
+    dropped: Dropped,
     unwritten: Batch,
     readers: Vec<Weak<Notify>>,
     /// This and the tail last only until [`EventLog::rest`], since thousands of idle chats may be
@@ -57,11 +60,17 @@ impl EventLog {
         storage: Storage,
         key: Key,
         chat: ChatId,
-        visit: impl FnMut(Line),
+        mut visit: impl FnMut(Line),
     ) -> Result<Self, Failure> {
+        let mut dropped = Dropped::default();
+        let visit = |line: Line| {
+            dropped.note(&line);
+            visit(line);
+        };
         let (index, format) = Index::scan(&storage, &key, visit).await?;
         let state = State {
             index,
+            dropped,
             unwritten: Batch::default(),
             readers: Vec::new(),
             appender: None,
@@ -217,6 +226,7 @@ impl State {
         for span in &batch.spans {
             let offset = start + span.frame.end as u64 + 1;
             self.index.advance(Position { event: span.number, offset });
+            self.dropped.note(&batch.line(span));
         }
         self.readers.retain(|reader| reader.upgrade().inspect(|wake| wake.notify_one()).is_some());
         self.tail_bytes += batch.text.capacity();

@@ -1,0 +1,109 @@
+//! A place in an agent's own memory of a chat, from which a new chat of that agent can go on.
+//!
+//! The chat that it is in stays as it is, so a bookmark can be used again and again.
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use remote_llm_protocol::methods::{Fork, Open, Request};
+use remote_llm_protocol::{ChatId, Failure, random_hex};
+use remote_llm_storage::atomic::{self, Flush};
+use remote_llm_storage::blocking;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{Agent, Launch};
+
+const MAX_CURSOR_BYTES: usize = 1024;
+const KEPT: &str = "kept-";
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Bookmark {
+    /// What a `cursor_update` named, for `session/fork`.
+    Cursor { chat: String, cursor: String },
+    /// The start of a file of `gpt`'s history. Such a file only grows until it is replaced whole,
+    /// and this second name outlasts that.
+    History { name: String, bytes: u64 },
+}
+
+impl Bookmark {
+    /// Only a cursor at the end of the chat counts. Claude and Codex also name each prompt's start.
+    pub fn in_update(chat: &str, update: &Value) -> Option<Self> {
+        let cursor = update["cursorId"].as_str().filter(|it| it.len() <= MAX_CURSOR_BYTES)?;
+        let counts = update["capabilities"]["fork"].is_object() && !cursor.starts_with("before:");
+        counts.then(|| Self::Cursor { chat: chat.to_owned(), cursor: cursor.to_owned() })
+    }
+
+    /// The present end of a chat of `gpt`. `None` for any other agent's. This blocks.
+    pub fn in_history(state_directory: &Path, chat: &str) -> io::Result<Option<Self>> {
+        let Ok(chat) = chat.parse() else { return Ok(None) };
+        let path = history_file(state_directory, &chat);
+        let Ok(file) = path.metadata() else { return Ok(None) };
+        let is_same = |name: &String| {
+            state_directory.join(name).metadata().is_ok_and(|kept| kept.ino() == file.ino())
+        };
+        let name = match kept_files(state_directory)?.into_iter().find(is_same) {
+            Some(name) => name,
+            None => {
+                let name = format!("{KEPT}{}", random_hex::<8>());
+                fs::hard_link(&path, state_directory.join(&name))?;
+                name
+            }
+        };
+        Ok(Some(Self::History { name, bytes: file.len() }))
+    }
+
+    /// Lets one chat's bookmarks be used in another of the same session. This blocks.
+    pub fn share(state_directory: &Path, other: &Path) -> io::Result<()> {
+        if !state_directory.exists() {
+            return Ok(());
+        }
+        fs::create_dir_all(other)?;
+        let link = |name: &String| fs::hard_link(state_directory.join(name), other.join(name));
+        kept_files(state_directory)?.iter().try_for_each(link)
+    }
+}
+
+impl Agent {
+    /// Opens a new chat that has all that came before the bookmark. False if the agent cannot.
+    pub(crate) async fn open_at(
+        &mut self,
+        bookmark: &Bookmark,
+        launch: &Launch,
+        mut open: Open,
+    ) -> Result<bool, Failure> {
+        match bookmark.clone() {
+            Bookmark::Cursor { chat, cursor } => {
+                open.session_id = Some(chat);
+                match self.call(Request::Fork(Fork { open, cursor_id: Some(cursor) })).await? {
+                    Ok(result) => self.take_chat(&result).map(|()| true),
+                    Err(_) => Ok(false),
+                }
+            }
+            Bookmark::History { name, bytes } => {
+                let (directory, chat) = (launch.state_directory.clone(), ChatId::random());
+                let path = history_file(&directory, &chat);
+                let copy = move || {
+                    let Ok(kept) = File::open(directory.join(name)) else { return Ok(false) };
+                    let mut start = Vec::new();
+                    kept.take(bytes).read_to_end(&mut start)?;
+                    atomic::replace(&path, &[&start], Flush::Yes).map(|()| true)
+                };
+                Ok(blocking("copy the chat's history", copy).await?
+                    && self.resume(chat.as_str(), open).await?)
+            }
+        }
+    }
+}
+
+pub(crate) fn history_file(state_directory: &Path, chat: &ChatId) -> PathBuf {
+    state_directory.join(format!("gpt-{chat}.jsonl"))
+}
+
+fn kept_files(directory: &Path) -> io::Result<Vec<String>> {
+    let names = fs::read_dir(directory)?.filter_map(|it| it.ok()?.file_name().into_string().ok());
+    Ok(names.filter(|name| name.starts_with(KEPT)).collect())
+}
