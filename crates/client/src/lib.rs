@@ -29,6 +29,7 @@ pub use chat::{
     Chat, ChatEvent, ChatEvents, ChatOptions, Finished, Opened, Permission, Prompt, Question,
     SoFar, Target, Update,
 };
+pub use chat::{LocalAnswer, LocalEvent, ServerDecision, ServerDecisions};
 pub use http::{Http, Login};
 pub use jobs::LocalWorkspace;
 pub use logins::Logins;

@@ -94,6 +94,7 @@ impl Setup {
     pub fn chat_options(&self) -> ChatOptions {
         let options = self.options.clone();
         ChatOptions {
+            mcp_servers: Vec::new(),
             model: options.model,
             mode: options.mode,
             effort: options.effort,

@@ -12,6 +12,7 @@ use ts_rs::TS;
 use crate::conversation::Task;
 use crate::files::{ChangeSummary, Offer, SyncRefusal, SyncRequest};
 use crate::http::{Me, SessionInfo};
+use crate::local::LocalServer;
 use crate::{ChatId, Failure, Mode, Model, ProjectKey, TurnId, Usage, acp};
 
 /// The key of our fields in an ACP `_meta`.
@@ -130,6 +131,9 @@ pub struct TurnRequest {
     /// The user's client cannot show a form, so the agent is told that nobody can be asked.
     #[serde(default)]
     pub no_forms: bool,
+    /// The user's own MCP servers. Without this, the chat keeps those that it was last told of.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub local_servers: Option<Vec<LocalServer>>,
     /// Fails with [`FailureKind::Busy`](crate::FailureKind::Busy) in place of queueing.
     #[serde(default)]
     pub no_queue: bool,
@@ -149,6 +153,7 @@ impl TurnRequest {
             allow_hosts: Vec::new(),
             unattended: false,
             no_forms: false,
+            local_servers: None,
             no_queue: false,
         }
     }
@@ -251,6 +256,10 @@ pub enum Event {
     Output {
         stream: Stream,
         data: Base64,
+    },
+    /// What the agent asks of the project's own machine has changed. This many requests wait for it.
+    LocalRequests {
+        waiting: usize,
     },
     /// Something the user should know that ends nothing, such as a limit that is near.
     Notice {

@@ -1,6 +1,7 @@
 //! What a client and a gateway say to each other: JSON-RPC frames, our extension of ACP, and
 //! HTTP bodies. This crate does no I/O.
 
+pub mod clip;
 pub mod conversation;
 pub mod density;
 pub mod extension;
@@ -8,6 +9,8 @@ pub mod figures;
 pub mod files;
 pub mod http;
 pub mod jobs;
+pub mod json_strings;
+pub mod local;
 pub mod methods;
 pub mod personal;
 pub mod rewind;

@@ -12,6 +12,7 @@ use tokio::task::JoinSet;
 
 use super::connection::{Connection, ConnectionEvent};
 use super::frames::{self, Incoming};
+use super::local::Local;
 use super::so_far::{self, Wishes};
 use super::workspace::{Done, Outgoing, Queued, Workspace};
 use super::{ChatEvent, ChatOptions, Command, Event, Opened, Target};
@@ -28,6 +29,7 @@ pub struct Driver {
     events: mpsc::Sender<ChatEvent>,
     me: Option<Me>,
     wishes: Wishes,
+    local: Local,
 }
 
 impl Driver {
@@ -36,6 +38,7 @@ impl Driver {
         project: Project,
         target: Target,
         options: ChatOptions,
+        local: Local,
         events: mpsc::Sender<ChatEvent>,
     ) -> Result<Self, Failure> {
         // Asked before this chat takes a session, which then no longer counts as abandoned.
@@ -55,12 +58,14 @@ impl Driver {
             upload: JoinSet::new(),
             events,
             me: None,
+            local,
             wishes: Wishes::default(),
         })
     }
 
     pub async fn run(mut self, mut commands: mpsc::UnboundedReceiver<Command>) {
         let result = self.serve(&mut commands).await;
+        self.local.close().await;
         self.work.shutdown().await;
         self.upload.shutdown().await;
         self.connection.close().await;
@@ -96,6 +101,7 @@ impl Driver {
                         let review = self.workspace.options.review;
                         self.step(Event::Steer(id, Queued { prompt, review })).await;
                     }
+                    Some(Command::AnswerLocal(id, answer)) => self.local.answer(&id, answer),
                     Some(Command::ShowSoFar(reply)) => self.workspace.show_so_far(reply),
                     Some(Command::FetchSoFar(reply)) if !self.workspace.is_home() => {
                         let _ = reply.send(Err(so_far::for_another()));
@@ -133,6 +139,7 @@ impl Driver {
     }
 
     async fn step(&mut self, event: Event) {
+        self.local.follow(&event, self.state.was_opened(), || self.workspace.place());
         let mut effects = VecDeque::from(self.state.step(event));
         while let Some(effect) = effects.pop_front() {
             if let Some(event) = self.perform(effect).await {
@@ -161,7 +168,7 @@ impl Driver {
                 connection.send(rpc::response(&it.request.into(), &it.result))
             }
             Effect::Scan { turn, prompt, may_queue } => {
-                self.work.spawn(self.workspace.scan(turn, prompt, may_queue));
+                self.work.spawn(self.workspace.scan(turn, prompt, may_queue, &self.local));
             }
             Effect::Upload(outgoing) => {
                 self.upload = JoinSet::new();

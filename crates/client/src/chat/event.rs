@@ -8,6 +8,7 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 use ts_rs::TS;
 
+use super::LocalEvent;
 use crate::streams::PortEvent;
 use crate::transfer::Settled;
 
@@ -32,6 +33,8 @@ pub enum ChatEvent {
     /// Stands as a permission request does.
     #[ts(skip)]
     Question(Box<Question>),
+    /// A question about this machine, or what runs on it for the agent.
+    Local(LocalEvent),
     /// The chat's options after [`Chat::set_option`](super::Chat::set_option), or why not.
     #[ts(skip)]
     OptionSet {

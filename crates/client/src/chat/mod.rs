@@ -8,6 +8,7 @@ mod event;
 mod frames;
 mod joined;
 mod leftovers;
+mod local;
 mod so_far;
 mod workspace;
 
@@ -22,6 +23,7 @@ use remote_llm_turns::client::{Answer, OptionChange};
 use tokio::sync::mpsc;
 
 pub use event::{ChatEvent, Opened, Update};
+pub use local::{LocalAnswer, LocalEvent, ServerDecision, ServerDecisions};
 pub use remote_llm_turns::client::{Finished, Permission, Question};
 pub use so_far::SoFar;
 
@@ -63,6 +65,8 @@ pub struct ChatOptions {
     pub unattended: bool,
     /// The face cannot show a [`Question`].
     pub no_forms: bool,
+    /// An editor's, which come before those of the user's own settings.
+    pub mcp_servers: Vec<acp::McpServer>,
     /// Many turns are expected, so the project is watched between them.
     pub long_lived: bool,
     /// The chat fails once the link has been down this long.
@@ -87,7 +91,8 @@ impl Chat {
     ) -> Result<(Self, ChatEvents), Failure> {
         let (commands, inbox) = mpsc::unbounded_channel();
         let (outbox, events) = mpsc::channel(EVENT_BACKLOG);
-        let driver = driver::Driver::new(http, project, target, options, outbox)?;
+        let local = local::Local::new(&options, outbox.clone(), commands.downgrade());
+        let driver = driver::Driver::new(http, project, target, options, local, outbox)?;
         tokio::spawn(driver.run(inbox));
         Ok((Self { commands }, events))
     }
@@ -204,6 +209,7 @@ enum Command {
     Steer(TurnId, Prompt),
     Event(Event),
     SetReview(bool),
+    AnswerLocal(String, LocalAnswer),
     AnswerPort(u16, bool),
     Forward(u16, u16),
     ShowSoFar(so_far::Reply<SoFar>),

@@ -13,6 +13,7 @@ use tokio::sync::mpsc;
 use super::connection::Connection;
 use super::joined::Joined;
 use super::leftovers::Collector;
+use super::local::{Local, Place};
 use super::so_far::{self, Reply, SoFar};
 use super::{ChatEvent, ChatOptions, Prompt, Target, frames};
 use crate::personal::Personal;
@@ -150,6 +151,14 @@ impl Workspace {
         self.sync.is_some() && self.claim.is_some()
     }
 
+    /// `None` unless this client [is at home](Self::is_home).
+    pub fn place(&self) -> Option<Place> {
+        let Self { http, project, session, chat, .. } = self;
+        let (http, project, session, chat) =
+            (http.clone(), project.clone(), session.clone(), chat.clone());
+        self.is_home().then_some(Place { http, project, session, chat })
+    }
+
     pub fn show_so_far(&self, reply: Reply<SoFar>) {
         let show = so_far::show(self.http.clone(), self.session.clone(), self.chat.clone());
         tokio::spawn(async { reply.send(show.await) });
@@ -193,6 +202,7 @@ impl Workspace {
         turn: TurnId,
         Queued { prompt, review }: Queued,
         may_queue: bool,
+        local: &Local,
     ) -> impl Future<Output = Done> + use<> {
         let sync = self.follow_project().map(|()| self.sync.clone());
         let (project, session, chat) =
@@ -209,7 +219,11 @@ impl Workspace {
         };
         let (http, events) = (self.http.clone(), self.events.clone());
         let exposed = self.joined.exposed();
+        let servers = self.place().filter(|_| prompt.reaches_agent()).map(|it| local.servers(it));
         let scan = async move {
+            if let Some(servers) = servers {
+                request.local_servers = Some(servers.await);
+            }
             exposed.await;
             if prompt.reaches_agent()
                 && let Some(news) = Personal::keep_current(&project.state, &http).await
