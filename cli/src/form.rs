@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use remote_llm_client::Question;
 use remote_llm_protocol::acp::{
     ElicitationAcceptAction, ElicitationAction, ElicitationContentValue as Value,
     ElicitationPropertySchema as Property, ElicitationSchema, EnumOption, MultiSelectItems,
@@ -52,8 +53,19 @@ pub struct Answer {
     values: Vec<(String, Value)>,
 }
 
+/// A title that only repeats the question's message is left empty.
+pub fn of(question: &Question) -> Vec<Field> {
+    let mut fields = question.form().map(fields).unwrap_or_default();
+    if let [only] = &mut fields[..]
+        && only.title == question.request.message
+    {
+        only.title.clear();
+    }
+    fields
+}
+
 /// A field of a type that we do not know is left out.
-pub fn fields(form: &ElicitationSchema) -> Vec<Field> {
+fn fields(form: &ElicitationSchema) -> Vec<Field> {
     let required = form.required.as_deref().unwrap_or_default();
     let mut fields: Vec<Field> = Vec::new();
     for (name, property) in &form.properties {

@@ -35,8 +35,8 @@ pub enum PortsAction {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Forwarding {
-    port: u16,
-    local_port: u16,
+    pub port: u16,
+    pub local_port: u16,
 }
 
 #[derive(Serialize)]

@@ -32,6 +32,7 @@ impl App {
             }
             (ChatEvent::Log(event), _) => self.logged(event),
             (ChatEvent::Permission(permission), _) => self.ask(Request::Permission(permission)),
+            (ChatEvent::Port(event), _) => self.on_port(event),
             (ChatEvent::Question(question), _) => self.ask(Request::Question(question)),
             (ChatEvent::OptionSet { failure: Some(failure), .. }, _) => self.complain(&failure),
             (ChatEvent::OptionSet { options, .. }, _) => self.status.options = options,

@@ -62,6 +62,7 @@ impl App {
         frame.below.extend(waiting.map(|(label, text)| {
             style(format!("  {label}: {}", one_line(&summary_line(&text)))).dim().to_string()
         }));
+        frame.below.extend(self.port_offer());
         let rule = style("─".repeat(self.screen.width)).dim().to_string();
         frame.below.push(rule.clone());
         let most_rows = MAX_INPUT_ROWS.min(self.screen.height / 2);

@@ -83,6 +83,8 @@ impl App {
                 self.dialogue = Some(Dialogue::Search(HistorySearch::default()));
             }
             (KeyCode::Char('g'), KeyModifiers::CONTROL, _) => self.edit_outside().await?,
+            (KeyCode::Char('t'), KeyModifiers::CONTROL, _) => self.answer_port(true),
+            (KeyCode::Char('n'), KeyModifiers::CONTROL, _) => self.answer_port(false),
             // Windows Terminal keeps Ctrl-V for itself.
             (KeyCode::Char('v'), KeyModifiers::CONTROL | KeyModifiers::ALT, _) => {
                 self.fetches.spawn(async { clipboard::image().await.map(Fetched::Image) });

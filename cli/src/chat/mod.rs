@@ -13,6 +13,7 @@ mod history;
 mod keys;
 mod menu;
 mod pager;
+mod ports;
 mod questionnaire;
 mod queue;
 mod requests;

@@ -36,7 +36,7 @@ impl App {
             Some(Request::Question(asked)) => {
                 self.transcript
                     .paragraph(&question::message(&asked.request.message, self.screen.width));
-                let fields = asked.form().map(form::fields).unwrap_or_default();
+                let fields = form::of(&asked);
                 self.dialogue = Some(match Questionnaire::new(fields) {
                     Some(form) => Dialogue::Form(form, FormPurpose::Question(asked.id)),
                     None => {
@@ -95,7 +95,8 @@ impl App {
         match (purpose, outcome) {
             (FormPurpose::Question(request), Outcome::Answered(answers)) => {
                 for (field, answer) in form.fields().zip(&answers) {
-                    let line = format!("{}: {}", field.title, answer.shown);
+                    let colon = if field.title.ends_with(char::is_alphanumeric) { ":" } else { "" };
+                    let line = format!("{}{colon} {}", field.title, answer.shown);
                     self.transcript.note(&question::answered(&line));
                 }
                 self.chat.answer_question(&request, form::accept(answers));
@@ -107,7 +108,6 @@ impl App {
             (FormPurpose::Revision(plan), Outcome::Answered(answers)) => {
                 let revision: String = answers.into_iter().map(|answer| answer.shown).collect();
                 self.transcript.note(&question::answered("Sent back for a revision"));
-                self.status.hides_prompt = false;
                 self.chat.revise_plan(&plan.id, revision);
             }
             (FormPurpose::Revision(plan), Outcome::Dismissed) => self.offer_options(plan),

@@ -14,7 +14,7 @@ use crate::text::{one_line, summary_line};
 use crate::view::task;
 use crate::view::wrap::{clip, columns};
 
-const COMMANDS: [(&str, &str); 17] = [
+const COMMANDS: [(&str, &str); 18] = [
     ("/help", "Show the commands and keys"),
     ("/model", "Choose the model"),
     ("/effort", "Choose how hard it thinks"),
@@ -29,6 +29,7 @@ const COMMANDS: [(&str, &str); 17] = [
     ("/fork", "Go on in a copy of this chat, from any prompt"),
     ("/retry", "Run an earlier prompt with another model, and choose a result"),
     ("/tasks", "Stop a subagent or a background command"),
+    ("/forward", "Open a port of the sandbox on this machine"),
     ("/usage", "Show your tokens and the context"),
     ("/options", "Set one of the agent's own options"),
     ("/exit", "Leave; a turn that runs goes on"),
@@ -97,6 +98,7 @@ impl App {
                 self.fetches.spawn(async move { http.chats(Some(&key)).await.map(Fetched::Chats) });
             }
             "rewind" | "fork" | "retry" => self.run_timeline_command(name, rest),
+            "forward" => self.forward(rest),
             "tasks" => self.choose_task(),
             "usage" => drop(self.fetches.spawn(async move { http.me().await.map(Fetched::Usage) })),
             "diff" | "apply" | "undo" => self.run_changes_command(line).await?,

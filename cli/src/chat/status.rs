@@ -1,5 +1,6 @@
 //! What is known about the chat, and the rows around the input that show it.
 
+use std::collections::VecDeque;
 use std::time::Instant;
 
 use console::style;
@@ -35,6 +36,7 @@ pub struct ChatStatus {
     pub changing: Option<&'static str>,
     /// Those whose result is awaited.
     pub retries: Vec<Retry>,
+    pub offered_ports: VecDeque<u16>,
     /// The turn that the log has begun and not ended. It can overlap with the settling of the last.
     pub logged_turn: Option<TurnId>,
     /// When the log's latest turn started.

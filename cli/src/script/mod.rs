@@ -38,7 +38,7 @@ pub async fn run(
     let attended = !json && std::io::stdin().is_terminal() && std::io::stderr().is_terminal();
     let options = ChatOptions { unattended: !attended, ..setup.chat_options() };
     let (chat, mut events) = Chat::open(http, project.clone(), target, options)?;
-    let mut printer = Printer::new(json, prompt.as_ref(), &project.root);
+    let mut printer = Printer::new(&setup.options, prompt.as_ref(), &project.root);
     let is_onlooker = prompt.is_none();
     let is_exec = prompt.as_ref().is_some_and(Prompt::is_exec);
     let mut run = AwaitedWork::new(prompt.map(|prompt| chat.prompt(prompt)), is_exec);

@@ -2,17 +2,17 @@ use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use remote_llm_client::{ChatEvent, Prompt};
+use remote_llm_client::{ChatEvent, Options, Prompt};
 use remote_llm_protocol::Failure;
 use remote_llm_protocol::acp::{SessionUpdate, ToolCallUpdate};
 use remote_llm_protocol::extension::{Event, Stream};
 
-use crate::output;
 use crate::progress::ProgressBar;
 use crate::text::visible;
 use crate::view::paths::{LocalPaths, PathStream};
 use crate::view::transcript::{TranscriptView, text_of};
 use crate::view::{figures, notices, wrap};
+use crate::{output, ports};
 
 /// Sends each event of a turn to the stream that it belongs on.
 pub struct Printer {
@@ -46,12 +46,12 @@ impl Outlet {
 }
 
 impl Printer {
-    pub fn new(json: bool, prompt: Option<&Prompt>, root: &Path) -> Self {
+    pub fn new(options: &Options, prompt: Option<&Prompt>, root: &Path) -> Self {
         let progress = ProgressBar::start();
         let mut transcript = TranscriptView::new(progress.width.unwrap_or(wrap::UNLIMITED));
         transcript.is_command = prompt.is_some_and(Prompt::is_shell_command);
-        Self {
-            json,
+        let mut printer = Self {
+            json: options.json,
             transcript,
             progress,
             root: root.to_owned(),
@@ -60,7 +60,9 @@ impl Printer {
             line_is_open: false,
             is_offline: false,
             had_notice: false,
-        }
+        };
+        printer.map_paths(!options.no_sync);
+        printer
     }
 
     pub fn print(&mut self, event: &ChatEvent) -> Result<(), Failure> {
@@ -73,12 +75,7 @@ impl Printer {
         }
         self.had_notice |= matches!(event, ChatEvent::Log(Event::Notice { .. }));
         if let ChatEvent::Opened(opened) = event {
-            let paths = |is_terminal| LocalPaths::of(&self.root, opened.synced && is_terminal);
-            self.stdout.paths = paths(std::io::stdout().is_terminal());
-            self.stderr.paths = paths(std::io::stderr().is_terminal());
-            if !self.transcript.is_command {
-                self.transcript.paths = self.stderr.paths.clone();
-            }
+            self.map_paths(opened.synced);
         }
         match event {
             ChatEvent::Update(update) => match update.parse() {
@@ -113,6 +110,9 @@ impl Printer {
                 if !end.open_tasks.is_empty() {
                     self.tell(&notices::note(&notices::still_running(&end.open_tasks)));
                 }
+            }
+            ChatEvent::Port(event) => {
+                ports::describe(event).iter().for_each(|it| self.tell(&notices::note(it)))
             }
             ChatEvent::Offline { reason } => {
                 self.is_offline = true;
@@ -165,6 +165,16 @@ impl Printer {
     pub fn finish(&mut self) {
         self.progress.clear();
         self.close_line();
+    }
+
+    fn map_paths(&mut self, synced: bool) {
+        let paths = |is_terminal| LocalPaths::of(&self.root, synced && is_terminal);
+        self.stdout.paths = paths(std::io::stdout().is_terminal());
+        self.stderr.paths = paths(std::io::stderr().is_terminal());
+        // What the user's own command prints passes through standard output's.
+        if !self.transcript.is_command {
+            self.transcript.paths = self.stderr.paths.clone();
+        }
     }
 
     fn answer(&mut self, text: &str) -> Result<(), Failure> {

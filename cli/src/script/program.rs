@@ -62,7 +62,7 @@ pub async fn run(
     let program = Program { words, terminal, ..Program::default() };
     let options = setup.chat_options();
     let (handle, mut events) = ProgramHandle::start(http, project.clone(), among, program, options);
-    let printer = Printer::new(json, None, &project.root);
+    let printer = Printer::new(&setup.options, None, &project.root);
     let mut screen =
         Screen { printer, json, input, raw: None, afterwards: Vec::new(), changes_wait: false };
     let (mut interrupts, mut resizes) = (input::interrupts()?, raw_terminal::resizes()?);

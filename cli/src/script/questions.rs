@@ -96,7 +96,7 @@ impl StderrQuestions {
             }
             Some(Request::Question(asked)) => {
                 printer.tell(&question::message(&asked.request.message, printer.width()));
-                self.fields = asked.form().map(form::fields).unwrap_or_default();
+                self.fields = form::of(asked);
                 self.answers.clear();
                 self.ask_field(printer);
             }

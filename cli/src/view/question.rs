@@ -19,7 +19,10 @@ pub fn message(text: &str, width: usize) -> String {
 pub fn field_lines(field: &Field, index: usize, count: usize, width: usize) -> Vec<String> {
     let place = if count > 1 { format!(" ({} of {count})", index + 1) } else { String::new() };
     let title = format!("{}{}", style(flat(&field.title)).bold(), style(place).dim());
-    let lines = [title].into_iter().chain(field.description.as_deref().map(flat));
+    let lines = (!field.title.is_empty())
+        .then_some(title)
+        .into_iter()
+        .chain(field.description.as_deref().map(flat));
     lines.flat_map(|line| wrap(&line, width, "", "")).collect()
 }
 

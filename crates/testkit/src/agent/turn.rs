@@ -64,6 +64,7 @@ impl Turn<'_> {
                 command.stdout(Stdio::null()).stderr(Stdio::null()).status()?;
             }
             "ask" => return self.ask(argument),
+            "form" => return self.form(serde_json::from_str(argument)?),
             "on-cancel" => self.on_cancel = argument.to_owned(),
             "wait" => return Ok(self.wait(|_| false)),
             "wait-for" => return Ok(self.wait(|_| Path::new(argument).exists())),
@@ -130,6 +131,21 @@ impl Turn<'_> {
         }
         self.say(if allowed { "allowed\n" } else { "denied\n" })?;
         Ok(if allowed { Continue(()) } else { Break("end_turn".to_owned()) })
+    }
+
+    /// Says the response.
+    fn form(&mut self, schema: Value) -> io::Result<Next> {
+        let id = random_hex::<4>();
+        let request = json!({
+            "sessionId": self.chat, "mode": "form", "message": "Fill this in.", "requestedSchema": schema,
+        });
+        self.agent.send(&rpc::request(&id, "elicitation/create", &request))?;
+        let mut response = Value::Null;
+        let next = self.wait(|frame| {
+            response = frame.get("error").unwrap_or(&frame["result"]).clone();
+            frame["id"] == id
+        });
+        self.say(&format!("{response}\n")).map(|()| next)
     }
 
     /// `done` sees each frame that arrives, and null every few milliseconds.

@@ -26,7 +26,6 @@ async fn a_projects_command_opens_a_chat_that_shows_what_claude_does() {
     terminal.enter("/help");
     terminal.shows("Ctrl-R").await;
     let text = terminal.text();
-    eprintln!("{text}");
     assert!(text.contains("✓ $ true\n") && !text.contains("A command"), "{text}");
     assert!(!text.contains("@@ -1,") && !text.contains("^J"), "{text}");
 }
