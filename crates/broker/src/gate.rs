@@ -1,5 +1,5 @@
 use std::net::SocketAddr;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 
 use parking_lot::Mutex;
 use remote_llm_protocol::{Secret, SessionId};
@@ -33,6 +33,7 @@ pub(crate) struct GateState {
     expects_turn: watch::Sender<bool>,
 }
 
+#[derive(PartialEq)]
 pub(crate) enum Scope {
     Session { user: UserId, session: SessionId },
     Hosts(Vec<HostPattern>),
@@ -40,7 +41,11 @@ pub(crate) enum Scope {
 
 impl Broker {
     pub fn open_gate(&self, user: UserId, session: SessionId) -> Gate {
-        Gate::new(self.0.clone(), Scope::Session { user, session })
+        let gate = Gate::new(self.0.clone(), Scope::Session { user, session });
+        let mut gates = self.0.gates.lock();
+        gates.retain(|gate| gate.strong_count() > 0);
+        gates.push(Arc::downgrade(&gate.0));
+        gate
     }
 
     /// A gate for a program that the operator chose. It reaches `hosts` at any time, whatever the
@@ -113,6 +118,12 @@ impl Gate {
             latest_turn: Mutex::default(),
             expects_turn: watch::Sender::default(),
         }))
+    }
+
+    /// The gates of this one's session, newest first. A shell beside the turns has one of its own.
+    pub(crate) fn of_its_session(&self) -> Vec<Self> {
+        let all = Vec::from_iter(self.0.broker.gates.lock().iter().rev().filter_map(Weak::upgrade));
+        all.into_iter().filter(|gate| gate.scope == self.0.scope).map(Self).collect()
     }
 
     pub(crate) fn latest_turn(&self) -> Option<Arc<GateTurn>> {

@@ -156,7 +156,7 @@ async fn supervise(
         None => Vec::new(),
     };
     let gate = streams.broker.open_gate(session.user.clone(), session.id.clone());
-    let serving = gate.serve(sandbox.listen().await?)?;
+    let serving = gate.serve_in(&sandbox).await?;
     variables.extend(gate.proxy_variables(serving.address()));
     let allowed_hosts = program.allow_hosts.clone();
     let meter = gate.begin_turn(TurnAccess { project, allowed_hosts, ..TurnAccess::default() });

@@ -10,8 +10,9 @@ You work on a server, in a copy of the user's project. When your turn ends, the 
 made to the working tree are written to the user's own machine, with your commits, branches, tags \
 and stashes. Nothing else goes back: ignored files such as build output stay here between turns. \
 Finish or abort a merge or rebase that you begin. You have no credentials to push with. \
-Untracked secrets and dependency folders were not uploaded. Commands reach the network only \
-through the proxy in their environment, and a new host may need the user's consent.";
+Untracked secrets and dependency folders were not uploaded. Commands reach other hosts only \
+over TCP, and a new host may need the user's consent. A refused one looks like a reset connection \
+or a proxy's 403.";
 
 /// What every agent is told, with the user's `own` instructions last.
 pub fn instructions(mode: Mode, own: &str) -> String {

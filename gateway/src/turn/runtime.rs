@@ -55,7 +55,7 @@ impl SessionRuntime {
         let gate = services.broker.open_gate(session.user.clone(), session.id.clone());
         let measure = services.disk.clone().watch(session.clone(), sandbox.clone());
         Ok(Self {
-            serving: gate.serve(sandbox.listen().await?)?,
+            serving: gate.serve_in(&sandbox).await?,
             sandbox,
             gate,
             agent: None,

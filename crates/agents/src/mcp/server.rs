@@ -130,7 +130,7 @@ impl Server {
         let mounts = [&program.mounts[..], &stdio.mounts].concat();
         let sandbox = launcher.start(Layout { home, mounts, ..layout.clone() }).await?;
         let gate = broker.open_restricted_gate(stdio.hosts.clone());
-        let serving = gate.serve(sandbox.listen().await?)?;
+        let serving = gate.serve_in(&sandbox).await?;
 
         let mut command = program.command(&sandbox, stdio.arguments.clone());
         // Started in the project, npx or python would load code that the agent wrote there.

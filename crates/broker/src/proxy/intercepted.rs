@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use tokio::net::{TcpStream, UdpSocket};
+use url::Host;
 
 use super::names::Names;
 use super::{carry, connect, record};
@@ -38,8 +39,21 @@ pub(crate) async fn serve(
         _ => return Ok(()),
     };
     let host = names.lock().host_at(*wanted.ip());
+    let gate = gate_for(gate, &host, wanted.port());
     match record(&gate, &host, connect(&gate, &host, wanted.port()).await) {
         Ok(outside) => carry(stream, outside).await,
         Err(_) => stream.set_zero_linger(),
     }
+}
+
+/// Nothing shows whether a turn or a shell beside it has made the connection. It counts for whichever
+/// was started with the host allowed, or else for one that runs and so has a user to ask. That opens
+/// nothing, since any program in the sandbox can use any of its gates as a proxy.
+fn gate_for(first: Gate, host: &Host, port: u16) -> Gate {
+    let gates = std::iter::once(first.clone()).chain(first.of_its_session());
+    let running =
+        gates.filter_map(|gate| Some((gate.latest_turn().filter(|it| it.is_running())?, gate)));
+    let best =
+        running.min_by_key(|(turn, _)| !turn.allowed_hosts.iter().any(|it| it.matches(host, port)));
+    best.map_or(first, |(_, gate)| gate)
 }

@@ -60,7 +60,7 @@ impl LiveDoctor<'_> {
             Layout { project, home, history: None, read_only: false, mounts: self.agents.mounts() };
         let sandbox = self.launcher.start(layout.clone()).await?;
         let gate = broker.open_gate(user, "doctor".parse::<SessionId>()?);
-        let serving = gate.serve(sandbox.listen().await?)?;
+        let serving = gate.serve_in(&sandbox).await?;
         let model: Model = agent.name.parse()?;
         let launch = Launch {
             sandbox: sandbox.clone(),
