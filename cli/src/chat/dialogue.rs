@@ -11,11 +11,14 @@ use super::pager::{Page, Pager};
 use super::questionnaire::Questionnaire;
 use super::search::HistorySearch;
 use super::timeline::Step;
+use crate::request::LocalRequest;
 
 pub enum Dialogue {
     Menu(Menu, MenuPurpose),
     Form(Questionnaire, FormPurpose),
     Search(HistorySearch),
+    /// Takes no answer. Its menu follows once the keyboard has been quiet.
+    Reading(LocalRequest),
 }
 
 /// What the rows of a menu stand for.
@@ -30,6 +33,7 @@ pub enum MenuPurpose {
     Chats(Vec<ChatInfo>),
     TasksToStop(Vec<String>),
     Timeline(Vec<Step>),
+    Local(String),
 }
 
 /// A menu that comes up by itself, so it waits for a pause in the typing as a request does.
@@ -51,24 +55,35 @@ impl Dialogue {
         match self {
             Self::Menu(_, MenuPurpose::Permission(permission))
             | Self::Form(_, FormPurpose::Revision(permission)) => Some(&permission.id),
-            Self::Menu(_, MenuPurpose::Confirmation(request))
+            Self::Menu(_, MenuPurpose::Confirmation(request) | MenuPurpose::Local(request))
             | Self::Form(_, FormPurpose::Question(request)) => Some(request),
+            Self::Reading(request) => Some(&request.id),
             _ => None,
         }
+    }
+
+    pub fn is_local(&self) -> bool {
+        matches!(self, Self::Reading(_) | Self::Menu(_, MenuPurpose::Local(_)))
     }
 }
 
 impl App {
     pub async fn press_in(&mut self, mut dialogue: Dialogue, key: KeyEvent) -> Result<(), Failure> {
         let is_interrupt = key.code.is_char('c') && key.modifiers == KeyModifiers::CONTROL;
-        if is_interrupt && dialogue.request().is_some() && self.status.turn.is_some() {
-            // The end of the turn settles its requests.
+        if let Some(request) =
+            dialogue.request().filter(|_| is_interrupt && self.status.turn.is_some())
+        {
+            // The end of the turn settles the agent's requests.
+            if dialogue.is_local() {
+                self.answer_local(request, Choice::Dismissed);
+            }
             self.cancel();
             return Ok(());
         }
         let (choice, outcome) = match &mut dialogue {
             Dialogue::Menu(menu, _) => (menu.press(key), None),
             Dialogue::Search(search) => (search.press(key, self.history.prompts()), None),
+            Dialogue::Reading(_) => (None, None),
             Dialogue::Form(form, _) => (None, form.press(key)),
         };
         match (dialogue, choice, outcome) {
@@ -97,6 +112,7 @@ impl App {
                 self.answer_permission(permission, choice)
             }
             (MenuPurpose::Confirmation(request), choice) => self.confirm(&request, choice),
+            (MenuPurpose::Local(request), choice) => self.answer_local(&request, choice),
             (MenuPurpose::Option { id, values }, Choice::Row(row)) => {
                 self.set_option(&id, &values[row])
             }

@@ -33,6 +33,7 @@ impl App {
             (ChatEvent::Log(event), _) => self.logged(event),
             (ChatEvent::Permission(permission), _) => self.ask(Request::Permission(permission)),
             (ChatEvent::Port(event), _) => self.on_port(event),
+            (ChatEvent::Local(event), _) => self.on_local(event),
             (ChatEvent::Question(question), _) => self.ask(Request::Question(question)),
             (ChatEvent::OptionSet { failure: Some(failure), .. }, _) => self.complain(&failure),
             (ChatEvent::OptionSet { options, .. }, _) => self.status.options = options,
@@ -115,7 +116,7 @@ impl App {
                     self.status.commands.get_or_insert_default();
                 }
                 self.transcript.end_turn();
-                self.withdraw_requests(None);
+                self.withdraw_turns_requests();
                 match &mut self.status.turn {
                     Some(running) if running.id == end.turn => running.enter(TurnPhase::Settling),
                     _ => self.show_end(Some(&end), end.failure.as_ref(), false),
@@ -124,9 +125,9 @@ impl App {
             Event::Output { data, .. } => self.transcript.output(&String::from_utf8_lossy(&data.0)),
             Event::PermissionSettled { request, allowed, .. } => {
                 let is_question = matches!(self.dialogue, Some(super::Dialogue::Form(..)));
-                if self.withdraw_requests(Some(&request)) {
+                if self.withdraw_request(&request) {
                     self.transcript.note(&question::answered(match allowed {
-                        _ if is_question => "no answer is needed any more",
+                        _ if is_question => question::NOT_NEEDED,
                         true => "allowed elsewhere",
                         false => "denied elsewhere",
                     }));
@@ -150,7 +151,7 @@ impl App {
         let next = self.status.logged_turn.clone().filter(|next| *next != turn.id);
         if next.is_none() {
             self.transcript.end_turn();
-            self.withdraw_requests(None);
+            self.withdraw_turns_requests();
         }
         // The dialogue takes single keys, so it must not start under the hands of someone typing.
         let reviews_now =

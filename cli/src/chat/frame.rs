@@ -42,11 +42,16 @@ impl App {
         match dialogue {
             Dialogue::Menu(menu, purpose) => frame.below.extend(menu.lines(match purpose {
                 MenuPurpose::Permission(permission) if permission.plan().is_some() => "rejects",
-                MenuPurpose::Permission(_) | MenuPurpose::Confirmation(_) => "denies",
+                MenuPurpose::Permission(_)
+                | MenuPurpose::Confirmation(_)
+                | MenuPurpose::Local(_) => "denies",
                 _ => "closes",
             })),
             Dialogue::Form(form, FormPurpose::Question(_)) => form.draw("declines", width, frame),
             Dialogue::Form(form, FormPurpose::Revision(_)) => form.draw("goes back", width, frame),
+            Dialogue::Reading(_) => frame
+                .below
+                .push(style("The choices follow after a second without a key.").dim().to_string()),
             Dialogue::Search(search) => search.draw(self.history.prompts(), width, frame),
         }
     }

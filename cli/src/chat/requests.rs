@@ -1,6 +1,6 @@
 //! Permission requests, plans and questions in the chat. One is shown at a time.
 
-use remote_llm_client::Permission;
+use remote_llm_client::{LocalAnswer, LocalEvent, Permission};
 use remote_llm_protocol::acp::{ElicitationAction, PermissionOptionKind};
 use remote_llm_protocol::conversation::plan_option;
 
@@ -9,9 +9,16 @@ use super::dialogue::{Dialogue, FormPurpose, MenuPurpose, Offer};
 use super::menu::{Choice, Menu};
 use super::questionnaire::{Outcome, Questionnaire};
 use crate::form::{self, Field};
-use crate::request::Request;
+use crate::request::{LocalRequest, Request};
 use crate::text::one_line;
-use crate::view::question;
+use crate::view::{local, question};
+
+/// The first is where the menu starts. Only a server has the last.
+const LOCAL_ANSWERS: [(&str, LocalAnswer); 3] = [
+    ("No", LocalAnswer::Deny),
+    ("Yes", LocalAnswer::Allow),
+    ("Never in this project", LocalAnswer::Never),
+];
 
 impl App {
     pub fn ask(&mut self, request: Request) {
@@ -25,6 +32,11 @@ impl App {
 
     /// Puts the next request in front of the user, unless a key meant for the text could answer it.
     pub fn show_request(&mut self) {
+        if let Some(Dialogue::Reading(request)) = &self.dialogue
+            && self.screen.is_quiet()
+        {
+            self.dialogue = Some(local_menu(request));
+        }
         if self.dialogue.is_some() || self.is_typing && !self.screen.is_quiet() {
             return;
         }
@@ -46,6 +58,11 @@ impl App {
                     }
                 });
             }
+            Some(Request::Local(request)) => {
+                self.transcript.paragraph(&request.text);
+                self.screen.await_quiet();
+                self.dialogue = Some(Dialogue::Reading(request));
+            }
             None => {
                 let Some(Offer { lead, menu, purpose }) = self.offers.pop_front() else { return };
                 if !lead.is_empty() {
@@ -56,11 +73,16 @@ impl App {
         }
     }
 
-    /// Withdraws one request or all, and says whether the user was looking at it.
-    pub fn withdraw_requests(&mut self, request: Option<&str>) -> bool {
-        let is_meant = |id: &str| request.is_none_or(|request| request == id);
-        self.requests.retain(|waiting| !is_meant(waiting.id()));
-        self.dialogue.take_if(|shown| shown.request().is_some_and(is_meant)).is_some()
+    /// Says whether the user was looking at it.
+    pub fn withdraw_request(&mut self, request: &str) -> bool {
+        self.requests.retain(|waiting| waiting.id() != request);
+        self.dialogue.take_if(|shown| shown.request() == Some(request)).is_some()
+    }
+
+    /// What this machine asks stands until it is settled by itself.
+    pub fn withdraw_turns_requests(&mut self) {
+        self.requests.retain(|waiting| matches!(waiting, Request::Local(_)));
+        self.dialogue.take_if(|shown| shown.request().is_some() && !shown.is_local());
     }
 
     pub fn answer_permission(&mut self, permission: Box<Permission>, choice: Choice) {
@@ -80,6 +102,27 @@ impl App {
         }
         self.transcript.note(&question::answered(option.map_or("No", |option| &option.name)));
         self.chat.answer(&permission.id, option.map(|option| option.option_id.clone()));
+    }
+
+    pub fn on_local(&mut self, event: LocalEvent) {
+        if let Some(request) = local::request(&event, self.screen.width) {
+            self.ask(Request::Local(request));
+        } else if let Some(update) = local::as_tool(&event) {
+            self.transcript.update(update);
+        } else if let LocalEvent::Settled { id } = event
+            && self.withdraw_request(&id)
+        {
+            self.transcript.note(&question::answered(question::NOT_NEEDED));
+        }
+    }
+
+    pub fn answer_local(&mut self, request: &str, choice: Choice) {
+        let (word, answer) = match choice {
+            Choice::Row(row) => LOCAL_ANSWERS[row],
+            Choice::Dismissed => LOCAL_ANSWERS[0],
+        };
+        self.transcript.note(&question::answered(word));
+        self.chat.answer_local(request, answer);
     }
 
     pub fn confirm(&mut self, request: &str, choice: Choice) {
@@ -131,4 +174,10 @@ impl App {
     fn has_draft(&self) -> bool {
         !self.editor.text().is_empty()
     }
+}
+
+fn local_menu(request: &LocalRequest) -> Dialogue {
+    let answers = LOCAL_ANSWERS.iter().filter(|it| request.is_server || it.1 != LocalAnswer::Never);
+    let rows: Vec<_> = answers.map(|(word, _)| vec![word.to_string()]).collect();
+    Dialogue::Menu(Menu::new(&request.question, &rows, 0), MenuPurpose::Local(request.id.clone()))
 }

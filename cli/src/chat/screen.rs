@@ -86,6 +86,11 @@ impl Screen {
         Ok(events)
     }
 
+    /// Only silence from now on counts.
+    pub fn await_quiet(&mut self) {
+        self.quiet_ticks = 0;
+    }
+
     pub fn is_quiet(&self) -> bool {
         self.quiet_ticks >= QUIET_TICKS
     }

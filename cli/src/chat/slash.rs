@@ -122,7 +122,8 @@ impl App {
         (self.chat, self.events) =
             Chat::open(self.http.clone(), self.project.clone(), target, options)?;
         self.status = ChatStatus::default();
-        self.withdraw_requests(None);
+        self.dialogue = None;
+        self.requests.clear();
         self.offers.clear();
         self.transcript.forget_tasks();
         self.transcript.end_turn();

@@ -11,7 +11,9 @@ mod raw_terminal;
 use std::io::IsTerminal;
 use std::time::Duration;
 
-use remote_llm_client::{Chat, ChatEvent, ChatOptions, Http, Project, Prompt, Setup, Target};
+use remote_llm_client::{
+    Chat, ChatEvent, ChatOptions, Http, LocalEvent, Project, Prompt, Setup, Target,
+};
 use remote_llm_protocol::Failure;
 use remote_llm_protocol::extension::Event;
 use tokio::time::{Instant, sleep_until};
@@ -22,7 +24,7 @@ use self::printer::Printer;
 use self::questions::StderrQuestions;
 use crate::output::{self, Exit};
 use crate::request::Request;
-use crate::view::notices;
+use crate::view::{local, notices};
 use crate::{changes, input};
 
 /// Without a prompt, follows the turn that runs.
@@ -64,7 +66,11 @@ pub async fn run(
                 match event {
                     ChatEvent::Permission(permission) if attended => questions.ask(Request::Permission(permission), &mut printer),
                     ChatEvent::Question(question) if attended => questions.ask(Request::Question(question), &mut printer),
-                    ChatEvent::Log(Event::PermissionSettled { request, .. }) => {
+                    ChatEvent::Local(event) if let Some(request) = local::request(&event, printer.width()) => {
+                        questions.ask(Request::Local(request), &mut printer);
+                    }
+                    ChatEvent::Log(Event::PermissionSettled { request, .. })
+                    | ChatEvent::Local(LocalEvent::Settled { id: request }) => {
                         questions.settle(&request, &mut printer);
                     }
                     event => if let Some(result) = run.outcome(event) {

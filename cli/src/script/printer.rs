@@ -11,7 +11,7 @@ use crate::progress::ProgressBar;
 use crate::text::visible;
 use crate::view::paths::{LocalPaths, PathStream};
 use crate::view::transcript::{TranscriptView, text_of};
-use crate::view::{figures, notices, wrap};
+use crate::view::{figures, local, notices, wrap};
 use crate::{output, ports};
 
 /// Sends each event of a turn to the stream that it belongs on.
@@ -113,6 +113,9 @@ impl Printer {
             }
             ChatEvent::Port(event) => {
                 ports::describe(event).iter().for_each(|it| self.tell(&notices::note(it)))
+            }
+            ChatEvent::Local(event) => {
+                local::as_tool(event).into_iter().for_each(|it| self.transcript.update(it))
             }
             ChatEvent::Offline { reason } => {
                 self.is_offline = true;

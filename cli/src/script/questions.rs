@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use remote_llm_client::{Chat, Permission};
+use remote_llm_client::{Chat, LocalAnswer, Permission};
 use remote_llm_protocol::acp::{ElicitationAction, PermissionOptionKind};
 use remote_llm_protocol::conversation::plan_option;
 use tokio::task::{JoinHandle, spawn_blocking};
@@ -36,7 +36,7 @@ impl StderrQuestions {
         let position = self.waiting.iter().position(|waiting| waiting.id() == request);
         self.waiting.retain(|waiting| waiting.id() != request);
         if position == Some(0) {
-            printer.tell("no answer is needed any more");
+            printer.tell(question::NOT_NEEDED);
             self.ask_next(printer);
         }
     }
@@ -62,6 +62,15 @@ impl StderrQuestions {
                 };
                 chat.answer(&permission.id, permission.option(kind));
             }
+            Request::Local(request) => chat.answer_local(
+                &request.id,
+                match said.to_lowercase().as_str() {
+                    "run" if !request.is_server => LocalAnswer::Allow,
+                    "allow" if request.is_server => LocalAnswer::Allow,
+                    "never" if request.is_server => LocalAnswer::Never,
+                    _ => LocalAnswer::Deny,
+                },
+            ),
             Request::Question(asked)
                 if line.is_none() || self.fields.is_empty() && !is_yes(said) =>
             {
@@ -99,6 +108,14 @@ impl StderrQuestions {
                 self.fields = form::of(asked);
                 self.answers.clear();
                 self.ask_field(printer);
+            }
+            // These take a word that answers nothing else, so a yes that is on its way is a no.
+            Some(Request::Local(request)) => {
+                discard_typed_input();
+                self.line.take_if(|line| line.is_finished());
+                printer.tell(&request.text);
+                let words = if request.is_server { "`allow` or `never`" } else { "`run`" };
+                self.read(&format!("{} Type {words}; anything else denies", request.question));
             }
             None => {}
         }
@@ -138,6 +155,17 @@ fn answer_plan(plan: &Permission, said: &str, chat: &Chat) {
         "" | "n" | "no" => chat.answer(&plan.id, Some(plan_option::REJECT.into())),
         _ => chat.revise_plan(&plan.id, said.to_owned()),
     }
+}
+
+#[cfg(unix)]
+fn discard_typed_input() {
+    let _ = rustix::termios::tcflush(std::io::stdin(), rustix::termios::QueueSelector::IFlush);
+}
+
+#[cfg(not(unix))]
+fn discard_typed_input() {
+    use crossterm::event::{poll, read};
+    while poll(std::time::Duration::ZERO).is_ok_and(|waits| waits) && read().is_ok() {}
 }
 
 fn is_yes(said: &str) -> bool {

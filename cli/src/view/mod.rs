@@ -3,6 +3,7 @@
 pub mod commits;
 pub mod comparison;
 pub mod figures;
+pub mod local;
 pub mod notices;
 pub mod patch;
 pub mod paths;

@@ -6,6 +6,8 @@ use super::wrap::{expand_tabs, wrap};
 use crate::form::{Choice, Field};
 use crate::text::{one_line, summary_line, visible};
 
+pub const NOT_NEEDED: &str = "no answer is needed any more";
+
 pub fn message(text: &str, width: usize) -> String {
     let mark = format!("{} ", style("?").yellow().bold());
     let mut rows = Vec::new();
