@@ -25,6 +25,7 @@ mod released;
 mod soak;
 mod start;
 mod stock_client;
+mod streams;
 mod sync;
 mod terminal;
 mod writeback;

@@ -6,6 +6,7 @@ mod chat_socket;
 mod findings;
 mod measure;
 mod neighbour;
+mod openssh;
 mod page;
 mod rows;
 mod sync;

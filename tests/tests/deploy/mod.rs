@@ -1,6 +1,7 @@
 //! The files of `deploy/` and the release archive, as an operator would run them.
 
 mod archive;
+mod joined;
 mod stack;
 
 use std::path::{Path, PathBuf};

@@ -9,11 +9,11 @@ use tokio::process::Child;
 
 use super::{program, repository, start, succeed};
 
-const HOSTS: &str = "127.0.0.1 localhost nginx redis\n127.0.0.2 gateway-1\n127.0.0.3 gateway-2\n\
+pub const HOSTS: &str = "127.0.0.1 localhost nginx redis\n127.0.0.2 gateway-1\n127.0.0.3 gateway-2\n\
                      127.0.0.4 api\n127.0.0.5 admin\n";
 const DOOR: &str = "https://127.0.0.1:8443";
 
-struct Stack {
+pub struct Stack {
     http: reqwest::Client,
     provider: MockProvider,
     admin_token: String,
@@ -29,14 +29,13 @@ async fn a_team_works_through_nginx_and_the_dashboard_shows_it() {
     if !in_own_namespaces(&names).await {
         return;
     }
-    let mut stack = Stack::start(Path::new("/tmp")).await;
-    let user = json!({"name": "ann"});
-    let (_, user) = stack.call("POST", "/admin/v1/users", &stack.admin_token, user).await;
-    let token = user["token"].as_str().unwrap();
-    let mut project = Project::offline();
-    project.set_variable("GATEWAY_URL", DOOR);
-    project.set_variable("GATEWAY_TOKEN", token);
-    project.set_variable("GATEWAY_CA_CERT", "/tmp/deploy/secrets/tls/tls.crt");
+    let mut stack = Stack::start(Path::new("/tmp"), &[]).await;
+    let (project, token) = stack.new_project().await;
+    let token = &*token;
+    let settings =
+        format!("--config.file={}/deploy/prometheus/prometheus.yml", repository().display());
+    let arguments = [&*settings, "--storage.tsdb.path=.", "--log.level=error"];
+    let _prometheus = start(program("prometheus", Path::new("/tmp/prometheus"), &arguments));
 
     // Ten chunks' worth, which nginx spreads over both gateways.
     for number in 0..80 {
@@ -88,7 +87,7 @@ async fn a_team_works_through_nginx_and_the_dashboard_shows_it() {
 }
 
 impl Stack {
-    async fn start(root: &Path) -> Self {
+    pub async fn start(root: &Path, variables: &[(&str, &str)]) -> Self {
         let source = repository().join("deploy");
         let copy = format!(
             "mkdir deploy && cd deploy && cp -r {source:?}/make-secrets {source:?}/nginx . \
@@ -112,7 +111,7 @@ impl Stack {
         ] {
             let mut server =
                 program(binary("remote-llm-server"), &root.join(host), &["--services", service]);
-            server.envs(provider.variables()).envs([
+            server.envs(variables.iter().copied()).envs(provider.variables()).envs([
                 ("REDIS_URL", &*format!("redis://:{}@redis:6379", secrets["REDIS_PASSWORD"])),
                 (&format!("{}_ADDR", service.to_uppercase()), &format!("{host}:{port}")),
                 ("NODE_URL", &format!("http://{host}:{port}")),
@@ -127,12 +126,21 @@ impl Stack {
         let settings = root.join("deploy/nginx/nginx.conf");
         let arguments = ["-e", "stderr", "-g", "daemon off;", "-c", settings.to_str().unwrap()];
         run("nginx", program("nginx", root, &arguments));
-        let settings = format!("--config.file={}/prometheus/prometheus.yml", source.display());
-        let arguments = [&*settings, "--storage.tsdb.path=.", "--log.level=error"];
-        run("prometheus", program("prometheus", &root.join("prometheus"), &arguments));
         listening("nginx:8443").await;
         let admin_token = secrets["ADMIN_TOKEN"].to_owned();
         Self { http: client(root, [127, 0, 0, 1]), provider, admin_token, processes }
+    }
+
+    /// With its user's token.
+    pub async fn new_project(&self) -> (Project, String) {
+        let user = json!({"name": "ann"});
+        let (_, user) = self.call("POST", "/admin/v1/users", &self.admin_token, user).await;
+        let token = user["token"].as_str().unwrap();
+        let mut project = Project::offline();
+        project.set_variable("GATEWAY_URL", DOOR);
+        project.set_variable("GATEWAY_TOKEN", token);
+        project.set_variable("GATEWAY_CA_CERT", "/tmp/deploy/secrets/tls/tls.crt");
+        (project, token.to_owned())
     }
 
     async fn call(&self, method: &str, path: &str, token: &str, body: Value) -> (u16, Value) {
@@ -159,6 +167,6 @@ fn client(root: &Path, from: [u8; 4]) -> reqwest::Client {
     builder.local_address(std::net::IpAddr::from(from)).build().unwrap()
 }
 
-async fn listening(address: &str) {
+pub async fn listening(address: &str) {
     eventually(address, async || tokio::net::TcpStream::connect(address).await.ok()).await;
 }

@@ -151,8 +151,8 @@ async fn a_large_prompt_that_never_gets_through_is_given_up() {
     let relay = Relay::shaped(world.server.gateway, slow).await;
     world.project.through(&relay);
     let file = world.project.home().join("input");
-    std::fs::write(&file, vec![0; 4 << 20]).unwrap();
-    let command = world.project.command(&["exec", "--stdin", "touch", "ran"]);
+    std::fs::write(&file, vec![b'x'; 3 << 20]).unwrap();
+    let command = world.project.command(&["--model", "scripted", "-p", "run touch ran"]);
     let client = Running::start(command, std::fs::File::open(&file).unwrap().into());
 
     let cutting = async {
@@ -166,6 +166,6 @@ async fn a_large_prompt_that_never_gets_through_is_given_up() {
     let output =
         tokio::select! { output = client.finish() => output, () = cutting => unreachable!() };
 
-    assert!(output.exits(125).stderr.contains("before the prompt has arrived"));
+    assert!(output.exits(1).stderr.contains("before the prompt has arrived"));
     assert!(!world.project.exists("ran"));
 }

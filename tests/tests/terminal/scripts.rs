@@ -48,7 +48,7 @@ async fn exec_passes_on_both_streams_and_the_status_from_the_users_folder() {
 }
 
 #[tokio::test]
-async fn exec_passes_on_its_input_byte_for_byte_up_to_the_limit() {
+async fn exec_passes_on_its_input_byte_for_byte() {
     let (_server, project) = start().await;
     let file = project.home().join("input");
     let run = async |bytes: &[u8], line: &str| {
@@ -57,10 +57,8 @@ async fn exec_passes_on_its_input_byte_for_byte_up_to_the_limit() {
         Running::start(command, std::fs::File::open(&file).unwrap().into()).finish().await
     };
     assert_eq!(run(b"\xff\xfe\0\r\n", "od -An -tx1").await.success().stdout, " ff fe 00 0d 0a\n");
-    assert_eq!(run(&vec![0; 16 << 20], "wc -c").await.success().stdout, "16777216\n");
+    assert_eq!(run(&vec![0; 20 << 20], "wc -c").await.success().stdout, "20971520\n");
     run(&vec![0; 1 << 20], "true").await.success();
-    let refused = run(&vec![0; (16 << 20) + 1], "touch ran").await.exits(125);
-    assert!(refused.stderr.contains("over 16 MiB") && !project.exists("ran"), "{refused:?}");
 }
 
 #[tokio::test]

@@ -6,6 +6,7 @@ mod commands;
 mod editor;
 mod history;
 mod memory;
+mod ports;
 mod relay;
 mod sessions;
 mod turn;
@@ -29,6 +30,7 @@ pub const ROWS: &[Row] = &[
     Row { name: "memory", title: "The client's memory", measure: memory::measure },
     Row { name: "broker", title: "Broker, 100 kB request", measure: broker::measure },
     Row { name: "relay", title: "Relay", measure: relay::measure },
+    Row { name: "ports", title: "Ports, a shell and saved edits", measure: ports::measure },
     Row { name: "idle", title: "Idle sessions", measure: sessions::idle },
     Row { name: "reconnect", title: "Reconnect", measure: sessions::reconnect },
     Row { name: "load", title: "200 sessions streaming at once", measure: sessions::load },
