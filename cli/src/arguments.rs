@@ -9,6 +9,7 @@ use remote_llm_client::Options;
 use remote_llm_protocol::{ChatId, SessionId};
 
 use crate::changes::ChangesCommand;
+use crate::commands::approvals::ApprovalsAction;
 use crate::commands::hosts::HostsAction;
 use crate::commands::instructions::InstructionsAction;
 use crate::commands::lists::{ChatsAction, SessionsAction};
@@ -201,6 +202,11 @@ pub enum Command {
     Hosts {
         #[command(subcommand)]
         action: Option<HostsAction>,
+    },
+    /// List or forget the commands that you have allowed for good in this project
+    Approvals {
+        #[command(subcommand)]
+        action: Option<ApprovalsAction>,
     },
     /// Serve ACP on standard input and output, for an editor
     Acp {

@@ -87,6 +87,7 @@ async fn run(arguments: Arguments) -> Result<Exit, Failure> {
         Command::Sessions { action } => lists::sessions(setup, action).await,
         Command::Attach { id } => attach::run(setup, id).await,
         Command::Env { action } => variables::run(setup, action).await,
+        Command::Approvals { action } => commands::approvals::run(setup, action).await,
         Command::Hosts { action } => hosts::run(setup, action).await,
         Command::Completions { shell } => {
             let mut script = Vec::new();

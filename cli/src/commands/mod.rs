@@ -1,6 +1,7 @@
 //! The commands that run no turn of their own.
 
 pub mod account;
+pub mod approvals;
 pub mod attach;
 pub mod doctor;
 mod env_file;

@@ -78,6 +78,20 @@ impl Http {
         self.list(&format!("/v1/projects/{project}/hosts")).await
     }
 
+    /// The commands that run unasked in the project, in the mode `ask`.
+    pub async fn approvals(&self, project: &ProjectKey) -> Result<Vec<String>, Failure> {
+        self.list(&format!("/v1/projects/{project}/approvals")).await
+    }
+
+    pub async fn forget_approval(
+        &self,
+        project: &ProjectKey,
+        command: &str,
+    ) -> Result<(), Failure> {
+        let path = format!("/v1/projects/{project}/approvals");
+        self.change(self.request(Method::DELETE, &path).json(command)).await
+    }
+
     /// `host` has only what a host's name or address can have.
     pub async fn forget_host(&self, project: &ProjectKey, host: &str) -> Result<(), Failure> {
         let path = format!("/v1/projects/{project}/hosts/{host}");

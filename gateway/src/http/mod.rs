@@ -1,5 +1,6 @@
 //! The gateway's routes. Every one finds its data through the token's user.
 
+mod approvals;
 mod hosts;
 mod instructions;
 mod jobs;
@@ -72,6 +73,7 @@ pub fn router(services: Services) -> Router {
         .route("/v1/sessions/{id}/exchange", post(streams::exchange))
         .route("/v1/projects/{key}/variables", get(variables::list))
         .route("/v1/projects/{key}/variables/{name}", put(variables::set).delete(variables::unset))
+        .route("/v1/projects/{key}/approvals", get(approvals::list).delete(approvals::forget))
         .route("/v1/projects/{key}/hosts", get(hosts::list))
         .route("/v1/projects/{key}/hosts/{host}", delete(hosts::forget))
         .route("/v1/sessions/{id}/snapshot", put(snapshots::put))

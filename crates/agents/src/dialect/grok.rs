@@ -18,6 +18,8 @@ pub struct Grok {
     /// Otherwise nobody could approve a plan. Grok has no setting that keeps it from planning.
     may_plan: bool,
     tasks: Tasks,
+    /// The id of the prompt that it works on, if it gave itself that one.
+    own_prompt: Option<Value>,
     /// How many bytes of each running command's output have been passed on.
     shown: HashMap<String, u64>,
     /// Grok's requests that wait for the gateway, by id.
@@ -33,12 +35,25 @@ enum Asked {
 impl Grok {
     pub fn new(may_plan: bool) -> Self {
         let (shown, asked) = (HashMap::new(), HashMap::new());
-        Self { may_plan, tasks: Tasks::default(), shown, asked, steering: None }
+        Self { may_plan, tasks: Tasks::default(), own_prompt: None, shown, asked, steering: None }
+    }
+
+    /// Grok does not show its queue again after every end of a prompt.
+    fn take_queue(&mut self, queue: &Value, frames: &mut Frames) {
+        let running = &queue["runningPromptId"];
+        // It gives a client's prompt a UUID, and its own a name such as `task-completed-…`.
+        let is_own = text(running).contains(|it: char| !it.is_ascii_hexdigit() && it != '-');
+        self.own_prompt = is_own.then(|| running.clone());
+        frames.activity(is_own);
     }
 
     fn take_news(&mut self, news: &Value, frames: &mut Frames) {
         let (task, child) = (&news["task_snapshot"], text(&news["child_session_id"]));
         match text(&news["sessionUpdate"]) {
+            "turn_completed" if self.own_prompt.as_ref() == Some(&news["prompt_id"]) => {
+                self.own_prompt = None;
+                frames.activity(false);
+            }
             "task_backgrounded" => {
                 let title = news["description"].as_str().unwrap_or(text(&news["command"]));
                 self.tasks.expect(text(&news["task_id"]), TaskKind::Background, title);
@@ -112,7 +127,7 @@ impl Translator for Grok {
                 self.tasks.pass(session, update, frames);
             }
             "_x.ai/queue/changed" if !self.tasks.is_subagent(text(&params["sessionId"])) => {
-                frames.activity(params["runningPromptId"].is_string());
+                self.take_queue(params, frames);
             }
             "_x.ai/session_notification" | "_x.ai/task_backgrounded" | "_x.ai/task_completed" => {
                 self.take_news(&params["update"], frames);

@@ -2,6 +2,7 @@
 //! runs only in the server's sandbox.
 
 mod commits;
+mod conversation;
 mod providers;
 mod scenarios;
 mod setting;
@@ -9,13 +10,16 @@ mod terminal;
 
 macro_rules! scenarios {
     ($agent:ident: $($scenario:ident),*) => {
-        mod $agent {
+        scenarios!($agent, $agent, scenarios: $($scenario),*);
+    };
+    ($name:ident, $agent:ident, $module:ident: $($scenario:ident),*) => {
+        mod $name {
             $(
                 #[tokio::test]
                 #[ignore = "needs the agents that scripts/install-agents downloads"]
                 async fn $scenario() {
                     let setting = super::setting::Setting::new(stringify!($agent)).await;
-                    super::scenarios::$scenario(setting).await;
+                    super::$module::$scenario(setting).await;
                 }
             )*
         }
@@ -90,6 +94,29 @@ async fn groks_plan_reaches_the_client() {
     let plan = client.wait_for(|frame| frame["params"]["update"]["sessionUpdate"] == "plan").await;
     assert_eq!(plan["params"]["update"]["entries"][0]["content"], "Look");
 }
+
+macro_rules! conversations {
+    ($name:ident, $agent:ident: $($own:ident),*) => {
+        scenarios!($name, $agent, conversation:
+            a_question_is_answered_after_a_reconnect_and_a_message_joins_the_turn,
+            a_plan_is_revised_and_rejected_with_nothing_edited_and_then_approved,
+            with_nobody_to_ask_the_agent_is_told_and_a_plan_is_the_answer,
+            it_goes_on_after_a_background_command_and_another_is_stopped,
+            an_approval_is_remembered_for_the_project_until_it_is_forgotten,
+            a_subagent_speaks_under_its_task_and_the_turn_waits_for_it
+            $(, $own)*
+        );
+    };
+}
+
+conversations!(conversation_with_claude, claude:
+    a_plan_of_its_own_waits_for_the_user_and_leaves_the_mode_as_shown,
+    what_the_project_denies_holds_in_every_mode
+);
+conversations!(conversation_with_codex, codex:);
+conversations!(conversation_with_grok, grok:
+    a_plan_of_its_own_waits_for_the_user_and_leaves_the_mode_as_shown
+);
 
 every_scenario!(claude, codex, gemini, grok, opencode);
 scenarios!(gpt:

@@ -196,10 +196,17 @@ fn item(answer: &Answer, index: usize) -> Value {
                 "call_id": id, "name": name, "input": arguments,
             })
         }
-        Block::ToolCall { id, name, arguments } => json!({
-            "type": "function_call", "id": own_id("fc"), "status": "completed",
-            "call_id": id, "name": name, "arguments": arguments,
-        }),
+        Block::ToolCall { id, name, arguments } => {
+            let mut item = json!({
+                "type": "function_call", "id": own_id("fc"), "status": "completed",
+                "call_id": id, "name": name, "arguments": arguments,
+            });
+            // No tool has a dot in its own name.
+            if let Some((namespace, name)) = name.split_once('.') {
+                (item["namespace"], item["name"]) = (namespace.into(), name.into());
+            }
+            item
+        }
     }
 }
 
