@@ -120,7 +120,7 @@ impl Agents {
     /// instructions then.
     pub async fn start(
         &self,
-        launch: Launch,
+        mut launch: Launch,
         synced: impl Future<Output = ()> + Send,
     ) -> Result<Agent, Failure> {
         let entry = self.entry(if self.0.echo_only { "echo" } else { launch.model.agent() })?;
@@ -132,6 +132,7 @@ impl Agents {
             Kind::Builtin(Builtin::Echo) => McpTools::default(),
             _ => self.0.mcp.start(&launch).await,
         };
+        launch.instructions += &tools.instructions;
         let dialect = match &entry.kind {
             Kind::Outside(profile, _) => profile.about.dialect,
             Kind::Builtin(_) => None,
@@ -153,7 +154,7 @@ impl Agents {
         };
         let mut agent = Agent::initialize(link, supervisor, endpoint, &setup).await?;
         agent.goes_on_by_itself = dialect.is_some_and(Dialect::goes_on_by_itself);
-        agent.notices = tools.problems.to_vec();
+        agent.notices = tools.problems.clone();
         if let Kind::Outside(profile, _) = &entry.kind {
             agent.takes_images = profile.about.takes_images.unwrap_or(agent.takes_images);
         }

@@ -5,6 +5,8 @@ use remote_llm_broker::{Gate, Policy};
 use remote_llm_protocol::{Mode, Model};
 use remote_llm_sandbox::{Layout, Sandbox};
 
+use crate::LocalTools;
+
 /// All that an agent is started with, for one chat.
 #[derive(Clone)]
 pub struct Launch {
@@ -26,6 +28,8 @@ pub struct Launch {
     pub variables: Vec<(String, String)>,
     /// Ours and the user's, for the system prompt.
     pub instructions: String,
+    /// `None` if no machine of the user's stands behind the chat.
+    pub local: Option<LocalTools>,
     /// The agent's own id of the chat to go on with.
     pub resume: Option<String>,
     /// Without one: the place in an earlier chat from which a new one goes on.

@@ -1,6 +1,7 @@
 //! One conversation: its settings, its log and the questions that wait for its user.
 
 pub mod lines;
+pub mod local;
 pub mod log;
 pub mod options;
 pub mod outline;
@@ -39,6 +40,7 @@ pub struct Chat {
     pub log: Arc<EventLog>,
     pub questions: questions::Questions,
     pub lines: lines::Lines,
+    pub local: local::LocalRequests,
     pub record: Mutex<ChatRecord>,
     /// How many sockets have the chat open.
     pub followers: watch::Sender<usize>,
@@ -102,6 +104,7 @@ impl Chat {
             key,
             questions: questions::Questions::default(),
             lines: lines::Lines::default(),
+            local: local::LocalRequests::default(),
             record: Mutex::new(saved.clone().unwrap_or_default()),
             saved: tokio::sync::Mutex::new(saved),
             history: Mutex::new(history),

@@ -4,6 +4,7 @@ mod approvals;
 mod hosts;
 mod instructions;
 mod jobs;
+mod local;
 mod personal;
 mod rewind;
 mod scope;
@@ -79,6 +80,7 @@ pub fn router(services: Services) -> Router {
         .route("/v1/sessions/{id}/snapshot", put(snapshots::put))
         .route("/v1/sessions/{id}/offer", get(snapshots::offer).post(snapshots::confirm))
         .route(so_far::ROUTE, get(so_far::show).post(so_far::offer))
+        .merge(local::routes())
         .merge(web::account::routes())
         .merge(rewind::routes())
         .merge(user_routes())

@@ -8,6 +8,7 @@ mod conduct;
 mod consent;
 mod converse;
 mod dialogue;
+mod local;
 mod permission;
 mod plan;
 mod prepare;

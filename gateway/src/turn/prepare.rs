@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 use super::running_agent::AgentSettings;
 use super::runtime::SessionRuntime;
 use super::slots::TurnSlot;
-use super::{TurnServices, prompt};
+use super::{TurnServices, local, prompt};
 use crate::chat::options;
 use crate::models::ModelCatalog;
 use crate::revocation::revoked;
@@ -130,7 +130,7 @@ pub async fn restart(
 /// What the agent is started with, and what the broker lets the turn do.
 async fn settings_for(
     services: &TurnServices,
-    session: &Session,
+    session: &Arc<Session>,
     turn: &Turn,
     user: &User,
 ) -> Result<(AgentSettings, TurnAccess, BTreeSet<String>), Failure> {
@@ -153,6 +153,7 @@ async fn settings_for(
         Some(key) => store.project(&user.id, key).await?,
         None => ProjectSettings::default(),
     };
+    let local = local::tools_for(store, session, turn).await?;
     let settings = AgentSettings {
         model,
         mode: turn.settings.mode,
@@ -160,7 +161,8 @@ async fn settings_for(
         effort: turn.settings.effort.clone(),
         policy: services.broker.policy(user.allowance.pinned_model.as_ref()).await?,
         variables: project.variables.into_iter().collect(),
-        instructions: prompt::instructions(turn.settings.mode, &own_instructions),
+        instructions: prompt::instructions(turn.settings.mode, local.as_ref(), &own_instructions),
+        local,
     };
     Ok((settings, access, project.commands))
 }

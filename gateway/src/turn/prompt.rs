@@ -1,5 +1,6 @@
 //! Builds what an agent is sent. Of the client's request only the content of the prompt gets there.
 
+use remote_llm_agents::{LOCAL_COMMAND_TOOL, LocalTools};
 use remote_llm_protocol::{Mode, acp};
 
 use crate::chat::ChatRecord;
@@ -15,8 +16,15 @@ over TCP, and a new host may need the user's consent. A refused one looks like a
 or a proxy's 403.";
 
 /// What every agent is told, with the user's `own` instructions last.
-pub fn instructions(mode: Mode, own: &str) -> String {
+pub fn instructions(mode: Mode, local: Option<&LocalTools>, own: &str) -> String {
     let mut text = INSTRUCTIONS.to_owned();
+    if local.is_some_and(|local| local.has_commands) {
+        text += &format!(
+            " For what needs the user's credentials or machine, such as `git push` or `gh pr \
+             create`, commit here and then call the MCP tool `{LOCAL_COMMAND_TOOL}`, which asks \
+             them each time. Build, test and edit here, and do not ask again for what they declined."
+        );
+    }
     if mode.is_read_only() {
         text.push_str(" In this chat the project is read-only.");
     }

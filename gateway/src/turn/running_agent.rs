@@ -1,6 +1,6 @@
 //! A chat's agent while it runs, and what it says that is for the chat's log.
 
-use remote_llm_agents::Agent;
+use remote_llm_agents::{Agent, LocalTools};
 use remote_llm_broker::Policy;
 use remote_llm_protocol::conversation::{Task, TaskState};
 use remote_llm_protocol::extension::Event;
@@ -35,6 +35,7 @@ pub struct AgentSettings {
     /// The project's.
     pub variables: Vec<(String, String)>,
     pub instructions: String,
+    pub local: Option<LocalTools>,
 }
 
 /// Logs what an agent says. When it goes, it logs the end of the agent's tasks.

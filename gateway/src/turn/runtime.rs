@@ -130,6 +130,7 @@ impl SessionRuntime {
             policy: settings.policy,
             variables: [settings.variables, self.gate.proxy_variables(broker_address)].concat(),
             instructions: settings.instructions,
+            local: settings.local,
             resume,
             bookmark: None,
         }

@@ -1,15 +1,9 @@
 //! Keeps frames that would cost too much to parse out of the server.
 
-use std::io::{self, Cursor};
-
-use futures_util::StreamExt;
+use remote_llm_protocol::density;
 use remote_llm_protocol::rpc::{self, Frame};
-use remote_llm_protocol::{MAX_FRAME_BYTES, density};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use tokio::io::AsyncRead;
-use tokio_util::codec::{FramedRead, LinesCodec};
-use tokio_util::io::StreamReader;
 
 /// What an update keeps, so that its tool call is still shown and still ends.
 #[derive(Serialize, Deserialize)]
@@ -47,21 +41,8 @@ pub fn thin(text: String) -> Option<String> {
     })
 }
 
-/// For a library that reads JSON by lines with no limit. A line that is too long or too dense is
-/// an error of the stream.
-pub fn checked_lines(input: impl AsyncRead + Send + Unpin) -> impl AsyncRead + Send + Unpin {
-    let lines = FramedRead::new(input, LinesCodec::new_with_max_length(MAX_FRAME_BYTES));
-    StreamReader::new(lines.map(|line| {
-        let line = line.map_err(io::Error::other)?;
-        density::check(&line).map_err(io::Error::other)?;
-        io::Result::Ok(Cursor::new(line + "\n"))
-    }))
-}
-
 #[cfg(test)]
 mod tests {
-    use tokio::io::AsyncReadExt;
-
     use super::*;
 
     fn dense() -> Vec<u8> {
@@ -75,17 +56,5 @@ mod tests {
         let response = thin(rpc::response(&json!(7), &dense())).unwrap();
         assert!(matches!(Frame::parse(&response), Ok(Frame::Response { id, result: Err(error) })
             if id == 7 && error.message.contains("JSON values")));
-    }
-
-    #[tokio::test]
-    async fn reading_stops_at_a_dense_or_endless_line() {
-        let dense = format!("{}\n", json!(dense()));
-        let inputs: [Box<dyn AsyncRead + Send + Unpin>; 2] =
-            [Box::new(dense.as_bytes()), Box::new(tokio::io::repeat(b' '))];
-        for input in inputs {
-            let (mut lines, mut read) = (checked_lines(b"{}\n".chain(input)), Vec::new());
-            assert!(lines.read_to_end(&mut read).await.is_err());
-            assert_eq!(read, b"{}\n");
-        }
     }
 }

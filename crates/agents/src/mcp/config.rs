@@ -5,14 +5,12 @@ use std::path::PathBuf;
 
 use http::{HeaderName, HeaderValue};
 use remote_llm_broker::HostPattern;
+use remote_llm_mcp::Secrets;
+use remote_llm_mcp::settings::{Variables, expand, header, http_url};
 use remote_llm_protocol::Failure;
 use serde::Deserialize;
 
-use super::secrets::Secrets;
-
 const FORM: &str = r#"it must be plain JSON, without comments: {"mcpServers": {"NAME": {…}}}"#;
-
-pub type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 pub struct ServerSpec {
     pub name: String,
@@ -79,7 +77,11 @@ fn without_value(error: &serde_json::Error) -> String {
 impl Entry {
     fn into_spec(self, name: &str, variables: Variables) -> Result<ServerSpec, Failure> {
         let mut secrets = Secrets::default();
-        let mut expand = |text: &str| expand(text, variables, &mut secrets);
+        let mut expand = |text: &str| {
+            let expanded = expand(text, variables, &mut secrets);
+            expanded
+                .map_err(|failure| failure.hint("set it in the server's environment or in .env"))
+        };
         let transport = match (self.command, self.url) {
             (Some(command), None) => Transport::Stdio(Stdio {
                 command: expand(&command)?,
@@ -113,41 +115,6 @@ impl Entry {
         }
         Ok(ServerSpec { name: name.into(), transport, secrets })
     }
-}
-
-/// Fills in `${NAME}` and `${NAME:-default}`.
-fn expand(mut text: &str, variables: Variables, secrets: &mut Secrets) -> Result<String, Failure> {
-    let mut expanded = String::new();
-    while let Some((before, after)) = text.split_once("${")
-        && let Some((reference, rest)) = after.split_once('}')
-    {
-        let (name, default) = match reference.split_once(":-") {
-            Some((name, default)) => (name, Some(default.to_owned())),
-            None => (reference, None),
-        };
-        let value = variables(name).or(default).ok_or_else(|| {
-            Failure::invalid(format!("the variable {name} is not set"))
-                .hint("set it in the server's environment or in .env")
-        })?;
-        secrets.add_named(name, &value);
-        expanded.extend([before, &value]);
-        text = rest;
-    }
-    Ok(expanded + text)
-}
-
-/// The messages here name no value, as any may be a secret.
-fn http_url(text: &str) -> Result<String, Failure> {
-    let url = reqwest::Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-    url.map(String::from).ok_or_else(|| Failure::invalid("`url` is not an http or https URL"))
-}
-
-fn header(name: &str, value: &str) -> Result<(HeaderName, HeaderValue), Failure> {
-    let parsed = name.parse().ok().zip(HeaderValue::from_str(value.trim()).ok());
-    let (name, mut value) =
-        parsed.ok_or_else(|| Failure::invalid(format!("the header {name:?} is not valid")))?;
-    value.set_sensitive(true);
-    Ok((name, value))
 }
 
 #[cfg(test)]

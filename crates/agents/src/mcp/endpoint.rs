@@ -6,6 +6,7 @@ use std::io::{self, Read, Write};
 use std::net::{Ipv4Addr, TcpStream};
 use std::path::PathBuf;
 
+use remote_llm_mcp::checked_lines;
 use remote_llm_protocol::{Failure, acp};
 use remote_llm_sandbox::Sandbox;
 use rmcp::model::{
@@ -19,7 +20,6 @@ use tokio::task::JoinSet;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::McpTools;
-use crate::link::dense_frames::checked_lines;
 
 /// The first argument that makes the server's program the shim. The second is the port.
 pub const SHIM_ARGUMENT: &str = "--internal-mcp-shim";

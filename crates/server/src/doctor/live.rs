@@ -75,6 +75,7 @@ impl LiveDoctor<'_> {
             effort: None,
             policy: broker.policy(None).await?,
             instructions: String::new(),
+            local: None,
             resume: None,
             bookmark: None,
         };
