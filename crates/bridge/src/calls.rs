@@ -1,4 +1,4 @@
-//! The methods about an open chat that run beside it: its changes so far, and the ways back to an
+//! The methods about an open chat that run beside it: its changes so far, its ports, and the ways back to an
 //! earlier prompt.
 
 use remote_llm_client::{Chat, Timeline};
@@ -13,6 +13,7 @@ requests! {
     pub enum ChatCall {
         SoFar(IgnoredAny) = "_remote-llm/so_far",
         FetchSoFar(IgnoredAny) = "_remote-llm/fetch_so_far",
+        AnswerPort(PortAnswer) = "_remote-llm/answer_port",
         Prompts(IgnoredAny) = "_remote-llm/prompts",
         Rewind(Rewind) = "_remote-llm/rewind",
         UndoRewind(IgnoredAny) = "_remote-llm/undo_rewind",
@@ -22,6 +23,12 @@ requests! {
         KeepOriginal(Retried) = "_remote-llm/keep_original",
         KeepRetry(Retried) = "_remote-llm/keep_retry",
     }
+}
+
+#[derive(Deserialize)]
+pub struct PortAnswer {
+    port: u16,
+    open: bool,
 }
 
 #[derive(Deserialize)]
@@ -58,6 +65,10 @@ impl ChatCall {
         Ok(match self {
             Self::SoFar(_) => json!(chat.changes_so_far().await?),
             Self::FetchSoFar(_) => json!({ "fetched": chat.fetch_so_far().await? }),
+            Self::AnswerPort(it) => {
+                chat.answer_port(it.port, it.open);
+                json!({})
+            }
             Self::Prompts(_) => json!({ "prompts": timeline.prompts().await? }),
             Self::Rewind(it) => json!(timeline.rewind(&it.before, it.scope, it.force).await?),
             Self::UndoRewind(_) => json!(timeline.undo_rewind().await?),

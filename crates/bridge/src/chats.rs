@@ -3,7 +3,7 @@
 use remote_llm_client::{Chat, ChatEvents, ChatOptions, Setup, Target, reopen};
 use remote_llm_protocol::extension::from_meta;
 use remote_llm_protocol::methods::{Open, SetOption};
-use remote_llm_protocol::{Failure, Mode, Model};
+use remote_llm_protocol::{Failure, Mode, Model, acp, requests};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -26,11 +26,22 @@ pub struct Chats {
     pub personal: Listed,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum OpenMethod {
-    New,
-    Load,
-    Resume,
+requests! {
+    pub enum OpenRequest {
+        New(Opening) = "session/new",
+        Load(Opening) = "session/load",
+        Resume(Opening) = "session/resume",
+    }
+}
+
+/// Unlike a gateway, the bridge reads the servers: they run on the editor's own machine.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Opening {
+    #[serde(default)]
+    mcp_servers: Vec<acp::McpServer>,
+    #[serde(flatten)]
+    params: Open,
 }
 
 #[derive(Default, Deserialize)]
@@ -55,8 +66,8 @@ impl Chats {
     }
 
     /// Opens a chat, answers the request, and relays the chat until it closes.
-    pub async fn serve(self, id: Value, opening: OpenMethod, params: Open) {
-        match self.start(opening, params).await {
+    pub async fn serve(self, id: Value, request: OpenRequest) {
+        match self.start(request).await {
             Ok((relay, events)) => relay.run(id, events).await,
             Err(failure) => self.editor.reply(&id, Err(failure)).await,
         }
@@ -81,24 +92,25 @@ impl Chats {
         Ok(json!({}))
     }
 
-    async fn start(
-        &self,
-        opening: OpenMethod,
-        params: Open,
-    ) -> Result<(ChatRelay, ChatEvents), Failure> {
+    async fn start(&self, request: OpenRequest) -> Result<(ChatRelay, ChatEvents), Failure> {
+        let (Opening { mcp_servers, params }, with_history) = match request {
+            OpenRequest::New(opening) => (opening, None),
+            OpenRequest::Load(opening) => (opening, Some(true)),
+            OpenRequest::Resume(opening) => (opening, Some(false)),
+        };
         let asked: OpeningOptions = from_meta(params.meta.as_ref())?.unwrap_or_default();
         let mut setup = self.setup.clone();
         setup.options.no_sync |= asked.sync == Some(false);
         let (http, project) = (setup.http()?, locate(&setup, &params.cwd)?);
         let given = setup.attended_options();
-        let (target, defaults) = match opening {
-            OpenMethod::New => (setup.new_chat(&project), given.clone()),
-            OpenMethod::Load | OpenMethod::Resume => {
+        let (target, defaults) = match with_history {
+            None => (setup.new_chat(&project), given.clone()),
+            Some(with_history) => {
                 let chat = params.chat()?.parse()?;
                 let found = setup.earlier_chat(&http, &project, Some(&chat)).await?;
                 self.inboxes.leave(&found.id, true).await;
                 // An earlier chat keeps its own settings.
-                (reopen(found, opening == OpenMethod::Load), ChatOptions::default())
+                (reopen(found, with_history), ChatOptions::default())
             }
         };
         let options = ChatOptions {
@@ -106,6 +118,7 @@ impl Chats {
             mode: asked.mode.or(defaults.mode),
             effort: asked.effort.or(defaults.effort),
             review: asked.review.unwrap_or(given.review),
+            mcp_servers,
             no_forms: !self.abilities.forms,
             ..given
         };

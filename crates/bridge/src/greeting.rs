@@ -54,6 +54,7 @@ impl Abilities {
         });
         let mut result = methods::initialized();
         result["authMethods"] = in_terminal.into_iter().chain([saved]).collect();
+        result["agentCapabilities"]["mcpCapabilities"] = json!({ "http": true });
         result["_meta"] = to_meta(&json!({ "version": VERSION })).into();
         result["_meta"]["steering"] = json!({ "supported": true });
         result

@@ -23,7 +23,7 @@ use std::time::Duration;
 use remote_llm_client::Setup;
 use remote_llm_protocol::extension::from_meta;
 use remote_llm_protocol::http::{Me, ModelInfo};
-use remote_llm_protocol::methods::{self, ClientMessage, InChat, Open, Request};
+use remote_llm_protocol::methods::{self, ClientMessage, InChat, Request};
 use remote_llm_protocol::rpc::{self, Frame, RpcError};
 use remote_llm_protocol::{Failure, requests};
 use serde::Serialize;
@@ -34,7 +34,7 @@ use tokio::task::JoinSet;
 use ts_rs::TS;
 
 use calls::ChatCall;
-use chats::{Chats, OpenMethod};
+use chats::{Chats, OpenRequest};
 use command::ChatCommand;
 use files::FileList;
 use greeting::Abilities;
@@ -96,7 +96,7 @@ struct Bridge {
 impl Bridge {
     async fn receive(&mut self, frame: Frame<'_>) {
         if let Frame::Request { id, method, params } = &frame {
-            match self.start_extension(id, method, params) {
+            match self.start_ours(id, method, params) {
                 Ok(()) => return,
                 Err(error) if error.code == rpc::METHOD_NOT_FOUND => {}
                 Err(error) => return self.chats.editor.refuse(id, &error).await,
@@ -130,9 +130,6 @@ impl Bridge {
                 let greeting = self.chats.abilities.greeting();
                 self.later(id, async { Ok(greeting) });
             }
-            Request::New(open) => self.open(id, OpenMethod::New, open),
-            Request::Load(open) => self.open(id, OpenMethod::Load, open),
-            Request::Resume(open) => self.open(id, OpenMethod::Resume, open),
             Request::Prompt(prompt) => {
                 let options = from_meta(prompt.meta.as_ref())?.unwrap_or_default();
                 let command =
@@ -162,21 +159,17 @@ impl Bridge {
         Ok(())
     }
 
-    fn start_extension(
-        &mut self,
-        id: &Value,
-        method: &str,
-        params: &RawValue,
-    ) -> Result<(), RpcError> {
-        match ChatCall::read(method, params) {
-            Err(error) if error.code == rpc::METHOD_NOT_FOUND => {
-                self.start_own(id, OwnRequest::read(method, params)?);
-            }
-            call => {
-                let chat: InChat = methods::parameters(params)?;
-                let command = ChatCommand::Call { id: id.clone(), call: call? };
-                self.chats.inboxes.send(&chat.session_id, command)?;
-            }
+    /// For the methods that only the bridge has, or that it reads in its own way.
+    fn start_ours(&mut self, id: &Value, method: &str, params: &RawValue) -> Result<(), RpcError> {
+        if let Some(request) = if_known(OpenRequest::read(method, params))? {
+            self.tasks.spawn(self.chats.clone().serve(id.clone(), request));
+        } else if let Some(call) = if_known(ChatCall::read(method, params))? {
+            let chat: InChat = methods::parameters(params)?;
+            self.chats
+                .inboxes
+                .send(&chat.session_id, ChatCommand::Call { id: id.clone(), call })?;
+        } else {
+            self.start_own(id, OwnRequest::read(method, params)?);
         }
         Ok(())
     }
@@ -205,10 +198,6 @@ impl Bridge {
         });
     }
 
-    fn open(&mut self, id: &Value, opening: OpenMethod, params: Open) {
-        self.tasks.spawn(self.chats.clone().serve(id.clone(), opening, params));
-    }
-
     fn later(
         &mut self,
         id: &Value,
@@ -216,6 +205,13 @@ impl Bridge {
     ) {
         let (editor, id) = (self.chats.editor.clone(), id.clone());
         self.tasks.spawn(async move { editor.reply(&id, result.await).await });
+    }
+}
+
+fn if_known<T>(read: Result<T, RpcError>) -> Result<Option<T>, RpcError> {
+    match read {
+        Err(error) if error.code == rpc::METHOD_NOT_FOUND => Ok(None),
+        read => read.map(Some),
     }
 }
 

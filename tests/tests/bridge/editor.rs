@@ -19,11 +19,19 @@ pub struct Editor {
 
 impl Editor {
     pub async fn stock(project: &Project) -> Self {
-        Self::start(project, json!({})).await
+        Self::claiming(project, json!({})).await
+    }
+
+    pub async fn with_forms(project: &Project) -> Self {
+        Self::claiming(project, json!({ "elicitation": { "form": {} } })).await
+    }
+
+    pub async fn claiming(project: &Project, capabilities: Value) -> Self {
+        Self::start(project, capabilities, json!({})).await
     }
 
     pub async fn extended(project: &Project) -> Self {
-        Self::start(project, json!({ "remote-llm": { "version": 1 } })).await
+        Self::start(project, json!({}), json!({ "remote-llm": { "version": 1 } })).await
     }
 
     /// Gives the result of `session/new`, `load` or `resume`.
@@ -78,8 +86,20 @@ impl Editor {
     pub async fn allow(&mut self, question: &Value) {
         let mut options = question["params"]["options"].as_array().unwrap().iter();
         let option = &options.find(|option| option["kind"] == "allow_once").unwrap()["optionId"];
+        self.choose(question, option.as_str().unwrap()).await;
+    }
+
+    pub async fn choose(&mut self, question: &Value, option: &str) {
         let outcome = json!({ "outcome": { "outcome": "selected", "optionId": option } });
         self.send(&rpc::response(&question["id"], &outcome)).await;
+    }
+
+    /// Answers the first form, and gives its parameters.
+    pub async fn fill_in(&mut self, content: Value) -> Value {
+        let mut form = self.wait_for(|frame| frame["method"] == "elicitation/create").await;
+        let answer = json!({ "action": "accept", "content": content });
+        self.send(&rpc::response(&form["id"], &answer)).await;
+        form["params"].take()
     }
 
     pub async fn event(&mut self, kind: &str) -> Value {
@@ -118,14 +138,16 @@ impl Editor {
         assert!(within("the bridge to end", self.bridge.wait()).await.unwrap().success());
     }
 
-    async fn start(project: &Project, meta: Value) -> Self {
+    async fn start(project: &Project, capabilities: Value, meta: Value) -> Self {
         let mut command = project.command(&["acp"]);
         // An editor starts its agents anywhere.
         command.current_dir("/").stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut bridge = command.spawn().unwrap();
         let output = BufReader::new(bridge.stdout.take().unwrap()).lines();
         let mut editor = Self { frames: Vec::new(), bridge, output, requests: 0 };
-        editor.request("initialize", json!({ "protocolVersion": 1, "_meta": meta })).await.unwrap();
+        let hello =
+            json!({ "protocolVersion": 1, "clientCapabilities": capabilities, "_meta": meta });
+        editor.request("initialize", hello).await.unwrap();
         editor
     }
 

@@ -1,8 +1,11 @@
 //! `remote-llm acp`, as an editor uses it.
 
+mod abilities;
 mod acpx;
+mod conversation;
 mod editor;
 mod extension;
+mod local;
 mod stock;
 
 use remote_llm_tests::{Project, Server};

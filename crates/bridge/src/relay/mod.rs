@@ -1,5 +1,6 @@
 //! One open chat: the editor's commands go to it, and its events come back as ACP frames.
 
+mod local;
 mod prompts;
 mod questions;
 
@@ -53,6 +54,8 @@ pub struct ChatRelay {
 pub struct Pending {
     /// The request that opens the chat and the way to reach us, until it is open.
     opening: Option<(Value, mpsc::UnboundedSender<ChatCommand>)>,
+    /// What came before that, and would reach no editor that does not know the chat yet.
+    early: Vec<ChatEvent>,
     running: Option<TurnId>,
     /// The editor's requests that wait for their answers.
     prompts: HashMap<TurnId, Value>,
@@ -161,6 +164,7 @@ impl ChatRelay {
             }
             ChatEvent::Update(update) => return self.pass_on_update(json!(update.raw)).await,
             ChatEvent::Permission(permission) => return self.ask_permission(permission).await,
+            ChatEvent::Local(local) => return self.pass_on_local(local).await,
             ChatEvent::Question(question) => return self.ask_question(question).await,
             ChatEvent::OptionSet { options, failure } => {
                 let result = failure.clone().map_or(Ok(json!({ "configOptions": options })), Err);
@@ -177,6 +181,9 @@ impl ChatRelay {
             }
             ChatEvent::Log(Event::TurnEnded(_)) => self.withdraw_turns_questions().await,
             ChatEvent::Opened(opened) => self.opened(opened).await,
+            ChatEvent::Port(_) if self.pending.opening.is_some() => {
+                return self.pending.early.push(event);
+            }
             // The error that answers the request says it all.
             ChatEvent::Failed(_) if self.pending.opening.is_some() => return,
             _ => {}
@@ -200,6 +207,11 @@ impl ChatRelay {
             ChatEvent::Log(Event::Steered { message }) => {
                 self.taken(&message, json!(Steering::Injected)).await;
             }
+            ChatEvent::Opened(_) => {
+                for event in std::mem::take(&mut self.pending.early) {
+                    Box::pin(self.pass_on(event)).await;
+                }
+            }
             ChatEvent::Finished(finished) => self.finished(&finished).await,
             _ => {}
         }
@@ -207,10 +219,21 @@ impl ChatRelay {
 
     async fn pass_on_update(&mut self, mut update: Value) {
         self.paths.map_update(&mut update);
+        self.show(update).await;
+    }
+
+    async fn show(&mut self, update: Value) {
         let Some(stock) = &mut self.stock else { return self.update(update).await };
         let updates = match update["sessionUpdate"].as_str() {
             Some("user_message_chunk") if self.pending.has_shown_words => return,
             Some("available_commands_update") => vec![stock.commands(Some(&update))],
+            // The approval of a plan changes the mode, and some editors know no options.
+            Some("config_option_update") => {
+                let mode = current_mode(&update["configOptions"]).map(
+                    |mode| json!({ "sessionUpdate": "current_mode_update", "currentModeId": mode }),
+                );
+                [update].into_iter().chain(mode).collect()
+            }
             _ => stock.outputs.convert(update, &self.paths),
         };
         for update in updates {
@@ -271,10 +294,15 @@ fn is_text_chunk(update: &RawValue) -> bool {
 
 /// For editors that know modes but not options.
 fn modes(options: &[acp::SessionConfigOption]) -> Value {
-    let current = options.iter().map(|option| json!(option)).find(|option| option["id"] == "mode");
     let describe =
         |mode: Mode| json!({ "id": mode, "name": mode, "description": mode.description() });
-    current.map_or(Value::Null, |option| json!({ "currentModeId": option["currentValue"], "availableModes": Mode::ALL.map(describe) }))
+    let modes = |mode| json!({ "currentModeId": mode, "availableModes": Mode::ALL.map(describe) });
+    current_mode(&json!(options)).map_or(Value::Null, modes)
+}
+
+fn current_mode(options: &Value) -> Option<Value> {
+    let option = options.as_array()?.iter().find(|option| option["id"] == "mode")?;
+    Some(option["currentValue"].clone())
 }
 
 fn with_reasons(event: &ChatEvent) -> Value {

@@ -19,12 +19,14 @@ pub enum Asked {
     Form(String),
     /// The second step of sending a plan back, since ACP's options take no text.
     Revision(String),
+    Local(String),
 }
 
 impl Asked {
     pub fn at_the_gateway(&self) -> Option<&str> {
         match self {
             Self::Permission(id) | Self::Form(id) | Self::Revision(id) => Some(id),
+            Self::Local(_) => None,
         }
     }
 }
@@ -62,6 +64,7 @@ impl ChatRelay {
                 let action = response.map_or(acp::ElicitationAction::Cancel, |it| it.action);
                 self.chat.answer_question(&id, action);
             }
+            Asked::Local(id) => self.chat.answer_local(&id, super::local::answer_in(&result)),
             Asked::Revision(id) => match entered(&result) {
                 Some(text) => self.chat.revise_plan(&id, text.to_owned()),
                 None => self.chat.answer(&id, Some(plan_option::REVISE.into())),

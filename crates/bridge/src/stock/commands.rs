@@ -1,5 +1,6 @@
 //! Our slash commands, for an editor that has no buttons of ours.
 
+use std::num::NonZeroU16;
 use std::sync::Arc;
 
 use remote_llm_client::{Chat, Project, Setup, Timeline};
@@ -13,7 +14,7 @@ use crate::personal::{Listed, PersonalEntry};
 use crate::project::blocking;
 
 /// Each with what it does and what may follow it.
-const COMMANDS: [(&str, &str, &str); 9] = [
+const COMMANDS: [(&str, &str, &str); 10] = [
     ("diff", "Show the last turn's changes, and those that wait", "paths, --turn N or --list"),
     (
         "apply",
@@ -26,6 +27,7 @@ const COMMANDS: [(&str, &str, &str); 9] = [
     ("fork", "Copy the chat, or what came before a prompt", "the prompt's number"),
     ("retry", "Try a prompt again with another model", "MODEL, then the prompt's number"),
     ("keep", "Choose between a retry's two results", "original or retry"),
+    ("forward", "Open a port of the sandbox on this machine", "its number"),
     ("personal", "List your own instructions, skills and hooks, to send them", "sync or no"),
 ];
 
@@ -84,6 +86,11 @@ impl Commands {
                 return self.retry(model, number.first().copied(), force).await;
             }
             ("keep", [side @ ("original" | "retry")]) => self.keep(*side == "retry", force).await?,
+            ("forward", [port]) => {
+                let port = port.parse::<NonZeroU16>().map_err(|_| usage(name))?.get();
+                self.chat.forward(port, port);
+                return Ok(String::new());
+            }
             ("personal", []) => self.list_personal().await?,
             ("personal", ["sync"]) => self.personal.answer(true).await.map(|()| "Sent.".into())?,
             ("personal", ["no"]) => {

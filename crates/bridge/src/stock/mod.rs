@@ -7,6 +7,7 @@ mod tasks;
 mod timeline;
 mod unwrapping;
 
+use remote_llm_client::streams::PortEvent;
 use remote_llm_client::{ChatEvent, Project, Setup, SoFar};
 use remote_llm_protocol::extension::Event;
 use remote_llm_protocol::{Failure, random_hex};
@@ -68,6 +69,12 @@ impl StockUpdates {
             }
             ChatEvent::Log(Event::TurnStarted { by_agent: true, .. }) => {
                 "The agent goes on, since a task has ended".to_owned()
+            }
+            ChatEvent::Port(PortEvent::Offered { port }) => {
+                format!("Port {port} is listening in the sandbox; /forward {port} opens it here")
+            }
+            ChatEvent::Port(PortEvent::Opened { port, url, .. }) => {
+                return Some(message(format!("\n\nThe sandbox's port {port} is at <{url}>\n\n")));
             }
             ChatEvent::Log(Event::TurnEnded(_)) => {
                 self.outputs.end_turn();

@@ -4,6 +4,20 @@ import type * as acp from "@agentclientprotocol/sdk";
 
 export const CONTRACT_VERSION = 1;
 
+export type Attempt = { model: Model,
+/**
+ * The agent's last message, in Markdown.
+ */
+answer: string, failure: Failure | null, usage: Usage, seconds: number, files: number,
+/**
+ * Lines.
+ */
+added: number, removed: number,
+/**
+ * A unified diff. `None` if the changes are not kept on this machine.
+ */
+patch: string | null, };
+
 export type Base64 = string;
 
 export type ChangeKind = "added" | "modified" | "deleted" | "unchanged";
@@ -20,11 +34,17 @@ paths: Array<RelativePath>,
  */
 git: boolean, };
 
-export type ChatEvent = { "type": "opened" } & Opened | { "type": "offline", reason: string, } | { "type": "log" } & Event | { "type": "skipped", files: Array<Skipped>, } | { "type": "upload", done: number, total: number, } | { "type": "download", done: number, total: number, } | { "type": "changes", report: Report, earlier: boolean, } | { "type": "withheld", files: Array<Skipped>, } | { "type": "stillRunning", chat: ChatId, } | { "type": "finished" } & Finished | { "type": "warning" } & Failure | { "type": "failed" } & Failure;
+export type ChatEvent = { "type": "opened" } & Opened | { "type": "offline", reason: string, } | { "type": "log" } & Event | { "type": "local" } & LocalEvent | { "type": "skipped", files: Array<Skipped>, } | { "type": "upload", done: number, total: number, } | { "type": "download", done: number, total: number, } | { "type": "changes", report: Report, earlier: boolean, } | { "type": "withheld", files: Array<Skipped>, } | { "type": "stillRunning", chat: ChatId, } | { "type": "port" } & PortEvent | { "type": "finished" } & Finished | { "type": "warning" } & Failure | { "type": "failed" } & Failure;
 
 export type ChatId = string;
 
 export type CommitReport = { id: string, author: string, subject: string, };
+
+export type Comparison = { original: Attempt, retried: Attempt,
+/**
+ * Keeping the retry drops these too, with their changes.
+ */
+laterPrompts: number, };
 
 export type Content = { kind: Kind, size: number, text: string | null,
 /**
@@ -46,7 +66,19 @@ export type DiffLine = { side: Side,
  */
 text: string, };
 
-export type Event = { "kind": "turnStarted", turn: TurnId, at: string, model: Model | null, mode: Mode, } | { "kind": "changesOffered" } & ChangeSummary | { "kind": "turnEnded" } & TurnEnd | { "kind": "output", stream: Stream, data: Base64, } | { "kind": "notice", text: string, } | { "kind": "permissionSettled", request: string, allowed: boolean, };
+export type Event = { "kind": "turnStarted", turn: TurnId, at: string, model: Model | null, mode: Mode,
+/**
+ * The agent goes on by itself, since a task has ended. No prompt follows.
+ */
+byAgent?: boolean, } | { "kind": "steered", message: TurnId, } | { "kind": "task", task: Task, } | { "kind": "taskUpdate", task: string, update: acp.SessionUpdate, } | { "kind": "changesOffered" } & ChangeSummary | { "kind": "turnEnded" } & TurnEnd | { "kind": "rewound", before: TurnId,
+/**
+ * The number of the first event that is dropped. A replay from the start skips them all.
+ */
+firstEvent: number,
+/**
+ * For the user.
+ */
+text: string, } | { "kind": "output", stream: Stream, data: Base64, } | { "kind": "localRequests", waiting: number, } | { "kind": "notice", text: string, } | { "kind": "permissionSettled", request: string, allowed: boolean, };
 
 export type Failure = { kind: FailureKind, message: string, hint?: string, };
 
@@ -131,6 +163,12 @@ failure: Failure | null,
  */
 me: Me | null, };
 
+export type Forked = { session: SessionId, chat: ChatId,
+/**
+ * The text of the prompt before which it ends, for the user to edit.
+ */
+prompt: string | null, };
+
 export type GitReport = {
 /**
  * `partial` if a ref has not followed.
@@ -171,13 +209,39 @@ before: { start: number, end: number, }, after: { start: number, end: number, },
 
 export type Kind = "file" | "executable" | "link" | "directory";
 
+export type LocalEvent = { "kind": "commandAsked", id: string, command: string, shell: string, directory: string,
+/**
+ * Such as `3 lines, 120 characters`, which tells the user whether they see all of it.
+ */
+size: string,
+/**
+ * How many changes wait for the user, and so are not on the disk.
+ */
+waitingChanges: number, } | { "kind": "serverAsked", id: string, name: string,
+/**
+ * The file that names it, or the editor.
+ */
+source: string,
+/**
+ * Its command line or its URL.
+ */
+target: string,
+/**
+ * Where its program starts.
+ */
+directory: string | null,
+/**
+ * The names of the variables or headers that it is given.
+ */
+variables: Array<string>, } | { "kind": "settled", id: string, } | { "kind": "started", id: string, title: string, } | { "kind": "output", id: string, text: string, } | { "kind": "ended", id: string, ok: boolean, outcome: string, };
+
 export type Me = { name: string, pinnedModel: Model | null, tokenLimit: number | null, tokensUsed: number,
 /**
  * 80% of the limit or more is used.
  */
 nearLimit: boolean, resetAt: string, };
 
-export type Mode = "read-only" | "ask" | "auto";
+export type Mode = "read-only" | "plan" | "ask" | "auto";
 
 export type Model = string;
 
@@ -196,6 +260,46 @@ export type Opened = { session: SessionId, chat: ChatId,
  * Whether turns are synced with the local project.
  */
 synced: boolean, me: Me | null, options: acp.SessionConfigOption[], running: TurnId | null, };
+
+export type PastPrompt = { turn: TurnId, at: string,
+/**
+ * Its first line, cut to a length that suits a list.
+ */
+title: string, model: Model, mode: Mode,
+/**
+ * How many files its turn changed.
+ */
+files: number,
+/**
+ * The agent cannot go back to here, so it would get the earlier messages without tool calls.
+ */
+recapOnly: boolean,
+/**
+ * Why the project's files cannot go back to here. Only a client knows.
+ */
+cannotRewindFiles: Failure | null,
+/**
+ * Why it cannot be tried again.
+ */
+cannotRetry: Failure | null,
+/**
+ * The jobs that try it again, and wait for the user's choice.
+ */
+retries: Array<SessionId>, };
+
+export type PersonalEntry = {
+/**
+ * From the home directory.
+ */
+path: string,
+/**
+ * Its kind, or why it is left out.
+ */
+remark: string, };
+
+export type PersonalOffer = { gateway: string, items: Array<PersonalEntry>, leftOut: Array<PersonalEntry>, };
+
+export type PortEvent = { "kind": "offered", port: number, } | { "kind": "withdrawn", port: number, } | { "kind": "opened", port: number, wantedPort: number, localPort: number, url: string, } | { "kind": "exposed", port: number, };
 
 export type Reason = { "kind": "overlap" } | { "kind": "unmergeable" } | { "kind": "editedHere" } | { "kind": "editedAndMoved", "detail": string } | { "kind": "deletedHere" } | { "kind": "review" } | { "kind": "sensitive", "detail": string } | { "kind": "exposes", "detail": string } | { "kind": "mostDeleted" } | { "kind": "discardsWork" } | { "kind": "movedAway", "detail": Skipped } | { "kind": "branchSwitched", "detail": { from: string, to: string, } } | { "kind": "withCommits" } | { "kind": "rewritesPushed", "detail": string } | { "kind": "dropsCommits", "detail": number } | { "kind": "commitsHeldPath", "detail": { path: string, why: string, } } | { "kind": "unfiltered", "detail": { path: string, filter: string, } } | { "kind": "unsentContent", "detail": string } | { "kind": "gitFailed", "detail": string } | { "kind": "notUploaded" } | { "kind": "collision" } | { "kind": "obstructed" } | { "kind": "readOnly" } | { "kind": "locked" } | { "kind": "restless" } | { "kind": "savedAside", "detail": string } | { "kind": "failed", "detail": string } | { "kind": "forbidden", "detail": string };
 
@@ -231,6 +335,30 @@ git: GitReport | null, };
 
 export type Resolution = "report" | "mine" | "theirs" | "markers";
 
+export type RewindScope = "chat" | "files" | "both";
+
+export type Rewound = {
+/**
+ * The chat's turns have changed. The log tells how.
+ */
+chat: boolean,
+/**
+ * The text of the prompt that was dropped first, for the user to edit.
+ */
+prompt: string | null,
+/**
+ * What was taken out of the project. A file with a reason stays as it is.
+ */
+undone: Array<Report>,
+/**
+ * What was put into it.
+ */
+applied: Array<Report>,
+/**
+ * Some of `undone` needs the user's consent, so nothing else was done. Call again with `force`.
+ */
+needsForce: boolean, };
+
 export type SessionId = string;
 
 export type Side = "both" | "removed" | "added";
@@ -243,15 +371,35 @@ export type Skipped = {
  */
 path: string, reason: SkipReason, };
 
+export type SoFar = {
+/**
+ * Each counts as waiting. One that is too large to show has neither of its versions.
+ */
+files: Array<FileDiff>,
+/**
+ * How many more have changed.
+ */
+leftOut: number, };
+
 export type Status = { gateway: string | null, me: Me | null, models: Array<ModelInfo>, failure: Failure | null, };
 
 export type Stream = "stdout" | "stderr";
+
+export type Task = { id: string, kind: TaskKind, title: string, state: TaskState, };
+
+export type TaskKind = "background" | "subagent";
+
+export type TaskState = "running" | "done" | "failed" | "stopped";
 
 export type TurnEnd = { turn: TurnId, at: string, stopReason: acp.StopReason, failure?: Failure | null,
 /**
  * Of a command: its status, or 128 plus the signal that ended it.
  */
-exitCode?: number | null, usage: Usage, changes?: ChangeSummary | null, };
+exitCode?: number | null, usage: Usage, changes?: ChangeSummary | null,
+/**
+ * These still run, and the agent may go on when one ends.
+ */
+openTasks?: Array<Task>, };
 
 export type TurnId = string;
 
