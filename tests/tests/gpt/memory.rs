@@ -69,6 +69,6 @@ async fn a_cancel_stops_a_stream_or_a_command_and_the_model_learns_how_far_it_go
 
     let request = setting.last_request();
     assert_eq!(request.items[1], Item::Assistant("Half".into()));
-    assert!(request.mentions("begun\n[stopped by the developer]"));
+    assert!(request.mentions("begun\n[stopped with the turn]"));
     assert!(!setting.server.copies()[0].join("late").exists());
 }

@@ -109,7 +109,10 @@ async fn in_ask_mode_the_user_sees_the_diff_or_the_command_and_a_denial_holds() 
     client.response(prompt).await.unwrap();
 
     let request = setting.last_request();
-    assert_eq!(request.tool_results()[1..], ["error: the developer denied this call", "1\tone\n"]);
+    assert_eq!(
+        request.tool_results()[1..],
+        ["error: consent for this call was not given", "1\tone\n"]
+    );
 }
 
 #[tokio::test]

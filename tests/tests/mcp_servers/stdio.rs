@@ -92,7 +92,7 @@ async fn a_server_that_ended_is_started_again_and_a_call_needs_consent_in_ask_mo
     assert_eq!(results[1], "a ran search");
 
     let (results, _) = setting.call(&["--mode", "ask"], &[("a--search", json!({}))]).await;
-    assert_eq!(results, ["error: the developer denied this call"]);
+    assert_eq!(results, ["error: consent for this call was not given"]);
 }
 
 #[tokio::test]

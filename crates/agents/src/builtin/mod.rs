@@ -7,6 +7,7 @@ mod gpt;
 mod process;
 mod script;
 mod shell;
+mod tasks;
 mod turn;
 
 pub use gpt::GptSettings;

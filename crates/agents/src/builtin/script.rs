@@ -42,14 +42,18 @@ impl Script<'_> {
         turn.show_call(title, |call| call.kind(acp::ToolKind::Execute).raw_input(input)).await
     }
 
-    pub async fn run(self, launch: &Launch, call: &ShownCall<'_>) -> Result<ScriptResult, Failure> {
+    pub async fn start(&self, launch: &Launch) -> Result<Running, Failure> {
         let command = Command {
-            directory: self.directory,
+            directory: self.directory.clone(),
             variables: launch.variables.clone(),
             merge_output: true,
             ..Command::new("bash", ["-c", "--", self.text])
         };
-        let mut running = Running::start(&launch.sandbox, command, Vec::new()).await?;
+        Running::start(&launch.sandbox, command, Vec::new()).await
+    }
+
+    pub async fn run(self, launch: &Launch, call: &ShownCall<'_>) -> Result<ScriptResult, Failure> {
+        let mut running = self.start(launch).await?;
         let cancelled = call.turn.cancelled();
         let mut stop = pin!(tokio::time::timeout(self.timeout, cancelled));
         let (mut output, mut live) = (Clipped::new(self.budget), LiveText::default());

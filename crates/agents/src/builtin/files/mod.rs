@@ -3,6 +3,7 @@
 
 mod edit;
 mod find;
+mod library;
 mod patch;
 mod read;
 mod text;
@@ -17,6 +18,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::process::{ProcessEvent, Running};
+pub use library::{Entry, Library};
 pub use patch::{Action, Patch};
 pub use write::Change;
 
@@ -29,11 +31,14 @@ const MAX_RESULT_BYTES: usize = 16 << 20;
 /// Relative paths start at the project's root.
 #[derive(Serialize, Deserialize)]
 pub enum Operation {
-    /// The text of a file as it is, or nothing if there is no such file.
-    Text {
-        path: PathBuf,
+    /// Gives a [`Library`].
+    Library {
+        roots: Vec<PathBuf>,
+        memory: Option<PathBuf>,
         budget: usize,
     },
+    /// Gives what the entry tells the model, as a string.
+    Body(Entry),
     Call {
         call: FileCall,
         budget: usize,
@@ -88,7 +93,10 @@ pub async fn run<T: DeserializeOwned>(
 pub fn answer() -> io::Result<()> {
     let operation = serde_json::from_str(&io::read_to_string(io::stdin())?)?;
     let result = match operation {
-        Operation::Text { path, budget } => read::whole_text(&path, budget),
+        Operation::Library { roots, memory, budget } => {
+            return print(&Ok::<_, Failure>(Library::read(&roots, memory.as_deref(), budget)));
+        }
+        Operation::Body(entry) => return print(&entry.body()),
         Operation::Call { call, budget, preview } => match call {
             FileCall::Read(request) => request.run(budget),
             FileCall::List(request) => request.run(),

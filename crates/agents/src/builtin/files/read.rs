@@ -57,9 +57,9 @@ impl ReadFile {
     }
 }
 
-pub(super) fn whole_text(path: &Path, budget: usize) -> Result<FileResult, Failure> {
+pub(super) fn whole_text(path: &Path, budget: usize) -> Result<String, Failure> {
     let bytes = if path.exists() { load(path)? } else { Vec::new() };
-    Ok(FileResult::Text(clip(decode(bytes)?.view(), budget)))
+    Ok(clip(decode(bytes)?.view(), budget))
 }
 
 fn decode(bytes: Vec<u8>) -> Result<Text, Failure> {

@@ -31,13 +31,9 @@ struct Shortening {
 }
 
 impl Conversation {
-    pub async fn begin_turn(&mut self, preamble: &Preamble, prompt: Value) -> Result<(), Failure> {
+    pub fn check_room(&mut self, preamble: &Preamble, prompt: &Value) -> Result<(), Failure> {
         self.window.preamble = items::tokens(&serde_json::json!(preamble));
-        if !self.window.admits(&prompt) {
-            return Err(too_long(&self.window, &prompt));
-        }
-        self.history.close_open_calls().await?;
-        self.history.append(vec![prompt]).await
+        if self.window.admits(prompt) { Ok(()) } else { Err(too_long(&self.window, prompt)) }
     }
 
     /// The reply is in the history already. `None` if the turn was cancelled.

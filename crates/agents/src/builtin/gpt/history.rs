@@ -17,15 +17,20 @@ const LOST_OUTPUT: &str = "The turn was interrupted. This call may have run in f
     not at all, so check before you repeat it.";
 
 pub struct ChatHistory {
-    path: PathBuf,
+    /// A subagent's history has none.
+    path: Option<PathBuf>,
     items: Vec<Value>,
     /// The file ends in half a line, so the next write must replace it.
     torn: bool,
 }
 
 impl ChatHistory {
+    pub fn in_memory() -> Self {
+        Self { path: None, items: Vec::new(), torn: false }
+    }
+
     pub fn create(path: PathBuf) -> Result<Self, Failure> {
-        let mut history = Self { path, items: Vec::new(), torn: false };
+        let mut history = Self { path: Some(path), ..Self::in_memory() };
         history.replace(Vec::new())?;
         Ok(history)
     }
@@ -38,7 +43,7 @@ impl ChatHistory {
             },
             ..Failure::because("cannot read the chat's history", &error)
         })?;
-        Ok(Self { path, items: parse(&bytes)?, torn: !bytes.ends_with(b"\n") })
+        Ok(Self { path: Some(path), items: parse(&bytes)?, torn: !bytes.ends_with(b"\n") })
     }
 
     pub fn items(&self) -> &[Value] {
@@ -51,7 +56,8 @@ impl ChatHistory {
         }
         self.torn = true;
         let append = async {
-            let mut file = fs::OpenOptions::new().append(true).open(&self.path).await?;
+            let Some(path) = &self.path else { return Ok(()) };
+            let mut file = fs::OpenOptions::new().append(true).open(path).await?;
             file.write_all(line(&group).as_bytes()).await?;
             file.flush().await
         };
@@ -63,8 +69,10 @@ impl ChatHistory {
 
     /// It blocks, so that a cancel cannot come between the file and the items.
     pub fn replace(&mut self, items: Vec<Value>) -> Result<(), Failure> {
-        let text = line(&json!({ "version": VERSION })) + &line(&items);
-        atomic::replace(&self.path, &[text.as_bytes()], Flush::Yes).map_err(cannot_save)?;
+        if let Some(path) = &self.path {
+            let text = line(&json!({ "version": VERSION })) + &line(&items);
+            atomic::replace(path, &[text.as_bytes()], Flush::Yes).map_err(cannot_save)?;
+        }
         (self.items, self.torn) = (items, false);
         Ok(())
     }

@@ -14,6 +14,11 @@ pub struct GptSettings {
 }
 
 impl GptSettings {
+    /// For a text of rules, in bytes. One for each token of a small window is about a quarter of it.
+    pub(crate) fn rules_budget(&self) -> usize {
+        self.context_window.min(32 << 10)
+    }
+
     pub fn from_variables(variable: &dyn Fn(&str) -> Option<String>) -> Result<Self, Failure> {
         let default_model = variable("GPT_MODEL").unwrap_or(MODELS[0].into());
         if format!("gpt/{default_model}").parse::<Model>().is_err() {

@@ -1,34 +1,38 @@
 //! Runs the model's tool calls, and shows each to the client.
 
+mod asking;
 mod call;
+mod command;
 mod file;
 mod patch;
-
-use std::time::Duration;
+mod subagent;
 
 use futures_util::future::join_all;
 use remote_llm_protocol::{Failure, Mode, acp};
 use rmcp::model::{CallToolResult, ContentBlock, JsonObject};
 use serde_json::{Value, json};
 
+use super::briefing::Briefing;
 use super::history::ChatHistory;
 use super::items;
+use super::request::Preamble;
 use crate::Launch;
-use crate::builtin::script::Script;
 use crate::builtin::turn::{BuiltinTurn, ShownCall};
 use crate::clip::clip;
 use crate::mcp::McpTools;
-pub use call::definitions;
-use call::{Call, CommandCall, PlanCall};
+use call::{Call, PlanCall};
 pub use patch::{PatchForm, as_freeform};
 
 const MAX_PARALLEL_CALLS: usize = 8;
-const DEFAULT_TIMEOUT_SECONDS: u64 = 600;
-const MAX_TIMEOUT_SECONDS: u64 = 3600;
 
+#[derive(Clone, Copy)]
 pub struct Toolbox<'a> {
     pub launch: &'a Launch,
     pub mcp: &'a McpTools,
+    pub briefing: &'a Briefing,
+    pub model: &'a str,
+    /// The model's context, in tokens.
+    pub window: usize,
     pub turn: &'a BuiltinTurn,
     /// The most bytes that one call may give the model.
     pub budget: usize,
@@ -41,12 +45,28 @@ struct ToolResult {
     shown: acp::ToolCallUpdateFields,
 }
 
+impl ToolResult {
+    fn saying(text: String) -> Self {
+        let shown = acp::ToolCallUpdateFields::new().content(vec![text.clone().into()]);
+        Self { output: text.into(), succeeded: true, shown }
+    }
+}
+
 impl Toolbox<'_> {
+    pub fn preamble(&self) -> Preamble {
+        Preamble { instructions: self.briefing.instructions.clone(), tools: self.definitions() }
+    }
+
     /// Adds an output for each call to `history`, also after a cancel. Neighbours that change
-    /// nothing run together; any other call runs alone, as it may depend on the one before.
-    pub async fn run_all(&self, items: &[Value], history: &mut ChatHistory) -> Result<(), Failure> {
-        let calls: Vec<_> = items.iter().map(|item| (item, Call::parse(item, self.mcp))).collect();
-        let harmless = |call: &Result<Call, _>| call.as_ref().is_ok_and(Call::changes_nothing);
+    /// nothing, and subagents, run together; any other call runs alone, as it may depend on the one before.
+    /// True if the model goes on from there.
+    pub async fn run_all(
+        &self,
+        items: &[Value],
+        history: &mut ChatHistory,
+    ) -> Result<bool, Failure> {
+        let calls: Vec<_> = items.iter().map(|item| (item, self.parse(item))).collect();
+        let harmless = |call: &Result<Call, _>| call.as_ref().is_ok_and(Call::runs_beside_others);
         let groups: Vec<_> = calls
             .chunk_by(|(_, first), (_, second)| harmless(first) && harmless(second))
             .flat_map(|group| group.chunks(MAX_PARALLEL_CALLS))
@@ -55,7 +75,8 @@ impl Toolbox<'_> {
             let outputs = join_all(group.iter().map(|(item, call)| self.answer(item, call))).await;
             history.append(outputs).await?;
         }
-        Ok(())
+        Ok(!calls.is_empty()
+            && !calls.iter().any(|(_, call)| matches!(call, Ok(Call::Proposal(_)))))
     }
 
     async fn answer(&self, item: &Value, call: &Result<Call, Failure>) -> Value {
@@ -65,34 +86,17 @@ impl Toolbox<'_> {
             Ok(Call::File(call)) => self.file(call).await,
             Ok(Call::Patch(patch)) => self.patch(patch).await,
             Ok(Call::Command(call)) => self.command(call).await,
+            Ok(Call::ReadTask(call)) => self.read_task(call).await,
+            Ok(Call::StopTask(call)) => self.stop_task(call).await,
+            Ok(Call::Subagent(call)) => self.delegate(call).await,
+            Ok(Call::Questions(call)) => self.ask_user(call).await,
+            Ok(Call::Proposal(call)) => self.present_plan(call).await,
             Ok(Call::Plan(call)) => self.plan(call).await,
             Ok(Call::Mcp { name, arguments, read_only }) => {
                 self.mcp_tool(name, arguments, *read_only).await
             }
         };
         items::call_output(item, output)
-    }
-
-    async fn command(&self, call: &CommandCall) -> Value {
-        let seconds = call.timeout_seconds.filter(|seconds| *seconds > 0);
-        let seconds = seconds.unwrap_or(DEFAULT_TIMEOUT_SECONDS).min(MAX_TIMEOUT_SECONDS);
-        let timeout = Duration::from_secs(seconds);
-        let script = Script { text: &call.command, directory: None, timeout, budget: self.budget };
-        let shown = script.show(&call.command, self.turn).await;
-        let run = async {
-            // Clients show the command from the call's title and input.
-            self.consent(&shown, Vec::new()).await?;
-            let finished = script.run(self.launch, &shown).await?;
-            let ending = match finished.killed {
-                false => format!("exit status {}", finished.exit_code),
-                true if self.turn.is_cancelled() => "stopped by the developer".into(),
-                true => format!("stopped after the timeout of {seconds} s"),
-            };
-            let output = format!("{}\n[{ending}]", finished.output.trim_end()).into();
-            Ok(ToolResult { output, succeeded: finished.exit_code == 0, shown: finished.fields() })
-        };
-        let result = run.await;
-        conclude(shown, result).await
     }
 
     async fn plan(&self, call: &PlanCall) -> Value {
@@ -128,7 +132,7 @@ impl Toolbox<'_> {
         } else if self.turn.is_cancelled() {
             Err(cancelled())
         } else {
-            Err(Failure::other("the developer denied this call"))
+            Err(Failure::other("consent for this call was not given"))
         }
     }
 }
@@ -145,7 +149,7 @@ fn failed(failure: &Failure) -> ToolResult {
 }
 
 fn cancelled() -> Failure {
-    Failure::other("the developer stopped the turn before this call was done")
+    Failure::other("the turn was stopped before this call was done")
 }
 
 fn from_mcp(result: CallToolResult, budget: usize) -> ToolResult {
