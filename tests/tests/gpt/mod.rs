@@ -1,6 +1,7 @@
 //! The built-in agents, through the real binaries, against the mock provider.
 
 mod context;
+mod conversation;
 mod faults;
 mod llama;
 mod memory;
