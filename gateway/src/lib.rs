@@ -15,6 +15,7 @@ mod jobs;
 mod limits;
 mod metrics;
 mod models;
+mod project_memory;
 mod retention;
 mod revocation;
 mod rewind;

@@ -10,6 +10,7 @@ use remote_llm_store::UserId;
 
 use crate::chat::stored_chats;
 use crate::limits::Limits;
+use crate::project_memory;
 use crate::session::{SessionRecord, Sessions};
 
 /// A session with edits that no client has confirmed is kept this many times as long.
@@ -61,6 +62,9 @@ impl Retention {
                 kept.push(self.sessions.directory(user, id));
             }
         }
+        let projects: Vec<_> = sessions.iter().flat_map(|it| &it.record.project).collect();
+        let retention = self.limits.retention * UNCONFIRMED_FACTOR;
+        project_memory::collect(&self.sessions.workspaces, user, &projects, retention).await?;
         self.sessions.transfer.collect_garbage(&self.sessions.user_directory(user), &kept).await
     }
 

@@ -7,11 +7,12 @@ use remote_llm_protocol::{Failure, FailureKind};
 use remote_llm_sandbox::Launcher;
 
 use crate::builtin::{self, Builtin, GptSettings};
+use crate::clip::clip;
 use crate::dialect::Dialect;
 use crate::locate::Program;
 use crate::mcp::{McpServers, McpTools};
 use crate::profile::{Profile, Setup};
-use crate::{Agent, AgentsConfig, Launch, outside};
+use crate::{Agent, AgentsConfig, Launch, home, outside};
 
 /// The agents of this server. Their programs are looked for once, when it starts.
 #[derive(Clone)]
@@ -128,6 +129,8 @@ impl Agents {
             return Err(problem.clone());
         }
         launch.sandbox.room().await?;
+        // It may be large, and an agent keeps its launch.
+        let personal = std::mem::take(&mut launch.personal);
         let tools = match entry.kind {
             Kind::Builtin(Builtin::Echo) => McpTools::default(),
             _ => self.0.mcp.start(&launch).await,
@@ -139,12 +142,18 @@ impl Agents {
         };
         let (link, supervisor, mut setup, endpoint) = match &entry.kind {
             Kind::Builtin(builtin) => {
+                if let Builtin::Gpt(settings) = builtin {
+                    home::prepare(&launch, &personal, None).await?;
+                    let rules = home::own_instructions(&personal, |_| true);
+                    launch.instructions += &clip(&rules, settings.rules_budget());
+                }
                 let link = builtin::spawn(builtin.clone(), launch.clone(), tools.clone());
                 (link, None, Setup::default(), None)
             }
             Kind::Outside(profile, program) => {
                 let program = program.as_ref().map_err(Failure::clone)?;
-                let (link, supervisor, setup) = outside::spawn(profile, program, &launch).await?;
+                let (link, supervisor, setup) =
+                    outside::spawn(profile, program, &launch, &personal).await?;
                 (link, Some(supervisor), setup, tools.serve(&launch.sandbox).await?)
             }
         };

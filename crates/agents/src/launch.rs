@@ -2,6 +2,7 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use remote_llm_broker::{Gate, Policy};
+use remote_llm_protocol::personal::PersonalSetup;
 use remote_llm_protocol::{Mode, Model};
 use remote_llm_sandbox::{Layout, Sandbox};
 
@@ -28,6 +29,7 @@ pub struct Launch {
     pub variables: Vec<(String, String)>,
     /// Ours and the user's, for the system prompt.
     pub instructions: String,
+    pub personal: PersonalSetup,
     /// `None` if no machine of the user's stands behind the chat.
     pub local: Option<LocalTools>,
     /// The agent's own id of the chat to go on with.

@@ -8,6 +8,7 @@ mod builtin;
 mod clip;
 mod config;
 mod dialect;
+mod home;
 mod json_strings;
 mod launch;
 mod link;

@@ -75,6 +75,8 @@ pub struct Setup {
     pub variables: BTreeMap<String, String>,
     pub files: BTreeMap<String, String>,
     pub links: BTreeMap<String, String>,
+    /// The folder in HOME where the agent keeps its memory of the project.
+    pub memory: Option<String>,
     /// The `clientCapabilities` that it is told, beside forms.
     pub capabilities: Map<String, Value>,
     /// The `_meta` of the request that opens a chat.
@@ -179,7 +181,7 @@ impl Setup {
         if about.websocket.is_some() && !used.contains("port") {
             return Err(Failure::invalid("an agent with `websocket` must be given ${port}"));
         }
-        for path in self.files.keys().chain(self.links.keys()) {
+        for path in self.files.keys().chain(self.links.keys()).chain(&self.memory) {
             let plain = |part| matches!(part, Component::Normal(_));
             if path.is_empty() || !Path::new(path).components().all(plain) {
                 return Err(Failure::invalid(format!(

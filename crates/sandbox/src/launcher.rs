@@ -40,6 +40,8 @@ pub struct Layout {
     pub home: PathBuf,
     /// The project's git history, which is mounted read-only. Its `bin` starts the PATH.
     pub history: Option<PathBuf>,
+    /// A writable folder that the user's other sandboxes for the project have too.
+    pub memory: Option<PathBuf>,
     /// Whether the project is mounted read-only.
     pub read_only: bool,
     /// Shown read-only, each at its own path.
@@ -121,8 +123,10 @@ impl Launcher {
         }
         layout.mounts.iter().try_for_each(|mount| view::check_mount(mount))?;
         layout.mounts.extend_from_slice(&self.0.settings.mounts);
-        for directory in
-            [&mut layout.project, &mut layout.home].into_iter().chain(&mut layout.history)
+        for directory in [&mut layout.project, &mut layout.home]
+            .into_iter()
+            .chain(&mut layout.history)
+            .chain(&mut layout.memory)
         {
             *directory = path::absolute(&directory)
                 .map_err(|error| Failure::because("cannot find the session's files", &error))?;

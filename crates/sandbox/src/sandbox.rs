@@ -61,6 +61,10 @@ impl Sandbox {
         self.inside(view::OWN_PROGRAM, &self.launcher.program)
     }
 
+    pub fn memory_path(&self) -> Option<&Path> {
+        self.layout.memory.as_ref().map(|path| self.inside(view::MEMORY, path))
+    }
+
     /// Whether the project is mounted read-only.
     pub fn is_read_only(&self) -> bool {
         self.layout.read_only

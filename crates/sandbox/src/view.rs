@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use remote_llm_protocol::{Failure, PROJECT_ROOT};
 
 pub const HOME: &str = "/sandbox/home";
+pub const MEMORY: &str = "/sandbox/memory";
 pub const HISTORY: &str = "/sandbox/history";
 pub const OWN_PROGRAM: &str = "/sandbox/remote-llm-server";
 pub const USER: &str = "sandbox";

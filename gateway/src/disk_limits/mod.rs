@@ -14,6 +14,7 @@ use remote_llm_sandbox::{Launcher, disk_use};
 use remote_llm_storage::{Key, Listed, blocking};
 use remote_llm_store::UserId;
 
+use crate::project_memory;
 use crate::retention::Retention;
 use crate::session::{Claim, Session, SessionRecord, Sessions};
 
@@ -103,7 +104,8 @@ impl DiskLimits {
     async fn add_up(&self, user: &UserId) -> Result<u64, Failure> {
         let (transfer, directory) =
             (self.sessions().transfer.clone(), self.sessions().user_directory(user));
-        let excess = move || Ok(transfer.excess_bytes(&directory));
+        let memory = project_memory::user_directory(&self.sessions().workspaces, user);
+        let excess = move || Ok(transfer.excess_bytes(&directory) + disk_use(&memory).unwrap_or(0));
         let mut total = blocking("measure the uploads", excess).await?;
         for Listed { id, record, .. } in
             self.sessions().storage().list(&Key::user(user).sessions()).await?

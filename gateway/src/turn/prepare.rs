@@ -142,12 +142,13 @@ async fn settings_for(
         project: session.record.lock().project.clone(),
         allowed_hosts: turn.request.allow_hosts.clone(),
     };
-    let mut own_instructions = String::new();
+    let (mut own_instructions, mut personal) = (String::new(), None);
     if turn.is_for_agent() {
         let agent = catalog.agent(&model)?;
         agent.problem.clone().map_or(Ok(()), Err)?;
         (access.model, access.provider) = (Some(model.clone()), agent.provider.clone());
         own_instructions = store.instructions(&user.id).await?.text;
+        personal = store.personal_digest(&user.id).await?;
     }
     let project = match &access.project {
         Some(key) => store.project(&user.id, key).await?,
@@ -162,6 +163,7 @@ async fn settings_for(
         policy: services.broker.policy(user.allowance.pinned_model.as_ref()).await?,
         variables: project.variables.into_iter().collect(),
         instructions: prompt::instructions(turn.settings.mode, local.as_ref(), &own_instructions),
+        personal,
         local,
     };
     Ok((settings, access, project.commands))

@@ -35,6 +35,8 @@ pub struct AgentSettings {
     /// The project's.
     pub variables: Vec<(String, String)>,
     pub instructions: String,
+    /// The digest of the user's personal setup.
+    pub personal: Option<String>,
     pub local: Option<LocalTools>,
 }
 

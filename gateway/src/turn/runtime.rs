@@ -8,12 +8,14 @@ use remote_llm_protocol::Failure;
 use remote_llm_protocol::conversation::Task;
 use remote_llm_sandbox::{Layout, Sandbox};
 use remote_llm_storage::blocking;
+use remote_llm_store::{Store, UserId};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::TurnServices;
 use super::running_agent::{AgentSettings, RunningAgent};
 use crate::chat::{AgentChat, Chat, ChatHandle, Place, recap};
+use crate::project_memory;
 use crate::revocation::Revocation;
 use crate::session::{AgentsTurn, Origin, Session, Turn, TurnKind};
 
@@ -32,6 +34,8 @@ pub struct SessionRuntime {
     /// A turn whose changes wait for review has run in it.
     ran_for_review: bool,
     layout: Layout,
+    store: Store,
+    user: UserId,
     serving: Serving,
     _counted: Counted,
     _measuring: AbortOnDropHandle<()>,
@@ -43,10 +47,13 @@ impl SessionRuntime {
         session: &Arc<Session>,
         turn: &Turn,
     ) -> Result<Self, Failure> {
+        let project = session.record.lock().project.clone();
+        let workspaces = &services.sessions.workspaces;
         let layout = Layout {
             project: session.directory.join("project"),
             home: session.directory.join("home"),
             history: Some(session.directory.join("history")),
+            memory: project.map(|it| project_memory::directory(workspaces, &session.user, &it)),
             read_only: turn.settings.mode.is_read_only(),
             mounts: services.agents.mounts(),
         };
@@ -64,6 +71,8 @@ impl SessionRuntime {
             revocation: turn.revocation.clone(),
             ran_for_review: false,
             layout,
+            store: services.sessions.store.clone(),
+            user: session.user.clone(),
             _counted: Counted::new(&services.metrics.sandboxes),
             _measuring: AbortOnDropHandle::new(tokio::spawn(measure)),
         })
@@ -130,6 +139,7 @@ impl SessionRuntime {
             policy: settings.policy,
             variables: [settings.variables, self.gate.proxy_variables(broker_address)].concat(),
             instructions: settings.instructions,
+            personal: Default::default(),
             local: settings.local,
             resume,
             bookmark: None,
@@ -201,7 +211,10 @@ impl SessionRuntime {
         let earlier = chat.record.lock().agent.clone();
         let same = earlier.clone().filter(|agent| agent.name == name);
         let (resume, bookmark) = same.as_ref().map(AgentChat::opening).unwrap_or_default();
-        let launch = Launch { bookmark, ..self.launch(chat, settings.clone(), resume) };
+        let mut launch = Launch { bookmark, ..self.launch(chat, settings.clone(), resume) };
+        if settings.personal.is_some() {
+            launch.personal = self.store.personal_setup(&self.user).await?;
+        }
         let state_directory = launch.state_directory.clone();
         blocking("make the chat's directory", || std::fs::create_dir_all(state_directory)).await?;
         let agent = agents.start(launch, synced.cancelled()).await?;

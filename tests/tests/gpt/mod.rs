@@ -6,6 +6,7 @@ mod faults;
 mod llama;
 mod memory;
 mod patch;
+mod personal;
 mod servers;
 mod shell;
 mod tools;

@@ -14,7 +14,7 @@ pub use gpt::GptSettings;
 pub use shell::{ShellReply, ShellRequest};
 
 use crate::mcp::{self, McpTools};
-use crate::{AgentLink, Launch};
+use crate::{AgentLink, Launch, home};
 
 #[derive(Clone, Debug)]
 pub enum Builtin {
@@ -41,6 +41,7 @@ pub fn run_tool_if_asked() {
     let mut arguments = std::env::args_os().skip(1);
     let result = match arguments.next() {
         Some(first) if first == files::ARGUMENT => files::answer(),
+        Some(first) if first == home::ARGUMENT => home::write(),
         Some(first) if first == mcp::SHIM_ARGUMENT => mcp::shim(arguments.next()),
         _ => return,
     };

@@ -61,7 +61,8 @@ impl ServerDialer {
         let folder = &blake3::hash(self.spec.name.as_bytes()).to_hex()[..16];
         let home = layout.home.with_file_name("mcp").join(folder);
         let mounts = [&program.mounts[..], &stdio.mounts].concat();
-        let sandbox = launcher.start(Layout { home, mounts, ..layout.clone() }).await?;
+        let sandbox =
+            launcher.start(Layout { home, mounts, memory: None, ..layout.clone() }).await?;
         let gate = broker.open_restricted_gate(stdio.hosts.clone());
         let serving = gate.serve_in(&sandbox).await?;
 

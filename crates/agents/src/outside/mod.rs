@@ -1,17 +1,17 @@
 //! Agents that are programs of their own, started in the session's sandbox from a profile.
 
-mod home;
 mod output_tail;
 mod supervisor;
 mod transport;
 
 use std::collections::BTreeMap;
 
+use remote_llm_protocol::personal::PersonalSetup;
 use remote_llm_protocol::{Failure, Secret};
 
 use crate::locate::Program;
 use crate::profile::{Profile, Setup};
-use crate::{AgentLink, Launch};
+use crate::{AgentLink, Launch, home};
 pub use supervisor::Supervisor;
 use transport::Transport;
 
@@ -20,15 +20,20 @@ pub async fn spawn(
     profile: &Profile,
     program: &Program,
     launch: &Launch,
+    personal: &PersonalSetup,
 ) -> Result<(AgentLink, Supervisor, Setup), Failure> {
     let (sandbox, about) = (&launch.sandbox, &profile.about);
     let secret = Secret::generate("");
     let model = launch.model.id().or(about.models.first().map(String::as_str));
+    let cloud = about.provider.as_ref().and_then(|provider| launch.gate.cloud(provider));
+    let template = profile.setup(launch.mode, launch.policy, cloud);
+    let displaced = home::own_instructions(personal, |path| template.links.contains_key(path));
+    let instructions = launch.instructions.clone() + &displaced;
     let mut given = BTreeMap::from([
         ("home", sandbox.home_path().to_string_lossy().into_owned()),
         ("project", sandbox.project_path().to_string_lossy().into_owned()),
-        ("instructions", launch.instructions.clone()),
-        ("quoted_instructions", serde_json::json!(launch.instructions).to_string()),
+        ("instructions", instructions.clone()),
+        ("quoted_instructions", serde_json::json!(instructions).to_string()),
         ("key", launch.gate.key().expose().to_owned()),
         ("model", model.unwrap_or_default().to_owned()),
         ("secret", secret.expose().to_owned()),
@@ -46,13 +51,11 @@ pub async fn spawn(
         }
     };
 
-    let cloud = about.provider.as_ref().and_then(|provider| launch.gate.cloud(provider));
-    let template = profile.setup(launch.mode, launch.policy, cloud);
     let mut setup = template.fill(&given);
     if let Some(id) = launch.model.id().filter(|_| !template.placeholders().contains("model")) {
         setup.options.insert("model".to_owned(), id.to_owned());
     }
-    home::prepare(sandbox, profile.home_paths.iter().collect(), &setup).await?;
+    home::prepare(launch, personal, Some((profile, &setup))).await?;
     let mut command = program.command(sandbox, setup.arguments.clone());
     command.variables.extend(launch.variables.iter().cloned().chain(setup.variables.clone()));
     let process = sandbox.spawn(command).await?;

@@ -18,7 +18,7 @@ use crate::control::{self, Plan, VERSION};
 use crate::environment::shell;
 use crate::launcher::UNPRIVILEGED_ID;
 use crate::network::{HOST_NAME, INTERCEPT_ADDRESS};
-use crate::view::{HISTORY, HOME, OWN_PROGRAM, TEMPORARY, USER, View};
+use crate::view::{HISTORY, HOME, MEMORY, OWN_PROGRAM, TEMPORARY, USER, View};
 
 /// The user and group as they look from inside.
 const INNER_ID: &str = "1000";
@@ -48,13 +48,16 @@ pub fn run() -> io::Result<()> {
     let mut binds: Vec<_> = view.binds.iter().map(|path| bind(path, path, false)).collect();
     binds.push(bind(&std::env::current_exe()?, OWN_PROGRAM.as_ref(), false));
     binds.push(bind(&layout.home, HOME.as_ref(), true));
+    binds.extend(layout.memory.iter().map(|path| bind(path, MEMORY.as_ref(), true)));
     binds.extend(layout.history.iter().map(|path| bind(path, HISTORY.as_ref(), false)));
     binds.push(bind(&layout.project, PROJECT_ROOT.as_ref(), !layout.read_only));
 
     // When the host runs out of memory, the kernel is to kill a sandbox and not the server.
     fs::write("/proc/self/oom_score_adj", "1000").map_err(while_doing("set the OOM score"))?;
     if rustix::process::geteuid().is_root() {
-        for directory in [&layout.project, &layout.home].into_iter().chain(&layout.history) {
+        for directory in
+            [&layout.project, &layout.home].into_iter().chain(&layout.history).chain(&layout.memory)
+        {
             std::os::unix::fs::chown(directory, Some(UNPRIVILEGED_ID), Some(UNPRIVILEGED_ID))
                 .map_err(while_doing(format!("give away {directory:?}")))?;
         }

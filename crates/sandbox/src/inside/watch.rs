@@ -16,7 +16,7 @@ use super::give_up;
 use super::nested::Own;
 use crate::control::{Busy, Look, Usage};
 use crate::limits::{Crossed, MOST_TERMINALS, process_ceiling};
-use crate::view::{HOME, TEMPORARY};
+use crate::view::{HOME, MEMORY, TEMPORARY};
 use crate::{Limits, Share, disk, host};
 
 const INTERVAL: Duration = Duration::from_millis(250);
@@ -165,7 +165,7 @@ impl Disk {
     fn walk(&mut self) -> io::Result<u64> {
         self.moved_since = 0;
         let deleted = Census::take()?.deleted_files(fs::metadata(HOME)?.dev());
-        let trees = [PROJECT_ROOT, HOME].map(|root| measure_all(root.as_ref(), 0));
+        let trees = [PROJECT_ROOT, HOME, MEMORY].map(|root| measure_all(root.as_ref(), 0));
         Ok(*self.walked.insert(trees.into_iter().fold(deleted, u64::saturating_add)))
     }
 }

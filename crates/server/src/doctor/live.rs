@@ -56,8 +56,14 @@ impl LiveDoctor<'_> {
         let scratch = super::scratch_directory()?;
         let (broker, user) = self.broker(scratch.path()).await?;
         let (project, home) = (scratch.path().join("project"), scratch.path().join("home"));
-        let layout =
-            Layout { project, home, history: None, read_only: false, mounts: self.agents.mounts() };
+        let layout = Layout {
+            project,
+            home,
+            history: None,
+            memory: None,
+            read_only: false,
+            mounts: self.agents.mounts(),
+        };
         let sandbox = self.launcher.start(layout.clone()).await?;
         let gate = broker.open_gate(user, "doctor".parse::<SessionId>()?);
         let serving = gate.serve_in(&sandbox).await?;
@@ -76,6 +82,7 @@ impl LiveDoctor<'_> {
             policy: broker.policy(None).await?,
             instructions: String::new(),
             local: None,
+            personal: Default::default(),
             resume: None,
             bookmark: None,
         };

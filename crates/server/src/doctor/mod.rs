@@ -71,7 +71,14 @@ async fn examine(
     let agents = report.require("settings", SEE_SETTINGS, agents)?;
 
     let (project, home) = (scratch.join("project"), scratch.join("home"));
-    let layout = Layout { project, home, history: None, read_only: false, mounts: agents.mounts() };
+    let layout = Layout {
+        project,
+        home,
+        history: None,
+        memory: None,
+        read_only: false,
+        mounts: agents.mounts(),
+    };
     let sandbox = try_sandbox(&launcher, layout.clone(), report).await;
     let fix = "correct OUTBOUND_PROXY, or the proxy on the admin's Network page";
     if let Some(proxy) = report.require("proxy", fix, broker.check_proxy().await) {

@@ -162,6 +162,7 @@ impl SessionCopy {
     async fn start_sandbox(&self) -> Result<Sandbox, Failure> {
         let (directory, launcher) = (&self.0.directory, &self.0.transfer.0.launcher);
         let layout = Layout {
+            memory: None,
             project: directory.join("project"),
             home: directory.join("home"),
             history: Some(directory.join(super::repository::DIRECTORY)),

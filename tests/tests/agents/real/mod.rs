@@ -3,6 +3,7 @@
 
 mod commits;
 mod conversation;
+mod personal;
 mod providers;
 mod scenarios;
 mod setting;

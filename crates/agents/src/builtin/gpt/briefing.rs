@@ -25,7 +25,7 @@ impl Briefing {
         let Launch { sandbox, mode, instructions, .. } = launch;
         let root = sandbox.project_path();
         let roots = vec![root.to_owned(), sandbox.home_path().to_owned()];
-        let memory_file = None::<PathBuf>;
+        let memory_file = sandbox.memory_path().map(|folder| folder.join("gpt.md"));
         let operation = Operation::Library { roots, memory: memory_file.clone(), budget };
         let Library { project_rules, memory, entries } =
             files::run(sandbox, &operation).await.unwrap_or_else(|failure| Library {
