@@ -9,7 +9,7 @@ use tokio::process::Command;
 
 use super::{Setting, updates};
 
-const CONTEXT: u64 = 2048;
+const CONTEXT: u64 = 3072;
 
 struct Llama {
     address: SocketAddr,
@@ -79,7 +79,7 @@ async fn a_chat_with_llama_cpp_outlives_an_overflow_and_a_cancel_and_is_metered_
 
     // A digit is a token, so each prompt fits beside the instructions, and both do not.
     for digit in ["1", "2"] {
-        let prompt = format!("Remember this number: {}", digit.repeat(720));
+        let prompt = format!("Remember this number: {}", digit.repeat(1200));
         assert_eq!(client.prompt(&chat, &prompt).await.unwrap()["stopReason"], "end_turn");
     }
     assert_eq!(updates(&client, "usage_update").pop().unwrap()["size"], CONTEXT);
