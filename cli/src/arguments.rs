@@ -13,6 +13,7 @@ use crate::commands::approvals::ApprovalsAction;
 use crate::commands::hosts::HostsAction;
 use crate::commands::instructions::InstructionsAction;
 use crate::commands::lists::{ChatsAction, SessionsAction};
+use crate::commands::local_servers::LocalServersAction;
 use crate::commands::personal::PersonalAction;
 use crate::commands::variables::EnvAction;
 use crate::jobs::{CompareArguments, JobsAction, ReviewArguments};
@@ -202,6 +203,11 @@ pub enum Command {
     Hosts {
         #[command(subcommand)]
         action: Option<HostsAction>,
+    },
+    /// List or forget your answers about using your own MCP servers in this project
+    LocalServers {
+        #[command(subcommand)]
+        action: Option<LocalServersAction>,
     },
     /// List or forget the commands that you have allowed for good in this project
     Approvals {

@@ -25,7 +25,8 @@ use remote_llm_protocol::{Failure, FailureKind};
 
 use crate::arguments::{Arguments, Command};
 use crate::commands::{
-    account, attach, doctor, fetch, files, hosts, instructions, lists, personal, variables,
+    account, attach, doctor, fetch, files, hosts, instructions, lists, local_servers, personal,
+    variables,
 };
 use crate::output::Exit;
 
@@ -88,6 +89,7 @@ async fn run(arguments: Arguments) -> Result<Exit, Failure> {
         Command::Attach { id } => attach::run(setup, id).await,
         Command::Env { action } => variables::run(setup, action).await,
         Command::Approvals { action } => commands::approvals::run(setup, action).await,
+        Command::LocalServers { action } => local_servers::run(setup, action),
         Command::Hosts { action } => hosts::run(setup, action).await,
         Command::Completions { shell } => {
             let mut script = Vec::new();

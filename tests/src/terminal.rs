@@ -129,9 +129,13 @@ impl Terminal {
         self.master.resize(size(columns)).unwrap();
     }
 
+    pub async fn closes(&self) {
+        eventually("the client to end", async || self.seen.lock().closed.then_some(())).await;
+    }
+
     /// Waits for the exit status, and checks that the terminal is left fit for a shell.
     pub async fn exit_status(&mut self) -> u32 {
-        eventually("the client to end", async || self.seen.lock().closed.then_some(())).await;
+        self.closes().await;
         let seen = self.seen.lock();
         assert!(!seen.emulator.screen().hide_cursor() && !seen.emulator.screen().bracketed_paste());
         assert!(self.has_mode("ICANON") && self.has_mode("ECHO"), "the terminal is left raw");

@@ -18,6 +18,7 @@ mod imports;
 mod isolation;
 mod jobs;
 mod limits;
+mod local;
 mod mcp;
 mod mcp_servers;
 mod providers;

@@ -11,5 +11,6 @@ pub mod files;
 pub mod hosts;
 pub mod instructions;
 pub mod lists;
+pub mod local_servers;
 pub mod personal;
 pub mod variables;

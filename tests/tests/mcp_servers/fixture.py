@@ -2,7 +2,7 @@
 
 `run` runs a shell command where the server is, `quit` ends the server, and any other tool answers
 with the server's LABEL and its own name. `odd` has a schema that OpenAI rejects. Over HTTP the
-server prints its port, and needs $TOKEN.
+server prints its port, and needs $TOKEN. With $MODERN it speaks only the protocol of 2026-07-28.
 """
 
 import json
@@ -12,6 +12,8 @@ import sys
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 TRANSPORT, *NAMES = sys.argv[1:]
+MODERN = "2026-07-28" if "MODERN" in os.environ else None
+ABOUT = {"capabilities": {"tools": {}}, "instructions": f"Ask {os.environ.get('LABEL')} first."}
 
 
 def describe(name):
@@ -29,16 +31,23 @@ def call(name, arguments):
 
 def answer(request):
     params = request.get("params", {})
-    if request["method"] == "initialize":
+    if params.get("_meta", {}).get("io.modelcontextprotocol/protocolVersion") != MODERN:
+        error = {"code": -32022, "message": "Unsupported protocol version"}
+        return json.dumps({"jsonrpc": "2.0", "id": request["id"], "error": error})
+    if request["method"] == "server/discover":
+        result = {"supportedVersions": [MODERN], **ABOUT}
+    elif request["method"] == "initialize":
         result = {
             "protocolVersion": "2025-06-18",
-            "capabilities": {"tools": {}},
             "serverInfo": {"name": "fixture", "version": "1"},
+            **ABOUT,
         }
     elif request["method"] == "tools/list":
         result = {"tools": [describe(name) for name in NAMES]}
     else:
         result = {"content": [{"type": "text", "text": call(params["name"], params["arguments"])}]}
+    if MODERN:
+        result.update(resultType="complete", ttlMs=0, cacheScope="private")
     return json.dumps({"jsonrpc": "2.0", "id": request["id"], "result": result})
 
 

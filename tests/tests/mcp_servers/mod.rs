@@ -1,6 +1,6 @@
 //! The servers of `MCP_CONFIG`, through the real binaries.
 
-mod http;
+pub mod http;
 mod real;
 mod stdio;
 
