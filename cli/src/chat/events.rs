@@ -93,7 +93,8 @@ impl App {
                         running.enter(TurnPhase::Working);
                         self.status.hides_prompt = !was_message;
                     }
-                    None if self.status.chat.is_some() => {
+                    // Turns that come back after a rewind are over already.
+                    None if self.status.chat.is_some() && self.status.changing.is_none() => {
                         self.status.turn = Some(RunningTurn::new(turn, false))
                     }
                     _ => {}
@@ -112,6 +113,7 @@ impl App {
             }
             Event::TurnEnded(end) => {
                 self.status.logged_turn = None;
+                self.transcript.end_tasks_but(&end.open_tasks);
                 if !self.transcript.is_command && end.failure.is_none() {
                     self.status.commands.get_or_insert_default();
                 }

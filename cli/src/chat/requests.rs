@@ -32,6 +32,9 @@ impl App {
 
     /// Puts the next request in front of the user, unless a key meant for the text could answer it.
     pub fn show_request(&mut self) {
+        if self.pager.is_some() {
+            return;
+        }
         if let Some(Dialogue::Reading(request)) = &self.dialogue
             && self.screen.is_quiet()
         {

@@ -53,7 +53,11 @@ impl AwaitedWork {
                 self.turns.push(turn)
             }
             ChatEvent::Log(Event::Task { task }) if self.has_started => {
-                self.tasks.retain(|known| known.id != task.id);
+                let was_awaited = self.tasks.extract_if(.., |it| it.id == task.id).count() > 0;
+                // Outside a turn, it was not the agent that gave the task up.
+                if was_awaited && task.state == TaskState::Stopped && self.turns.is_empty() {
+                    return Some(Err(Failure::other("background work was stopped before its end")));
+                }
                 self.tasks.extend((task.state == TaskState::Running).then_some(task));
             }
             ChatEvent::Log(Event::TurnEnded(end)) => {

@@ -48,7 +48,7 @@ pub async fn run(
     let mut give_up_at = None;
     let mut questions = StderrQuestions::default();
     let mut interrupts = input::interrupts()?;
-    let (mut cancelled, mut stopped_tasks, mut outcome) = (false, false, None);
+    let (mut cancelled, mut outcome) = (false, None);
 
     loop {
         if outcome.is_some() || !run.waits_only_for_tasks() {
@@ -91,7 +91,6 @@ pub async fn run(
                         .hint("the next run in the project fetches its changes"));
                 }
                 printer.tell(&notices::note("cancelling; interrupt again to leave at once"));
-                stopped_tasks = !run.tasks.is_empty();
                 run.tasks.iter().for_each(|task| chat.stop_task(&task.id));
                 chat.cancel();
             }
@@ -99,9 +98,6 @@ pub async fn run(
     }
     printer.finish();
     let exit = outcome.unwrap_or_else(|| Err(Failure::other("the chat ended unexpectedly")))?;
-    if stopped_tasks {
-        return Err(Failure::other("the background work was stopped"));
-    }
     if exit == Exit::ChangesWait && attended && setup.options.review {
         return changes::review(&changes::Context::new(setup, &project)?).map(Exit::unless_waiting);
     }

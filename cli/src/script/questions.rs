@@ -11,6 +11,7 @@ use super::printer::Printer;
 use crate::form::{self, Answer, Field, Kind};
 use crate::output;
 use crate::request::Request;
+use crate::text::one_line;
 use crate::view::{question, wrap};
 
 #[derive(Default)]
@@ -56,7 +57,8 @@ impl StderrQuestions {
             Request::Permission(plan) if plan.plan().is_some() => answer_plan(plan, said, chat),
             Request::Permission(permission) => {
                 let kind = match said.to_lowercase().as_str() {
-                    _ if is_yes(said) => PermissionOptionKind::AllowOnce,
+                    _ if is_yes(said) && allows_once(permission) => PermissionOptionKind::AllowOnce,
+                    _ if is_yes(said) => PermissionOptionKind::AllowAlways,
                     "a" | "always" => PermissionOptionKind::AllowAlways,
                     _ => PermissionOptionKind::RejectOnce,
                 };
@@ -96,11 +98,9 @@ impl StderrQuestions {
         match self.waiting.front() {
             Some(Request::Permission(permission)) => {
                 printer.consent(permission.request.tool_call.clone());
-                let always = permission.option(PermissionOptionKind::AllowAlways);
-                let always = always.map_or("", |_| ", [a]lways");
                 match permission.plan() {
                     Some(_) => self.read("Carry out this plan? [y]es, [N]o, or say what to change"),
-                    None => self.read(&format!("Allow? [y]es{always}, [N]o")),
+                    None => self.read(&permission_prompt(permission)),
                 }
             }
             Some(Request::Question(asked)) => {
@@ -135,7 +135,7 @@ impl StderrQuestions {
             _ => "Your answer",
         };
         let own = if field.takes_own_answer { ", or your own answer" } else { "" };
-        let default = field.answer_line("").map(|it| crate::text::one_line(&it.shown).into_owned());
+        let default = field.answer_line("").map(|it| one_line(&it.shown).into_owned());
         self.read(&format!(
             "{wanted}{own}{}",
             default.map(|it| format!(" [{it}]")).unwrap_or_default()
@@ -147,6 +147,22 @@ impl StderrQuestions {
         let read_line = || std::io::stdin().lines().next().and_then(Result::ok);
         self.line.get_or_insert_with(|| spawn_blocking(read_line));
     }
+}
+
+/// A host can only be allowed for good, so there a yes means that.
+fn permission_prompt(permission: &Permission) -> String {
+    let mut options = permission.request.options.iter();
+    match options.find(|option| option.kind == PermissionOptionKind::AllowAlways) {
+        Some(always) if allows_once(permission) => {
+            format!("Allow? [y]es, [N]o, or [a] for \"{}\"", one_line(&always.name))
+        }
+        Some(always) => format!("{}? [y]es, [N]o", one_line(&always.name)),
+        None => "Allow? [y]es, [N]o".to_owned(),
+    }
+}
+
+fn allows_once(permission: &Permission) -> bool {
+    permission.option(PermissionOptionKind::AllowOnce).is_some()
 }
 
 fn answer_plan(plan: &Permission, said: &str, chat: &Chat) {

@@ -3,11 +3,14 @@
 mod chat;
 mod commands;
 mod connection;
+mod conversation;
 mod input;
 mod output;
 mod permissions;
 mod picture;
 mod scripts;
+mod timeline;
+mod two_machines;
 
 use remote_llm_tests::{Project, Reply, Server};
 use serde_json::json;

@@ -89,3 +89,18 @@ async fn one_turn_asks_at_a_terminal_and_denies_without_one() {
     terminal.shows("allowed").await;
     assert_eq!(terminal.exit_status().await, 0);
 }
+
+#[tokio::test]
+async fn one_turn_takes_a_yes_for_a_host() {
+    let (server, project) = start().await;
+    // `localhost` is then an unlisted name with an address that may be reached: the mock's.
+    let site = server.provider.address();
+    let settings = json!({"networkPolicy": "ask", "allowedHosts": [site.to_string()]});
+    assert!(server.admin_call("PATCH", "/admin/v1/settings", settings).await.0 < 300);
+    let url = format!("http://localhost:{}/none", site.port());
+    let fetch = format!("!curl -s --noproxy '' -o /dev/null -w 'status=%{{http_code}}' {url}");
+    let mut terminal = Terminal::start(&project, &["-p", &fetch]);
+    terminal.shows("Allow for this project? [y]es").await;
+    terminal.press("y\r");
+    terminal.shows("status=404").await;
+}

@@ -45,7 +45,9 @@ impl App {
             return self.offer_steps("", "Also take back the files that are held?", rows);
         }
         self.transcript.paragraph(&match step {
-            Step::UndoRewind if rewound.chat => "The rewind is undone.".to_owned(),
+            Step::UndoRewind if rewound.chat => {
+                "The chat and the files are as before the rewind.".to_owned()
+            }
             Step::UndoRewind => {
                 "The files are as before the rewind. The chat stays as it is.".into()
             }

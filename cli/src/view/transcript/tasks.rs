@@ -53,6 +53,14 @@ impl TranscriptView {
         }
     }
 
+    /// The end of a task is not logged if the server has crashed under it.
+    pub fn end_tasks_but(&mut self, open: &[Task]) {
+        let lost = self.running_tasks().filter(|task| open.iter().all(|it| it.id != task.id));
+        for task in lost.cloned().collect::<Vec<_>>() {
+            self.task(Task { state: TaskState::Stopped, ..task });
+        }
+    }
+
     /// For a chat that is left.
     pub fn forget_tasks(&mut self) {
         self.tasks.clear();
