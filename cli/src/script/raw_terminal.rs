@@ -6,6 +6,10 @@ use tokio::sync::mpsc;
 
 const USUAL_SIZE: WindowSize = WindowSize { rows: 24, columns: 80 };
 
+/// A program that is cut off cannot undo its colours, its hidden cursor, its second screen, or its
+/// wishes for pastes, the mouse and special keys.
+const USUAL_MODES: &str = "\x1b[0m\x1b[?25h\x1b[?1047l\x1b[?2004l\x1b[?1000l\x1b[?1002l\x1b[?1003l\x1b[?1006l\x1b[?1l\x1b>";
+
 /// Every key, Ctrl-C too, is only bytes until this is dropped.
 pub struct RawMode(());
 
@@ -18,6 +22,7 @@ impl RawMode {
 
 impl Drop for RawMode {
     fn drop(&mut self) {
+        crate::output::write_error(USUAL_MODES.as_bytes());
         let _ = crossterm::terminal::disable_raw_mode();
     }
 }

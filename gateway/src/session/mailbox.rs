@@ -99,6 +99,15 @@ impl Session {
 
     /// Lets the caller change the copy. No turn starts meanwhile, and the session does not close.
     pub async fn borrow_copy(self: &Arc<Self>) -> Result<Claim, Failure> {
+        let line = self.sandbox.line_for_copy.lock().await;
+        self.borrow_copy_briefly(&line).await
+    }
+
+    /// Whoever keeps their place in the line meanwhile makes other borrowers wait, and not fail.
+    pub async fn borrow_copy_briefly(
+        self: &Arc<Self>,
+        _line: &tokio::sync::MutexGuard<'_, ()>,
+    ) -> Result<Claim, Failure> {
         let (claim, (answer, is_granted)) = (self.claim(), oneshot::channel());
         self.send(Message::BorrowCopy(claim.id, answer));
         match is_granted.await {

@@ -77,9 +77,9 @@ async fn carry_out(
     session: &Arc<Session>,
     Exchange { recipient, sync }: Exchange,
 ) -> Result<Exchanged, Failure> {
-    let _first = session.sandbox.line_for_copy.lock().await;
+    let line = session.sandbox.line_for_copy.lock().await;
     wait_for_whole_copy(session).await;
-    let borrowed = session.borrow_copy().await;
+    let borrowed = session.borrow_copy_briefly(&line).await;
     let is_theirs = session.record.lock().recipient == recipient;
     let Some(sandbox) = session.sandbox.running().filter(|_| is_theirs && session.has_copy())
     else {
@@ -102,8 +102,8 @@ async fn carry_out(
 }
 
 async fn capture_if_free(session: Arc<Session>) -> Result<bool, Failure> {
-    let _first = session.sandbox.line_for_copy.lock().await;
-    let Ok(_borrowed) = session.borrow_copy().await else { return Ok(false) };
+    let line = session.sandbox.line_for_copy.lock().await;
+    let Ok(_borrowed) = session.borrow_copy_briefly(&line).await else { return Ok(false) };
     capture(&session).await
 }
 

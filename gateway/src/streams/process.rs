@@ -12,6 +12,8 @@ use tokio::net::unix::pipe::{Receiver, Sender};
 const READ_BYTES: usize = 32 << 10;
 /// More than a pipe or a terminal holds.
 const MOST_LEFT_BYTES: usize = 1 << 20;
+/// Tells the shell from one at home. A `.bashrc` can replace it.
+const PROMPT: &str = "sandbox:${PWD}$ ";
 const END_OF_INPUT: u8 = 4;
 
 pub struct Running {
@@ -39,6 +41,9 @@ impl Running {
         if !subfolder.is_empty() {
             // An empty or ignored folder did not travel. If this fails, so does the program.
             sandbox.run(Command::new("mkdir", ["-p", "--", &subfolder])).await?;
+        }
+        if words.is_empty() {
+            variables.insert(0, ("PS1".to_owned(), PROMPT.to_owned()));
         }
         let program =
             if words.is_empty() { remote_llm_sandbox::shell().to_owned() } else { words.remove(0) };

@@ -16,10 +16,15 @@ async fn a_shell_is_a_real_terminal_and_outlasts_a_lost_link() {
     run(&mut shell, "sh -c 'echo ru\"\"nning; exec sleep 600'", "running").await;
     shell.press("\x1a");
     shell.shows("Stopped").await;
-    run(&mut shell, "kill -INT %1; fg; echo sta''tus $?", "status").await;
+    run(&mut shell, "bg; jobs", "Running").await;
     run(&mut shell, "sh -c 'echo ag\"\"ain; exec sleep 600'", "again").await;
     shell.press(CONTROL_C);
     run(&mut shell, "echo interrupted $?", "interrupted 130").await;
+
+    run(&mut shell, "curl -s http://refused.test", "reach refused.test?").await;
+    shell.press("\x0e");
+    shell.shows("not allowed to reach refused.test").await;
+    assert!(world.project.run(&["hosts"]).await.stdout.contains("refused.test  denied"));
 
     let count =
         "kept=42; echo cou''nting; until [ -e go ]; do sleep .05; done; seq 7001 7900; >counted";
@@ -75,7 +80,8 @@ async fn edits_travel_both_ways_while_a_shell_is_open_and_none_is_lost() {
 
     assert_eq!(shell.exit_status().await, 3, "a conflict waits");
     assert_eq!([project.read("notes.txt"), project.read("last.txt")], ["ours\n", "last\n"]);
-    assert!(project.run(&["pending"]).await.stdout.contains("notes.txt"));
+    project.run(&["apply", "--theirs"]).await.success();
+    assert_eq!(project.read("notes.txt"), "theirs\n");
 }
 
 #[tokio::test]

@@ -1,5 +1,6 @@
 //! What goes on in a session's sandbox beside its turns: programs, ports, and edits meanwhile.
 
+mod forwarder;
 mod listener;
 mod mirror;
 mod ports;

@@ -75,6 +75,8 @@ impl WarmUp<'_> {
                     chat.close();
                 }
                 ChatEvent::Failed(reason) => failure = Some(reason),
+                // They are not the program's, and a script would take them for that.
+                ChatEvent::Log(Event::TurnStarted { .. } | Event::TurnEnded(_)) => {}
                 event => drop(self.events.send(event).await),
             }
         }

@@ -1,7 +1,8 @@
 //! `shell`, and an `exec` that has a terminal, has input, or joins an open chat.
 
-use std::io::{IsTerminal, Read};
-use std::sync::{Arc, Mutex};
+mod keyboard;
+
+use std::io::IsTerminal;
 
 use remote_llm_client::streams::{
     PortEvent, Program, ProgramEvent, ProgramHandle, Signal, Terminal,
@@ -9,8 +10,8 @@ use remote_llm_client::streams::{
 use remote_llm_client::{ChatEvent, Http, Project, Setup, Siblings};
 use remote_llm_protocol::Failure;
 use remote_llm_protocol::extension::{Event, Stream};
-use tokio::sync::mpsc;
 
+use self::keyboard::Keyboard;
 use super::printer::Printer;
 use super::raw_terminal::{self, RawMode};
 use crate::changes;
@@ -20,7 +21,6 @@ use crate::ports;
 use crate::text::one_line;
 use crate::view::notices;
 
-const READ_BYTES: usize = 32 << 10;
 /// Of the change sets that came back while a terminal was open, the last ones are listed after it.
 const LISTED_AFTERWARDS: usize = 5;
 
@@ -31,9 +31,6 @@ pub enum Input {
     Terminal,
 }
 
-/// The hosts that the user is being asked about. The next key answers for the first.
-type Hosts = Arc<Mutex<Vec<String>>>;
-
 struct Screen {
     printer: Printer,
     json: bool,
@@ -43,6 +40,7 @@ struct Screen {
     /// Told now, they would land in the middle of what the program draws.
     afterwards: Vec<ChatEvent>,
     changes_wait: bool,
+    had_output: bool,
 }
 
 pub async fn run(
@@ -63,10 +61,17 @@ pub async fn run(
     let options = setup.chat_options();
     let (handle, mut events) = ProgramHandle::start(http, project.clone(), among, program, options);
     let printer = Printer::new(&setup.options, None, &project.root);
-    let mut screen =
-        Screen { printer, json, input, raw: None, afterwards: Vec::new(), changes_wait: false };
+    let mut screen = Screen {
+        printer,
+        json,
+        input,
+        raw: None,
+        afterwards: Vec::new(),
+        changes_wait: false,
+        had_output: false,
+    };
     let (mut interrupts, mut resizes) = (input::interrupts()?, raw_terminal::resizes()?);
-    let (hosts, (answered, mut answers)) = (Hosts::default(), mpsc::unbounded_channel());
+    let (keyboard, mut answered) = Keyboard::new(handle.clone());
     let mut hang_ups = std::pin::pin!(raw_terminal::hang_up());
     let (mut is_running, mut interrupted, mut is_hung_up) = (false, false, false);
 
@@ -78,33 +83,21 @@ pub async fn run(
                     is_running = true;
                     screen.printer.finish();
                     screen.raw = (input == Input::Terminal && attended).then(RawMode::enter).transpose()?;
-                    if input == Input::None {
-                        let handle = handle.clone();
-                        tokio::task::spawn_blocking(move || handle.write_blocking(&[]));
-                    } else {
-                        read_input(handle.clone(), hosts.clone(), answered.clone());
-                    }
+                    if input == Input::None { keyboard.end_input() } else { keyboard.pass_on() }
                 }
                 Some(ProgramEvent::Online) => screen.tell(&notices::note("connected again")),
                 Some(ProgramEvent::AskHost(host)) if attended => {
-                    let mut asked = hosts.lock().expect("no holder panics");
-                    if asked.is_empty() {
-                        screen.ask(&host);
-                    }
+                    keyboard.ask(host).inspect(|host| screen.ask(host));
                     if input == Input::None {
-                        read_answer(hosts.clone(), answered.clone());
+                        keyboard.read_answer();
                     }
-                    asked.push(host);
                 }
                 Some(ProgramEvent::AskHost(host)) => handle.answer_host(host, None),
                 Some(ProgramEvent::Stopped) => (is_running, screen.raw) = (false, None),
                 Some(ProgramEvent::Finished(status)) => break status,
                 None => break Err(Failure::other("the program's task ended unexpectedly")),
             },
-            Some((host, allowed)) = answers.recv() => {
-                handle.answer_host(host, allowed);
-                hosts.lock().expect("no holder panics").first().inspect(|host| screen.ask(host));
-            }
+            Some(next) = answered.recv() => next.iter().for_each(|host| screen.ask(host)),
             Some(size) = resizes.recv(), if input == Input::Terminal => handle.resize(size),
             () = &mut hang_ups, if !is_hung_up => {
                 is_hung_up = true;
@@ -158,6 +151,7 @@ impl Screen {
             ChatEvent::Log(Event::Output { stream: Stream::Stdout, data })
                 if self.input == Input::Terminal =>
             {
+                self.had_output = true;
                 output::write(&data.0)?;
             }
             ChatEvent::Changes { .. } if self.input == Input::Terminal && !waits => {
@@ -171,8 +165,10 @@ impl Screen {
     }
 
     fn ask(&mut self, host: &str) {
-        let keys = "y: yes, n: no, both remembered for the project; any other key: not now";
-        self.tell(&notices::note(&format!("let commands reach {}? {keys}", one_line(host))));
+        let keys =
+            if self.raw.is_some() { "Ctrl-T is yes, and Ctrl-N no" } else { "Type yes or no" };
+        let question = format!("let this project's commands reach {}? {keys}", one_line(host));
+        self.tell(&notices::note(&question));
     }
 
     fn tell(&mut self, text: &str) {
@@ -187,6 +183,9 @@ impl Screen {
 
     fn finish(&mut self, status: &Result<Option<i32>, Failure>) -> Result<(), Failure> {
         self.raw = None;
+        if status.is_err() && self.input == Input::Terminal && self.had_output {
+            output::tell("");
+        }
         for event in std::mem::take(&mut self.afterwards) {
             self.printer.print(&event)?;
         }
@@ -194,46 +193,4 @@ impl Screen {
         self.printer.finish();
         Ok(())
     }
-}
-
-type Answers = mpsc::UnboundedSender<(String, Option<bool>)>;
-
-/// On a thread, as a read of standard input cannot be given up.
-fn read_input(handle: ProgramHandle, hosts: Hosts, answered: Answers) {
-    std::thread::spawn(move || {
-        let mut buffer = vec![0; READ_BYTES];
-        loop {
-            let typed = match std::io::stdin().read(&mut buffer) {
-                Err(error) if error.kind() == std::io::ErrorKind::Interrupted => continue,
-                read => &buffer[..read.unwrap_or(0)],
-            };
-            if !answer(&hosts, typed, &answered)
-                && (!handle.write_blocking(typed) || typed.is_empty())
-            {
-                return;
-            }
-        }
-    });
-}
-
-fn read_answer(hosts: Hosts, answered: Answers) {
-    std::thread::spawn(move || {
-        let mut line = String::new();
-        let _ = std::io::stdin().read_line(&mut line);
-        answer(&hosts, line.as_bytes(), &answered);
-    });
-}
-
-/// Says whether a question took what was typed.
-fn answer(hosts: &Hosts, typed: &[u8], answered: &Answers) -> bool {
-    let mut hosts = hosts.lock().expect("no holder panics");
-    if hosts.is_empty() {
-        return false;
-    }
-    let allowed = match &typed.trim_ascii().to_ascii_lowercase()[..] {
-        b"y" | b"yes" => Some(true),
-        b"n" | b"no" => Some(false),
-        _ => None,
-    };
-    answered.send((hosts.remove(0), allowed)).is_ok()
 }
