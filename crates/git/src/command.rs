@@ -1,18 +1,12 @@
-//! Runs git so that it starts no hook, fetches nothing and prints a bounded amount.
+//! The plumbing commands with which commits are checked and brought in.
 
 use std::ffi::OsString;
-use std::io::{self, Read, Seek, Write};
-use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::io;
+use std::path::Path;
 
-const MOST_OUTPUT_BYTES: u64 = 512 << 20;
-const MOST_COMPLAINT_BYTES: u64 = 2000;
+use crate::runner::{Lifetime, Runner};
 
-const SETTINGS: [&str; 10] = [
-    "core.hooksPath=/dev/null",
-    "core.fsmonitor=false",
-    "safe.bareRepository=explicit",
-    "protocol.allow=never",
+const SETTINGS: [&str; 6] = [
     "gc.auto=0",
     "maintenance.auto=false",
     "core.fsync=added,reference,pack-metadata",
@@ -22,57 +16,32 @@ const SETTINGS: [&str; 10] = [
     "core.packedRefsTimeout=2000",
 ];
 
-/// Inside a hook these name the outer repository.
-const INHERITED: [&str; 4] = ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR"];
-
 #[derive(Clone)]
-pub(crate) struct Git {
-    pub root: PathBuf,
-    variables: Vec<(&'static str, OsString)>,
-    #[cfg_attr(not(unix), expect(dead_code, reason = "only Unix has process groups"))]
-    may_ask: bool,
-}
+pub(crate) struct Git(Runner);
 
 impl Git {
     pub fn new(root: &Path) -> Self {
-        Self { root: root.to_owned(), variables: Vec::new(), may_ask: false }
+        let mut runner = Runner::plumbing(root, &SETTINGS);
+        runner.lifetime = Lifetime::Own;
+        Self(runner)
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.0.directory
     }
 
     pub fn with(&self, name: &'static str, value: impl Into<OsString>) -> Self {
-        let mut git = self.clone();
-        git.variables.push((name, value.into()));
-        git
+        Self(self.0.with(name, value))
     }
 
     /// For a command that may ask for a passphrase on the terminal.
-    pub fn asking(self) -> Self {
-        Self { may_ask: true, ..self }
+    pub fn asking(mut self) -> Self {
+        self.0.lifetime = Lifetime::Ours;
+        self
     }
 
-    /// Gives git's output. Status 1 with no message is how git says "none".
     pub fn run(&self, arguments: &[&str], input: impl AsRef<[u8]>) -> io::Result<Vec<u8>> {
-        // From a file, git reads the whole input even if this process is killed.
-        let mut input_file = tempfile::tempfile()?;
-        input_file.write_all(input.as_ref())?;
-        input_file.rewind()?;
-        let mut complaints = tempfile::tempfile()?;
-        let mut command = self.command(arguments);
-        command.stdin(input_file).stdout(Stdio::piped()).stderr(complaints.try_clone()?);
-        let mut child = command.spawn()?;
-        let mut output = Vec::new();
-        let stdout = child.stdout.take().expect("it is piped");
-        let read = stdout.take(MOST_OUTPUT_BYTES).read_to_end(&mut output);
-        let status = child.wait()?;
-        if read? as u64 == MOST_OUTPUT_BYTES {
-            return Err(io::Error::other("git printed too much"));
-        }
-        let mut complaint = Vec::new();
-        complaints.rewind()?;
-        complaints.take(MOST_COMPLAINT_BYTES).read_to_end(&mut complaint)?;
-        if status.success() || status.code() == Some(1) && complaint.is_empty() {
-            return Ok(output);
-        }
-        Err(io::Error::other(first_complaint(&String::from_utf8_lossy(&complaint))))
+        self.0.run(arguments, input.as_ref())
     }
 
     pub fn lines(&self, arguments: &[&str], input: impl AsRef<[u8]>) -> io::Result<Vec<String>> {
@@ -126,22 +95,6 @@ impl Git {
         }
         Ok(contents)
     }
-
-    fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = Command::new("git");
-        command.args(SETTINGS.iter().flat_map(|setting| ["-c", setting]));
-        command.args(["--no-replace-objects", "-C"]).arg(&self.root).args(arguments);
-        for name in INHERITED {
-            command.env_remove(name);
-        }
-        command.env("GIT_NO_LAZY_FETCH", "1").envs(self.variables.iter().cloned());
-        // A signal to our process group must not stop git while it holds a lock file.
-        #[cfg(unix)]
-        if !self.may_ask {
-            std::os::unix::process::CommandExt::process_group(&mut command, 0);
-        }
-        command
-    }
 }
 
 pub(crate) fn one_a_line(items: impl IntoIterator<Item: AsRef<str>>) -> String {
@@ -151,15 +104,4 @@ pub(crate) fn one_a_line(items: impl IntoIterator<Item: AsRef<str>>) -> String {
 /// The records of `-z` output.
 pub(crate) fn records(output: &[u8]) -> impl Iterator<Item = &[u8]> {
     output.strip_suffix(&[0]).into_iter().flat_map(|output| output.split(|byte| *byte == 0))
-}
-
-/// Git's first line names the cause. Advice follows it, or a cause on the next line after a colon.
-fn first_complaint(text: &str) -> String {
-    let lines = text.lines().map(str::trim).filter(|line| !line.is_empty());
-    let mut lines = lines.map(|it| it.trim_start_matches("fatal: ").trim_start_matches("error: "));
-    match lines.next() {
-        Some(first) if first.ends_with(':') => format!("{first} {}", lines.next().unwrap_or("")),
-        Some(first) => first.to_owned(),
-        None => "git failed".to_owned(),
-    }
 }

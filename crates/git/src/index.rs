@@ -67,7 +67,7 @@ impl Repository {
                 updates
                     .extend([format!("{mode:o} {id} {stage}\t").as_bytes(), path, b"\0"].concat());
             }
-            let is_absent = || !self.git.root.join(&*String::from_utf8_lossy(path)).exists();
+            let is_absent = || !self.git.root().join(&*String::from_utf8_lossy(path)).exists();
             let is_skipped =
                 index.skipped.contains(path) || is_sparse && old.is_none() && is_absent();
             if is_skipped && new.is_some_and(|stages| stages.iter().all(|it| it.0 == 0)) {

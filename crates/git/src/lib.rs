@@ -15,6 +15,7 @@ mod new_commit;
 mod pack;
 mod plan;
 mod position;
+mod runner;
 mod shelf;
 mod sign;
 mod trees;
@@ -28,6 +29,7 @@ pub use inspect::{Commit, Inspection, Touch};
 pub use loss::Loss;
 pub use new_commit::FileState;
 pub use plan::{Left, Plan, WhyLeft};
+pub use runner::{Children, Lifetime, Runner};
 pub use shelf::{Shelf, Shelved};
 pub use sign::{Signed, translate};
 

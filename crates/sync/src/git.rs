@@ -1,9 +1,9 @@
 //! Runs git in the user's project. It is never run on a copy from here.
 
-use std::io::{self, Write};
+use std::io;
 use std::path::Path;
-use std::process::{Command, Stdio};
 
+use remote_llm_git::Runner;
 use remote_llm_protocol::Failure;
 
 pub const STAND_IN_START: &str = "remote-llm: this content stays on the developer's machine, as ";
@@ -22,40 +22,14 @@ pub fn holds_stand_in(content: &[u8]) -> bool {
         && lines.any(|it| it.starts_with(STAND_IN_START.as_bytes()))
 }
 
-/// Git in this directory, with no arguments of its own yet.
-pub fn command(directory: &Path) -> Command {
-    let mut command = Command::new("git");
-    // Files that an agent wrote could pass for a bare repository, whose settings can run programs.
-    command.args(["-c", "safe.bareRepository=explicit", "-c", "core.fsmonitor=false"]);
-    command.arg("--no-optional-locks").arg("-C").arg(directory);
-    // Inside a hook these name the outer repository, also for a nested one.
-    for variable in ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR"] {
-        command.env_remove(variable);
-    }
-    command
-}
-
-/// Gives git's output. Status 1 with no message is how git says "none", and gives empty output.
+/// With the user's own settings and filters, so that the answers are those which the user gets.
 pub fn run(directory: &Path, arguments: &[&str], input: &[u8]) -> io::Result<Vec<u8>> {
-    let mut command = command(directory);
-    command.args(arguments);
-    let mut child =
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
-    let mut stdin = child.stdin.take().expect("it is piped");
-    let output = std::thread::scope(|scope| {
-        scope.spawn(move || stdin.write_all(input));
-        child.wait_with_output()
-    })?;
-    if output.status.success() || output.status.code() == Some(1) && output.stderr.is_empty() {
-        return Ok(output.stdout);
-    }
-    Err(io::Error::other(String::from_utf8_lossy(&output.stderr).trim().to_owned()))
+    Runner::new(directory).run(arguments, input)
 }
 
 /// Runs a command whose output is lines of text.
 pub fn text(directory: &Path, arguments: &[&str]) -> io::Result<String> {
-    let output = run(directory, arguments, &[])?;
-    Ok(String::from_utf8_lossy(output.strip_suffix(b"\n").unwrap_or(&output)).into_owned())
+    Runner::new(directory).text(arguments, &[])
 }
 
 /// The records of `-z` output. One that is not UTF-8 names a path that cannot travel.

@@ -2,38 +2,26 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsString;
-use std::io::{self, Read, Write};
+use std::io;
+use std::ops::Deref;
 use std::path::PathBuf;
-use std::process::{Child, Stdio};
-use std::sync::{Arc, Weak};
 
-use parking_lot::Mutex;
+pub use remote_llm_git::Children;
+use remote_llm_git::Runner;
 
-/// Whatever the user has set, no hook runs, nothing is written beside an index, and a pack is one
-/// file with one index.
-const SETTINGS: [&str; 5] = [
-    "core.hooksPath=/dev/null",
+/// Whatever the user has set, nothing is written beside an index, and a pack is one file with one
+/// index.
+const SETTINGS: [&str; 4] = [
     "core.splitIndex=false",
     "pack.packSizeLimit=0",
     "pack.indexVersion=2",
     "pack.writeReverseIndex=false",
 ];
-/// Objects are read as they are stored, and a partial clone fetches nothing.
-const VARIABLES: [(&str, &str); 3] =
-    [("GIT_NO_REPLACE_OBJECTS", "1"), ("GIT_NO_LAZY_FETCH", "1"), ("GIT_ALLOW_PROTOCOL", "none")];
+/// The largest repositories take this much to list their objects.
+const MOST_OUTPUT_BYTES: u64 = 2 << 30;
 
 #[derive(Clone)]
-pub struct Git {
-    pub directory: PathBuf,
-    variables: Vec<(&'static str, OsString)>,
-    children: Children,
-}
-
-/// The git processes of one piece of work. `None` once it has been stopped.
-#[derive(Clone)]
-pub struct Children(Arc<Mutex<Option<Vec<Running>>>>);
-
-type Running = Weak<Mutex<Child>>;
+pub struct Git(Runner);
 
 #[derive(Clone, Debug)]
 pub struct Object {
@@ -46,52 +34,14 @@ pub struct Object {
 
 impl Git {
     pub fn new(directory: PathBuf, children: Children) -> Self {
-        Self { directory, variables: Vec::new(), children }
+        let mut runner = Runner::plumbing(&directory, &SETTINGS);
+        (runner.children, runner.most_output_bytes) = (children, MOST_OUTPUT_BYTES);
+        Self(runner)
     }
 
     #[must_use]
     pub fn with(&self, name: &'static str, value: impl Into<OsString>) -> Self {
-        let mut git = self.clone();
-        git.variables.push((name, value.into()));
-        git
-    }
-
-    #[must_use]
-    pub fn without(&self, name: &str) -> Self {
-        let mut git = self.clone();
-        git.variables.retain(|(set, _)| *set != name);
-        git
-    }
-
-    /// Status 1 with no message is how git says "none", and gives empty output.
-    pub fn run(&self, arguments: &[&str], input: &[u8]) -> io::Result<Vec<u8>> {
-        let mut command = remote_llm_sync::git::command(&self.directory);
-        command.args(SETTINGS.iter().flat_map(|setting| ["-c", setting])).args(arguments);
-        command.envs(VARIABLES).envs(self.variables.iter().map(|(name, value)| (name, value)));
-        let mut child =
-            command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
-        let pipes = child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take());
-        let ((mut stdin, mut stdout), mut stderr) = pipes.expect("they are piped");
-        let child = self.children.adopt(child);
-        let (mut output, mut complaint) = (Vec::new(), Vec::new());
-        let read = std::thread::scope(|scope| {
-            scope.spawn(move || stdin.write_all(input));
-            scope.spawn(|| stderr.read_to_end(&mut complaint));
-            stdout.read_to_end(&mut output)
-        });
-        let status = child.lock().wait()?;
-        read?;
-        if status.success() || status.code() == Some(1) && complaint.is_empty() {
-            return Ok(output);
-        }
-        let complaint = String::from_utf8_lossy(&complaint);
-        Err(io::Error::other(complaint.trim().lines().last().unwrap_or("git was stopped")))
-    }
-
-    /// The output without its last line break.
-    pub fn text(&self, arguments: &[&str], input: &[u8]) -> io::Result<String> {
-        let output = self.run(arguments, input)?;
-        Ok(String::from_utf8_lossy(output.strip_suffix(b"\n").unwrap_or(&output)).into_owned())
+        Self(self.0.with(name, value))
     }
 
     /// By name, the objects that exist. A name is an id, or such as `ID^{commit}`.
@@ -140,33 +90,11 @@ impl Git {
     }
 }
 
-impl Default for Children {
-    fn default() -> Self {
-        Self(Arc::new(Mutex::new(Some(Vec::new()))))
-    }
-}
+impl Deref for Git {
+    type Target = Runner;
 
-impl Children {
-    /// Kills those that run, and any that are started later.
-    pub fn stop(&self) {
-        let running = self.0.lock().take().unwrap_or_default();
-        // One that is locked has closed its output, and is being waited for.
-        for child in running.iter().filter_map(Weak::upgrade) {
-            child.try_lock().map(|mut child| child.kill());
-        }
-    }
-
-    pub fn are_stopped(&self) -> bool {
-        self.0.lock().is_none()
-    }
-
-    fn adopt(&self, child: Child) -> Arc<Mutex<Child>> {
-        let child = Arc::new(Mutex::new(child));
-        match &mut *self.0.lock() {
-            Some(running) => running.push(Arc::downgrade(&child)),
-            None => drop(child.lock().kill()),
-        }
-        child
+    fn deref(&self) -> &Runner {
+        &self.0
     }
 }
 
