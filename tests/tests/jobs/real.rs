@@ -54,3 +54,32 @@ async fn a_comparison_checks_each_copy_and_one_is_applied() {
     project.run(&["jobs", "apply", claude["id"].as_str().unwrap()]).await.success();
     assert_eq!(project.read("who.txt"), "claude-sonnet-5\n");
 }
+
+#[tokio::test]
+#[ignore = "needs the agents that scripts/install-agents downloads"]
+async fn a_log_shows_each_command_once_with_its_output() {
+    let (server, project) = start_with(Server::builder().real_agents()).await;
+    server.provider.respond_with(|request| {
+        let shells = ["Bash", "exec_command", "run_command", "run_terminal_command"];
+        let shell = request.tools.iter().find(|tool| shells.contains(&tool.as_str()));
+        let command = ["expr 6 '*' 7", "expr 9 '*' 9; false"].get(request.tool_results().len());
+        Some(match shell.zip(command) {
+            Some((shell, command)) if shell == "exec_command" => {
+                Reply::new().tool_call(shell, json!({ "cmd": command }))
+            }
+            Some((shell, command)) => {
+                Reply::new().tool_call(shell, json!({"command": command, "description": "Count"}))
+            }
+            None => Reply::new().text("Counted."),
+        })
+    });
+    for model in MODELS.split(',').chain(["codex/gpt-5.5"]) {
+        let job = json_of(&project, &["jobs", "start", "--model", model, "Go on."], 0).await;
+        let follow = ["jobs", "logs", "--follow", job["id"].as_str().unwrap()];
+        let log = project.run(&follow).await.success().stdout;
+        for text in ["expr 6", "\n42\n", "expr 9", "\n81\n", "Counted."] {
+            assert_eq!(log.matches(text).count(), 1, "{model}, {text}: {log}");
+        }
+        assert!(!log.contains("Terminal"), "{log}");
+    }
+}

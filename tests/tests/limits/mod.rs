@@ -4,6 +4,7 @@ mod downloads;
 mod network;
 mod outbound;
 mod registry;
+mod runtimes;
 mod spending;
 mod toolchains;
 mod variables;

@@ -3,9 +3,11 @@
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::net::{TcpStream, UdpSocket};
+use tokio::time::timeout;
 use url::Host;
 
 use super::names::Names;
@@ -14,6 +16,8 @@ use crate::gate::Gate;
 
 /// A question, and the record that announces extensions.
 const MOST_QUERY_BYTES: usize = 512;
+/// How long a refused program may take to speak. Some wait for the server to begin.
+const FIRST_WORD: Duration = Duration::from_secs(2);
 
 pub(crate) async fn answer_queries(socket: UdpSocket, names: Arc<Mutex<Names>>) {
     let mut query = [0; MOST_QUERY_BYTES];
@@ -42,7 +46,11 @@ pub(crate) async fn serve(
     let gate = gate_for(gate, &host, wanted.port());
     match record(&gate, &host, connect(&gate, &host, wanted.port()).await) {
         Ok(outside) => carry(stream, outside).await,
-        Err(_) => stream.set_zero_linger(),
+        Err(_) => {
+            // Node's `fetch` misses a reset that comes before its request, and exits without a word.
+            let _ = timeout(FIRST_WORD, stream.peek(&mut [0])).await;
+            stream.set_zero_linger()
+        }
     }
 }
 
