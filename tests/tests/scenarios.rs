@@ -23,6 +23,7 @@ mod mcp;
 mod mcp_servers;
 mod providers;
 mod released;
+mod rewind;
 mod soak;
 mod start;
 mod stock_client;

@@ -107,3 +107,32 @@ fn kept_files(directory: &Path) -> io::Result<Vec<String>> {
     let names = fs::read_dir(directory)?.filter_map(|it| it.ok()?.file_name().into_string().ok());
     Ok(names.filter(|name| name.starts_with(KEPT)).collect())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_place_in_a_history_outlasts_its_replacement_and_reaches_a_fork() {
+        let top = tempfile::tempdir().unwrap();
+        let [own, fork] = ["own", "fork"].map(|name| top.path().join(name));
+        let (chat, mut bookmarks) = (ChatId::random(), Vec::new());
+        let path = history_file(&own, &chat);
+        let mut mark = || bookmarks.extend(Bookmark::in_history(&own, chat.as_str()).unwrap());
+        mark();
+        atomic::replace(&path, &[b"one"], Flush::No).unwrap();
+        mark();
+        fs::write(&path, "one two").unwrap();
+        mark();
+        atomic::replace(&path, &[b"summary"], Flush::No).unwrap();
+        mark();
+        Bookmark::share(&own, &fork).unwrap();
+
+        let read = |bookmark| {
+            let Bookmark::History { name, bytes } = bookmark else { unreachable!() };
+            fs::read_to_string(fork.join(name)).unwrap()[..bytes as usize].to_owned()
+        };
+        assert_eq!(Vec::from_iter(bookmarks.into_iter().map(read)), ["one", "one two", "summary"]);
+        assert_eq!(kept_files(&own).unwrap().len(), 2);
+    }
+}

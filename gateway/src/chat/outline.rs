@@ -53,7 +53,9 @@ impl Outline {
                     end: None,
                 });
             }
-            turns.last_mut().filter(|turn| turn.end.is_none()).map(|turn| turn.add(&line));
+            if let Some(turn) = turns.last_mut().filter(|turn| turn.end.is_none()) {
+                turn.add(&line);
+            }
         })
         .await?;
         Ok(Self(turns))
@@ -130,23 +132,27 @@ impl Chat {
             _ => self.log.push_copy(&line),
         })
         .await?;
-        self.stop_tasks(log, events).await
+        self.end_tasks(log, events).await
     }
 
     /// Logs an end for each task that these events leave running, since no agent will.
-    pub async fn stop_tasks(&self, log: &EventLog, events: Range<u64>) -> Result<(), Failure> {
-        let mut tasks = BTreeMap::new();
-        log.for_each_kept(events, |line| {
-            if line.kind == Kind::Extension
-                && let Some(Event::Task { task }) = line.update()
-            {
-                tasks.insert(task.id.clone(), task);
-            }
-        })
-        .await?;
-        for task in tasks.into_values().filter(|task| task.state == TaskState::Running) {
+    pub async fn end_tasks(&self, log: &EventLog, events: Range<u64>) -> Result<(), Failure> {
+        for task in running_tasks(log, events).await? {
             self.log.push_event(&Event::Task { task: Task { state: TaskState::Stopped, ..task } });
         }
         Ok(())
     }
+}
+
+pub async fn running_tasks(log: &EventLog, events: Range<u64>) -> Result<Vec<Task>, Failure> {
+    let mut tasks = BTreeMap::new();
+    log.for_each_kept(events, |line| {
+        if line.kind == Kind::Extension
+            && let Some(Event::Task { task }) = line.update()
+        {
+            tasks.insert(task.id.clone(), task);
+        }
+    })
+    .await?;
+    Ok(tasks.into_values().filter(|task| task.state == TaskState::Running).collect())
 }

@@ -4,19 +4,21 @@
 //! the log still has the prompt, so the rewind can be repeated.
 
 use std::ops::Range;
+use std::sync::Arc;
 use std::time::Duration;
 
 use remote_llm_protocol::rewind::{NewRewind, RewindScope, RewindUndone};
 use remote_llm_protocol::{Failure, FailureKind, SessionId, TurnId};
 use remote_llm_storage::{Key, Record};
 use serde::{Deserialize, Serialize};
+use tokio::sync::Notify;
 
 use super::{Past, WAIT, note_on_changes};
-use crate::chat::outline::{LoggedTurn, Outline};
+use crate::chat::outline::{LoggedTurn, Outline, running_tasks};
 use crate::chat::{ChatHandle, ChatRecord, PromptRecord, recap};
 use crate::session::Claim;
 
-/// For a sandbox that is stopping, and for a turn whose end the client has already seen.
+/// For a task or a sandbox that is stopping, and for a turn whose end the client has already seen.
 const PATIENCE: Duration = Duration::from_secs(3);
 const POLL: Duration = Duration::from_millis(20);
 
@@ -36,6 +38,10 @@ impl Record for LastRewind {
 
 impl Past {
     pub async fn rewind(self, new: NewRewind) -> Result<(), Failure> {
+        if new.scope.has_chat() && self.session.status().turns.is_empty() {
+            Outline::of(&self.chat.log).await?.since(&new.before)?;
+            self.stop_tasks().await?;
+        }
         let (_idle, chat) = (self.between_turns().await?, &self.chat);
         let outline = Outline::of(&chat.log).await?;
         let since = outline.since(&new.before)?;
@@ -78,7 +84,7 @@ impl Past {
             first_event,
             format!("Rewound the {what} to before \"{title}\"."),
         );
-        chat.stop_tasks(&chat.log, 1..first_event).await?;
+        chat.end_tasks(&chat.log, 1..first_event).await?;
         warning.into_iter().for_each(|warning| chat.notice(warning));
         if let Some((job, _)) = retry {
             chat.copy_turns(&job.log, 1..u64::MAX).await?;
@@ -122,6 +128,24 @@ impl Past {
         };
         let busy = |_| Failure::new(FailureKind::Busy, "a turn is running").hint(WAIT);
         tokio::time::timeout(PATIENCE, borrow).await.map_err(busy)
+    }
+
+    /// Their agent is about to go, and what it leaves running could go on changing the files.
+    async fn stop_tasks(&self) -> Result<(), Failure> {
+        let (log, grown) = (&self.chat.log, Arc::new(Notify::new()));
+        log.subscribe(&grown);
+        let stop = async {
+            let mut running = running_tasks(log, 1..u64::MAX).await?;
+            for task in &running {
+                self.chat.lines.stop_task(task.id.clone()).await;
+            }
+            while !running.is_empty() {
+                grown.notified().await;
+                running = running_tasks(log, 1..u64::MAX).await?;
+            }
+            Ok(())
+        };
+        tokio::time::timeout(PATIENCE, stop).await.unwrap_or(Ok(()))
     }
 
     /// The job's chat and its turns. The chat's own agent is told what they came to.

@@ -3,7 +3,7 @@
 mod doctor;
 mod live;
 mod profiles;
-mod real;
+pub mod real;
 mod streams;
 
 use remote_llm_tests::{AcpClient, Server};

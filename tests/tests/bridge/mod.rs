@@ -3,7 +3,7 @@
 mod abilities;
 mod acpx;
 mod conversation;
-mod editor;
+pub mod editor;
 mod extension;
 mod local;
 mod stock;

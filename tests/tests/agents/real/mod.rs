@@ -6,7 +6,7 @@ mod conversation;
 mod personal;
 mod providers;
 mod scenarios;
-mod setting;
+pub mod setting;
 mod terminal;
 
 macro_rules! scenarios {
