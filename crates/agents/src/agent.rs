@@ -27,6 +27,8 @@ pub struct Agent {
     /// Its ACP `configOptions`.
     pub options: Vec<Value>,
     pub takes_images: bool,
+    /// It has `_session/steering`. Another agent may never answer that request.
+    pub takes_messages: bool,
     /// It calls its model without a prompt when one of its tasks ends.
     pub goes_on_by_itself: bool,
     /// For the user, such as that an MCP server did not start.
@@ -87,6 +89,7 @@ impl Agent {
             context_lost: false,
             options: Vec::new(),
             takes_images: false,
+            takes_messages: false,
             goes_on_by_itself: false,
             notices: Vec::new(),
             capabilities: Value::Null,
@@ -103,6 +106,7 @@ impl Agent {
         }
         agent.capabilities = result["agentCapabilities"].clone();
         agent.takes_images = agent.capabilities["promptCapabilities"]["image"] == true;
+        agent.takes_messages = result["_meta"]["steering"]["supported"] == true;
         Ok(agent)
     }
 

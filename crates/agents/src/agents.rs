@@ -162,6 +162,7 @@ impl Agents {
             None => link,
         };
         let mut agent = Agent::initialize(link, supervisor, endpoint, &setup).await?;
+        agent.takes_messages |= dialect.is_some();
         agent.goes_on_by_itself = dialect.is_some_and(Dialect::goes_on_by_itself);
         agent.notices = tools.problems.clone();
         if let Kind::Outside(profile, _) = &entry.kind {

@@ -47,7 +47,7 @@ impl Activity {
         }
     }
 
-    pub fn begin_turn(&mut self) {
+    pub fn forget_past_tasks(&mut self) {
         self.has_had_tasks = !self.running.is_empty() || !self.unheeded.is_empty();
     }
 
@@ -72,6 +72,10 @@ impl Activity {
         self.has_had_tasks
     }
 
+    pub fn has_only_past_tasks(&self) -> bool {
+        self.has_had_tasks && self.running.is_empty()
+    }
+
     pub fn wants_turn(&self) -> bool {
         self.may_go_on()
             && (self.is_busy || self.has_unheeded() || self.subagents().next().is_some())
@@ -88,7 +92,7 @@ mod tests {
         for step in steps.split_whitespace() {
             match step {
                 "busy" => activity.set_busy(true),
-                "turn" => activity.begin_turn(),
+                "turn" => activity.forget_past_tasks(),
                 state => {
                     let task = serde_json::json!({"id": "1", "kind": "background", "title": "", "state": state});
                     activity.note(&serde_json::from_value(task).unwrap(), false);

@@ -10,7 +10,7 @@ use serde_json::json;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 
-use super::dialogue::{Dialogue, Next, Prompt};
+use super::dialogue::{Dialogue, Next, Parties, Prompt};
 use super::plan::AfterPlan;
 use super::prompt;
 use super::relay::{Heard, Outbox, Relay};
@@ -61,9 +61,13 @@ pub async fn converse(
 ) -> Result<Ending, Failure> {
     relay.check()?;
     agent.listener.begin_turn();
-    let (waiting, is_job) = (std::mem::take(&mut inbox.waiting), relay.turn.origin == Origin::Job);
+    let parties = Parties {
+        takes_messages: agent.peer.takes_messages,
+        goes_on_by_itself: agent.peer.goes_on_by_itself,
+        is_job: relay.turn.origin == Origin::Job,
+    };
     let mut conversation = Conversation {
-        dialogue: Dialogue::new(waiting, agent.peer.goes_on_by_itself, is_job),
+        dialogue: Dialogue::new(std::mem::take(&mut inbox.waiting), parties),
         outbox: Outbox::new(&agent.peer),
         relay,
         agent,
@@ -177,6 +181,9 @@ impl Conversation<'_, '_> {
             && !chat.has_message(&id)
             && chat.join_turn(id, &prompt).is_ok()
         {
+            if !self.agent.peer.takes_messages {
+                chat.notice("This agent takes no message while it works. It gets yours next.");
+            }
             self.dialogue.waiting.push_back(blocks);
             let _ = taken.send(());
         }
@@ -195,10 +202,6 @@ impl Conversation<'_, '_> {
                 }
             }
             Some(AgentMessage::Response { id, result }) if id == STEER => {
-                if result.is_err() {
-                    let notice = "This agent takes no message while it works. It gets yours next.";
-                    self.relay.turn.chat.notice(notice);
-                }
                 let outcome = result.ok().and_then(|result| rpc::decode(result).ok());
                 self.dialogue.steered(outcome.unwrap_or(Steering::PromptRequired));
             }

@@ -31,9 +31,16 @@ pub enum Next {
     End,
 }
 
+/// What a dialogue must know of its agent and its user.
+#[derive(Clone, Copy, Default)]
+pub struct Parties {
+    pub takes_messages: bool,
+    pub goes_on_by_itself: bool,
+    pub is_job: bool,
+}
+
 pub struct Dialogue {
-    goes_on_by_itself: bool,
-    is_job: bool,
+    parties: Parties,
     pub is_prompted: bool,
     /// What the agent has yet to be sent, in order.
     pub waiting: VecDeque<Prompt>,
@@ -55,10 +62,9 @@ enum Course {
 }
 
 impl Dialogue {
-    pub fn new(waiting: VecDeque<Prompt>, goes_on_by_itself: bool, is_job: bool) -> Self {
+    pub fn new(waiting: VecDeque<Prompt>, parties: Parties) -> Self {
         Self {
-            goes_on_by_itself,
-            is_job,
+            parties,
             is_prompted: false,
             waiting,
             steering: None,
@@ -122,23 +128,24 @@ impl Dialogue {
             self.steering = self.waiting.pop_front_if(|_| !self.is_deaf);
             return self.steering.clone().map(Next::Steer);
         }
-        if self.waiting.is_empty() && activity.has_unheeded() && !self.goes_on_by_itself {
+        if self.waiting.is_empty() && activity.has_unheeded() && !self.parties.goes_on_by_itself {
             self.waiting.push_back(vec![news_of(&activity.take_unheeded()).into()]);
         }
         let prompt = self.waiting.pop_front()?;
         activity.take_unheeded();
-        (self.is_prompted, self.is_deaf) = (true, false);
+        (self.is_prompted, self.is_deaf) = (true, !self.parties.takes_messages);
         Some(Next::Prompt(prompt))
     }
 
     fn patience(&self, activity: &Activity) -> Duration {
         if self.course != Course::Going {
             Duration::ZERO
-        } else if self.is_job && !activity.running().is_empty() {
+        } else if self.parties.is_job && !activity.running().is_empty() {
             JOBS_WAIT_FOR_TASKS
         } else if activity.has_unheeded() {
             TO_GO_ON
-        } else if self.goes_on_by_itself && (activity.may_go_on() || self.took_late_message) {
+        } else if self.parties.goes_on_by_itself && (activity.may_go_on() || self.took_late_message)
+        {
             TO_EMPTY_ITS_QUEUE
         } else {
             Duration::ZERO

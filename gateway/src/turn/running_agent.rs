@@ -1,7 +1,9 @@
 //! A chat's agent while it runs, and what it says that is for the chat's log.
 
+use std::time::Duration;
+
 use remote_llm_agents::{Agent, LocalTools};
-use remote_llm_broker::Policy;
+use remote_llm_broker::{Gate, Policy};
 use remote_llm_protocol::conversation::{Task, TaskState};
 use remote_llm_protocol::extension::Event;
 use remote_llm_protocol::methods::AgentMessage;
@@ -15,6 +17,8 @@ use crate::chat::ChatHandle;
 use crate::chat::lines::STOP_TASK;
 
 const MAX_BYTES_BETWEEN_TURNS: usize = 64 << 20;
+/// How long after the end of its last task an agent may still begin a turn of its own.
+const TO_HEED_A_TASK: Duration = Duration::from_secs(5);
 
 pub struct RunningAgent {
     pub peer: Agent,
@@ -75,10 +79,17 @@ impl RunningAgent {
 
     /// Logs what the agent says between turns, until it wants a turn. It fails when the agent has
     /// gone, or has said too much. Cancel-safe.
-    pub async fn until_turn_is_wanted(&mut self) -> Result<(), Failure> {
+    pub async fn until_turn_is_wanted(&mut self, gate: &Gate) -> Result<(), Failure> {
         let Self { peer, listener, .. } = self;
         while !listener.activity.wants_turn() {
-            let text = peer.link.next().await?;
+            let text = tokio::select! {
+                text = peer.link.next() => text?,
+                () = tokio::time::sleep(TO_HEED_A_TASK), if listener.activity.has_only_past_tasks() => {
+                    listener.activity.forget_past_tasks();
+                    gate.expect_turn(false);
+                    continue;
+                }
+            };
             listener.bytes_between_turns += text.len();
             if listener.bytes_between_turns > MAX_BYTES_BETWEEN_TURNS {
                 return Err(Failure::other("the agent has said too much between turns"));
@@ -88,6 +99,8 @@ impl RunningAgent {
                     rpc::error_response(&id, &Failure::other("no turn is running").into())
                 }
                 Ok(AgentMessage::Unsupported { refusal }) => refusal,
+                // Any command can write to its agent's output, and so could make up a task.
+                Ok(AgentMessage::Event(_)) if !listener.activity.may_go_on() => continue,
                 Ok(message) => {
                     listener.hear(&message, false);
                     if !listener.activity.wants_turn() {
@@ -107,7 +120,7 @@ impl RunningAgent {
 impl Listener {
     pub fn begin_turn(&mut self) {
         self.bytes_between_turns = 0;
-        self.activity.begin_turn();
+        self.activity.forget_past_tasks();
         self.log_held();
     }
 

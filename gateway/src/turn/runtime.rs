@@ -169,7 +169,7 @@ impl SessionRuntime {
             if let Some(running) = agent {
                 let chat = running.listener.chat.clone();
                 let wanted = tokio::select! {
-                    wanted = running.until_turn_is_wanted() => wanted,
+                    wanted = running.until_turn_is_wanted(gate) => wanted,
                     // The deletion waits for this handle, so the agent must write nothing after it.
                     () = chat.deletion.notified() => return None,
                 };

@@ -1,6 +1,7 @@
 //! The server as an operator starts it, and the gateway's own rules.
 
 mod chats;
+mod conversation;
 mod damage;
 mod faults;
 mod jobs;

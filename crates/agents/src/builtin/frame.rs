@@ -99,6 +99,7 @@ impl Peer {
                     "promptCapabilities": { "image": R::TAKES_IMAGES, "embeddedContext": true },
                     "sessionCapabilities": { "resume": {} },
                 },
+                "_meta": { "steering": { "supported": true } },
             })),
             Request::New(_) => self.open(agent, Opening::New).await,
             // The gateway has its own log of the chat, so nothing is replayed.

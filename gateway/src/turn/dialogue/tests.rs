@@ -4,7 +4,8 @@ use super::*;
 
 /// Each step is what happens, and after `:` what the dialogue then does until it waits or ends.
 fn check(goes_on_by_itself: bool, is_job: bool, script: &str) {
-    let mut dialogue = Dialogue::new(VecDeque::new(), goes_on_by_itself, is_job);
+    let parties = Parties { takes_messages: true, goes_on_by_itself, is_job };
+    let mut dialogue = Dialogue::new(VecDeque::new(), parties);
     let (mut activity, mut now) = (Activity::default(), Instant::now());
     for step in script.split(';') {
         let (event, expected) = step.split_once(':').unwrap();
