@@ -2,14 +2,15 @@
 
 import * as vscode from "vscode";
 import { type Actions, VIEW_COMMANDS } from "../shared/messages.ts";
-import { isWebAddress } from "../shared/text.ts";
+import { isWebAddress, plainOutput } from "../shared/text.ts";
 import { t } from "../shared/words.ts";
 import { typedIn } from "./outbox.ts";
 import type { Parts } from "./parts.ts";
 import type { Project } from "./project.ts";
 
 export function actionsFor(parts: Parts): Actions {
-  const { account, chats, context, diffs, drafts, orphans, review } = parts;
+  const { account, chats, context, diffs, drafts, orphans, personal, review, snapshots, timeline } =
+    parts;
   // A prompt with mentions takes a scan, and a later one must not pass it.
   let last: Promise<unknown> = Promise.resolve();
   return {
@@ -28,7 +29,7 @@ export function actionsFor(parts: Parts): Actions {
         const text = t("{0} is not uploaded, so the agent cannot read your file.", path);
         chat.transcript.log({ type: "log", kind: "notice", text });
       }
-      chat.send(prompt);
+      chat.send(prompt, draft.queues);
       return true;
     },
     readDraft: () => drafts.read(),
@@ -42,12 +43,24 @@ export function actionsFor(parts: Parts): Actions {
       chats.shown.outbox.paused = false;
       chats.shown.advance();
     },
-    answer: (question, option) => chats.shown.answer(question, option),
+    answer: (question, answer) => chats.shown.answer(question, answer),
+    async stopTask(task) {
+      const { bridge, id } = chats.shown;
+      await bridge.request("_remote-llm/stop_task", { sessionId: id ?? "", task });
+    },
+    openPort: (port) => chats.shown.ports.open(chats.shown.id ?? "", port),
+    async dismissPort(port) {
+      const chat = chats.shown;
+      await chat.ports.dismiss(chat.id ?? "", port);
+      chat.advance();
+    },
+    keepAttempt: (side) => timeline.keep(side),
+    answerPersonal: (send) => personal.answer(send),
     setOption: (id, value) => chats.setOption(id, value),
 
-    async run(command) {
+    async run(command, about) {
       if (!VIEW_COMMANDS.includes(command)) return;
-      await vscode.commands.executeCommand(`remoteLlm.${command}`);
+      await vscode.commands.executeCommand(`remoteLlm.${command}`, about);
     },
     // The list only decorates an empty chat, which shows its own connection state.
     pastChats: () => chats.past().catch(() => null),
@@ -61,10 +74,25 @@ export function actionsFor(parts: Parts): Actions {
 
     findFiles: async (query) => (await chats.current?.project?.suggest(query)) ?? [],
     mentions: (text) => context.mentions(text),
-    isFile: async (name) => (await chats.current?.project?.find(name))?.isFile ?? false,
+    async localNames(names) {
+      const project = chats.current?.project;
+      const places = await Promise.all(names.map((name) => project?.find(name)));
+      const files = names.flatMap((name, index) => {
+        const place = places[index];
+        return place?.isFile ? [[name, project?.paths.shown(name, place.path)]] : [];
+      });
+      return Object.fromEntries(files);
+    },
     openFile: (name) => openFile(chats.project, name),
     async openLink(address) {
       if (isWebAddress(address)) await vscode.env.openExternal(vscode.Uri.parse(address, true));
+    },
+    openText: (name, text) => snapshots.show(name, text),
+    openOutput: (key) =>
+      snapshots.show("output.log", plainOutput(chats.shown.transcript.outputs.get(key) ?? "")),
+    async openSoFar(path) {
+      const file = chats.shown.soFar.files.find((file) => file.path === path);
+      if (file) await snapshots.showSoFar(file);
     },
     copy: async (text) => vscode.env.clipboard.writeText(text),
 

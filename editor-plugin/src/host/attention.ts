@@ -42,7 +42,7 @@ export function watchForAttention(parts: Parts, views: Views): vscode.Disposable
       // After a reload the view takes a moment to appear, and another client may answer first.
       await setTimeout(GRACE_MILLISECONDS);
       if (!chats.all.includes(chat) || chat.questions.size === 0 || isInSight(chat)) return;
-      const text = t("“{0}” is waiting for your permission.", chat.title);
+      const text = t("“{0}” is waiting for your answer.", chat.title);
       if (await inform(text, t("Open"))) await open(chat);
     }),
     chats.onFinished(async ({ chat, failure }) => {
@@ -64,7 +64,7 @@ function describe({ account, chats }: Parts): [icon: string, tooltip: string] {
   if (connection === "offline") return ["debug-disconnect", t("Reconnecting…")];
   if (connection !== "online") return ["ellipsis", t("Connecting…")];
   if (chats.all.some((chat) => chat.questions.size > 0)) {
-    return ["bell-dot", t("The agent is waiting for your permission.")];
+    return ["bell-dot", t("The agent is waiting for your answer.")];
   }
   if (chats.all.some((chat) => chat.busy)) return ["loading~spin", t("Working…")];
   return ["comment-discussion", t("Connected")];

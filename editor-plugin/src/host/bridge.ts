@@ -15,6 +15,7 @@ const MAX_FRAME_MEBIBYTES = 32;
 type Place = { cwd: string };
 type Chat = { sessionId: string };
 type Opening = Place & { mcpServers: []; _meta: object };
+type Retried = Chat & { turn: string; job: string };
 type Options = { configOptions: acp.SessionConfigOption[] };
 type Opened = Options & { _meta: { "remote-llm": { me: ours.Me | null } } };
 
@@ -23,9 +24,13 @@ interface Methods {
   initialize: [acp.InitializeRequest, unknown];
   "session/new": [Opening, Opened & Chat];
   "session/load": [Opening & Chat, Opened];
-  "session/list": [Place & { _meta: object }, acp.ListSessionsResponse];
+  "session/list": [Place & { cursor?: string; _meta: object }, acp.ListSessionsResponse];
   "session/prompt": [acp.PromptRequest, acp.PromptResponse];
   "session/set_config_option": [acp.SetSessionConfigOptionRequest, Options];
+  "_session/steering": [
+    Chat & { prompt: acp.ContentBlock[]; message: string },
+    { outcome: string },
+  ];
   "session/close": [Chat & { _meta: object }, unknown];
   "session/delete": [Chat, unknown];
   "_remote-llm/status": [object, ours.Status];
@@ -36,6 +41,23 @@ interface Methods {
   "_remote-llm/diff": [Place & ours.Selection, { files: ours.FileDiff[] }];
   "_remote-llm/decide": [Place & ours.Selection & ours.Decision, ours.Report];
   "_remote-llm/merge": [Record<"base" | "mine" | "theirs", string>, Merged];
+  "_remote-llm/stop_task": [Chat & { task: string }, unknown];
+  "_remote-llm/answer_port": [Chat & { port: number; open: boolean }, unknown];
+  "_remote-llm/so_far": [Chat, ours.SoFar];
+  "_remote-llm/fetch_so_far": [Chat, { fetched: boolean }];
+  "_remote-llm/prompts": [Chat, { prompts: ours.PastPrompt[] }];
+  "_remote-llm/rewind": [
+    Chat & { before: string; scope: ours.RewindScope; force: boolean },
+    ours.Rewound,
+  ];
+  "_remote-llm/undo_rewind": [Chat, ours.Rewound];
+  "_remote-llm/fork": [Chat & { before?: string }, ours.Forked];
+  "_remote-llm/retry": [Chat & { turn: string; model: string; unasked: boolean }, { job: string }];
+  "_remote-llm/compare": [Retried, ours.Comparison];
+  "_remote-llm/keep_original": [Retried, unknown];
+  "_remote-llm/keep_retry": [Retried & { force: boolean }, ours.Rewound];
+  "_remote-llm/personal_offer": [{ again: boolean }, { offer: ours.PersonalOffer | null }];
+  "_remote-llm/personal_answer": [{ send: boolean }, unknown];
 }
 
 export type Merged = { text: string; clean: boolean };
@@ -45,7 +67,7 @@ export type RequestId = string | number;
 export interface Follower {
   onUpdate(update: acp.SessionUpdate): void;
   onEvent(event: ours.ChatEvent): void;
-  onQuestion(id: RequestId, request: acp.RequestPermissionRequest): void;
+  onQuestion(id: RequestId, request: acp.RequestPermissionRequest | acp.ElicitationFormMode): void;
   onWithdrawn(id: RequestId): void;
 }
 
@@ -59,7 +81,10 @@ export class Bridge {
   private readonly client = new JSONRPCClient((frame) => this.write(frame));
   private readonly greeted: Promise<unknown>;
 
-  constructor(program: string, env: NodeJS.ProcessEnv) {
+  constructor(
+    readonly program: string,
+    readonly env: NodeJS.ProcessEnv,
+  ) {
     this.process = spawn(program, ["acp"], { env, cwd: homedir(), windowsHide: true });
     void this.read();
 
@@ -80,7 +105,11 @@ export class Bridge {
       });
     });
 
-    const hello = { protocolVersion: 1, _meta: meta({ version: CONTRACT_VERSION }) };
+    const hello = {
+      protocolVersion: 1,
+      clientCapabilities: { elicitation: { form: {} } },
+      _meta: meta({ version: CONTRACT_VERSION }),
+    };
     this.greeted = Promise.resolve(this.client.request("initialize", hello));
   }
 
@@ -96,8 +125,11 @@ export class Bridge {
     this.client.notify("session/cancel", { sessionId });
   }
 
-  answer(id: RequestId, outcome: acp.RequestPermissionOutcome): void {
-    this.write({ jsonrpc: "2.0", id, result: { outcome } });
+  answer(
+    id: RequestId,
+    result: acp.RequestPermissionResponse | acp.CreateElicitationResponse,
+  ): void {
+    this.write({ jsonrpc: "2.0", id, result });
   }
 
   /** The process exits when its input closes. Running turns go on at the gateway. */
@@ -145,6 +177,7 @@ export class Bridge {
         follower?.onEvent(frame.params.event);
         break;
       case "session/request_permission":
+      case "elicitation/create":
         follower?.onQuestion(frame.id, frame.params);
         break;
       case "$/cancel_request":

@@ -5,18 +5,23 @@ import { setTimeout } from "node:timers/promises";
 import type * as acp from "@agentclientprotocol/sdk";
 import type * as vscode from "vscode";
 import { waits } from "../shared/choices.ts";
+import { isCommand, isShellCommand } from "../shared/commands.ts";
 import type { ChatEvent, Failure, Me, Skipped, Status } from "../shared/contract.ts";
-import type { ChatState, Question } from "../shared/messages.ts";
+import type { Answer, ChatState, Retry } from "../shared/messages.ts";
 import { shortened } from "../shared/text.ts";
 import { Transcript } from "../shared/transcript.ts";
 import { t } from "../shared/words.ts";
 import { wantsReview } from "./account.ts";
 import { type Bridge, type Follower, failureOf, meta, type RequestId } from "./bridge.ts";
 import type { Buffers } from "./buffers.ts";
+import { Options } from "./options.ts";
 import { Outbox, type Prompt } from "./outbox.ts";
+import { Ports } from "./ports.ts";
 import type { Project } from "./project.ts";
 import type { Projects } from "./projects.ts";
+import { Questions } from "./questions.ts";
 import type { Shelf } from "./shelf.ts";
+import { SoFar } from "./so-far.ts";
 
 export interface Surroundings {
   bridge: Bridge;
@@ -41,16 +46,21 @@ export class Chat implements Follower {
   readonly key = ++counter;
   readonly transcript = new Transcript();
   readonly outbox = new Outbox();
-  readonly questions = new Map<RequestId, Question>();
+  readonly bridge: Bridge;
+  readonly questions: Questions;
+  readonly options: Options;
+  readonly soFar: SoFar;
+  readonly ports: Ports;
+  /** The copy that it works in, once it is open. */
+  session: string | null = null;
+  retry: Retry | null = null;
   project: Project | null = null;
   connection: ChatState["connection"] = "opening";
-  options: acp.SessionConfigOption[] = [];
   me: Me | null = null;
 
   private isOpen = false;
   /** The pin under which the options were last read. */
   private pin: string | null = null;
-  private readonly deferred = new Set<string>();
   private running = false;
   private stops = 0;
   private transfer: ChatState["transfer"] = null;
@@ -62,10 +72,25 @@ export class Chat implements Follower {
     readonly folder: vscode.WorkspaceFolder | undefined,
     /** Nothing until the bridge has named a new chat. */
     public id: string | null,
-  ) {}
+  ) {
+    this.bridge = around.bridge;
+    this.questions = new Questions(this.bridge, this.transcript);
+    this.ports = new Ports(this.bridge);
+    this.options = new Options(this.bridge);
+    const runningIn = () => (this.running && this.project && this.isOpen ? this.id : null);
+    this.soFar = new SoFar(this.bridge, runningIn, around.onChanged);
+  }
 
   get busy(): boolean {
-    return this.connection !== "closed" && (this.running || this.outbox.sent !== null);
+    const { sent, steering } = this.outbox;
+    return this.connection !== "closed" && (this.running || sent !== null || steering.length > 0);
+  }
+
+  /** A shell command takes no message. */
+  get canSteer(): boolean {
+    const [turn, sent] = [this.transcript.running, this.outbox.sent?.prompt];
+    const isStarting = sent && !this.transcript.taken.has(sent.id) && !isShellCommand(sent.text);
+    return this.isOpen && this.busy && Boolean(turn ? turn.model : isStarting);
   }
 
   /** The start of its first prompt. */
@@ -76,14 +101,15 @@ export class Chat implements Follower {
   }
 
   get isUnused(): boolean {
-    const hasTurns = this.isLoaded ? this.transcript.turns.size > 0 : this.id !== null;
+    const hasTurns = this.isLoaded ? this.transcript.taken.size > 0 : this.id !== null;
     return !hasTurns && !this.busy && this.outbox.waiting.length === 0;
   }
 
   /** Whether it need not stay open. Without a turn, it could not be found again anyway. */
   get isDone(): boolean {
-    const keepsPrompts = this.outbox.waiting.length > 0 && this.transcript.turns.size > 0;
-    return this.isLoaded && !this.busy && !keepsPrompts;
+    const keepsPrompts = this.outbox.waiting.length > 0 && this.transcript.taken.size > 0;
+    const hasWork = this.busy || this.transcript.runningTasks.length > 0;
+    return this.isLoaded && !hasWork && !keepsPrompts;
   }
 
   /** False while a replay is coming in. */
@@ -102,12 +128,7 @@ export class Chat implements Follower {
       if (!(await this.load())) await this.create(wishes);
       // Another window or a terminal may have fetched changes while the chat was loading.
       await this.project?.refresh();
-      const reports = this.project?.reports ?? [];
-      this.transcript.follow(reports);
-      for (const report of reports) {
-        const isOthers = !this.transcript.owns(report);
-        if (isOthers && waits(report)) this.transcript.report(report);
-      }
+      this.showHistory();
       this.isOpen = this.connection !== "closed";
       if (this.connection === "opening") this.connection = "online";
     } catch (error) {
@@ -115,13 +136,13 @@ export class Chat implements Follower {
       if (failure.kind === "unavailable") return this.openLater(wishes);
       this.closeWith(failure);
     }
-    this.outbox.settle(this.transcript.turns);
+    this.outbox.settle(this.transcript.taken);
     this.advance();
   }
 
   /** A running turn goes on at the gateway. */
   close(): void {
-    const { bridge } = this.around;
+    const { bridge } = this;
     this.connection = "closed";
     if (!this.id || bridge.followers.get(this.id) !== this) return;
     bridge.followers.delete(this.id);
@@ -130,8 +151,10 @@ export class Chat implements Follower {
     bridge.request("session/close", params).catch(() => {});
   }
 
-  send(prompt: Prompt): void {
-    this.outbox.add(prompt);
+  send(prompt: Prompt, queues: boolean): void {
+    const steers = !queues && this.canSteer && !isCommand(prompt.text, this.transcript.commands);
+    if (steers && this.id) void this.steer(this.id, prompt);
+    else this.outbox.add(prompt);
     this.advance();
   }
 
@@ -148,29 +171,24 @@ export class Chat implements Follower {
     if (!this.id || !this.busy) return;
     this.stops += 1;
     this.outbox.paused = true;
-    this.around.bridge.cancel(this.id);
+    this.bridge.cancel(this.id);
     this.advance();
   }
 
-  answer(id: number, optionId: string): void {
-    const [request] = [...this.questions].find(([, question]) => question.id === id) ?? [];
-    if (request === undefined) return;
-    this.questions.delete(request);
-    this.around.bridge.answer(request, { outcome: "selected", optionId });
+  answer(id: number, answer: Answer): void {
+    this.questions.answer(id, answer);
     this.advance();
   }
 
-  async setOption(configId: string, value: string): Promise<void> {
+  async setOption(id: string, value: string): Promise<void> {
     if (!this.id) return;
-    const params = { sessionId: this.id, configId, value };
-    const result = await this.around.bridge.request("session/set_config_option", params);
-    this.options = result.configOptions;
-    if (this.busy) this.deferred.add(configId);
+    await this.options.set(this.id, id, value);
+    if (this.busy) this.options.deferred.add(id);
     this.advance();
   }
 
   valueOf(option: string): string {
-    return String(this.options.find(({ id }) => id === option)?.currentValue ?? "");
+    return this.options.values[option] ?? "";
   }
 
   /** The gateway does not tell an open chat of a new pin. It answers a choice with new options. */
@@ -197,23 +215,33 @@ export class Chat implements Follower {
   }
 
   state(): Omit<ChatState, "kept" | "orphans"> {
-    const { key, connection, busy, transfer, options, me, skipped, outbox, transcript } = this;
-    const { commands, plan, context, turns } = transcript;
+    const { key, connection, busy, canSteer, transfer, me, skipped, retry } = this;
+    const { outbox, options, transcript } = this;
+    const { commands, plan, context, taken, runningTasks: tasks } = transcript;
     const sent = outbox.sent?.prompt;
     return {
-      ...{ key, connection, busy, transfer, options, me, skipped, commands, plan, context },
+      ...{ key, connection, busy, canSteer, transfer, me, skipped, retry },
+      ...{ commands, plan, context, tasks },
       folder: this.folder?.name ?? null,
-      deferred: options.filter(({ id }) => this.deferred.has(id)).map(({ name }) => name),
-      sending: sent && !turns.has(sent.id) ? sent.text : null,
-      queue: outbox.waiting.map(({ id, text }) => ({ id, text })),
+      options: options.all,
+      deferred: options.all.filter(({ id }) => options.deferred.has(id)).map(({ name }) => name),
+      sending: sent && !taken.has(sent.id) ? sent.text : null,
+      steering: outbox.steering.map(({ text }) => text),
+      queue: outbox.waiting.map(({ id, text, options: own = {} }) => {
+        const others = Object.entries(own).filter(([id, value]) => value !== this.valueOf(id));
+        return { id, text, options: others.map(([, value]) => value) };
+      }),
       paused: outbox.paused,
-      questions: [...this.questions.values()],
+      questions: this.questions.all,
+      ports: this.ports.all,
+      soFar: this.soFar.state,
     };
   }
 
   onUpdate(update: acp.SessionUpdate): void {
-    if (update.sessionUpdate === "config_option_update") this.options = update.configOptions;
+    if (update.sessionUpdate === "config_option_update") this.options.follow(update.configOptions);
     this.transcript.update(update);
+    void this.soFar.follow(update);
     this.around.onChanged();
   }
 
@@ -221,8 +249,9 @@ export class Chat implements Follower {
     switch (event.type) {
       case "opened":
         this.connection = "online";
+        this.session = event.session;
         this.running = event.running !== null;
-        this.options = event.options;
+        this.options.follow(event.options);
         this.me = event.me ?? this.me;
         this.pin = this.me?.pinnedModel ?? null;
         break;
@@ -232,6 +261,9 @@ export class Chat implements Follower {
       case "upload":
       case "download":
         this.transfer = event;
+        break;
+      case "port":
+        this.ports.follow(event);
         break;
       case "skipped":
         this.skipped = event.files;
@@ -245,20 +277,26 @@ export class Chat implements Follower {
         this.transcript.log(event);
         // Another window may have sent it.
         if (event.kind === "turnStarted") this.outbox.remove(event.turn);
+        if (event.kind === "steered") this.outbox.remove(event.message);
+        if (event.kind === "taskUpdate") void this.soFar.follow(event.update);
         if (event.kind === "turnEnded") this.followHistory();
+        if (event.kind === "rewound" && this.isLoaded) this.showHistory();
         break;
       case "changes":
         if (!this.transcript.shows(event.report)) this.transcript.report(event.report);
+        this.soFar.clear();
         this.project?.follow();
         break;
       case "finished":
-        this.running = false;
+        // The agent may have begun the next turn while this one's changes came back.
+        this.running = (this.transcript.running?.turn ?? event.turn) !== event.turn;
         this.transfer = null;
         this.me = event.me ?? this.me;
-        this.deferred.clear();
+        this.options.deferred.clear();
+        this.soFar.clear();
         this.outbox.paused ||= event.end?.stopReason === "cancelled";
         if (event.failure) this.fail(event.failure);
-        if (event.failure || this.outbox.waiting.length === 0) {
+        if (event.failure || this.outbox.waiting.length + this.outbox.steering.length === 0) {
           this.around.onFinished(this, event.failure);
         }
         break;
@@ -272,20 +310,28 @@ export class Chat implements Follower {
     this.advance();
   }
 
-  onQuestion(id: RequestId, { toolCall, options }: acp.RequestPermissionRequest): void {
-    this.questions.set(id, { id: ++counter, call: this.transcript.completed(toolCall), options });
+  onQuestion(id: RequestId, params: acp.RequestPermissionRequest | acp.ElicitationFormMode): void {
+    this.questions.add(id, params);
     if (this.questions.size === 1) this.around.onQuestion(this);
     this.advance();
   }
 
   onWithdrawn(id: RequestId): void {
-    if (!this.questions.delete(id)) return;
-    this.around.bridge.answer(id, { outcome: "cancelled" });
+    this.questions.withdraw(id);
     this.advance();
   }
 
+  /** The chat's own cards, and those of other chats' changes that wait. */
+  private showHistory(): void {
+    const reports = this.project?.reports ?? [];
+    this.transcript.follow(reports);
+    for (const report of reports) {
+      if (!this.transcript.owns(report) && waits(report)) this.transcript.report(report);
+    }
+  }
+
   private async openLater(wishes: Wishes): Promise<void> {
-    const isWanted = () => this.connection !== "closed" && !this.around.bridge.hasEnded;
+    const isWanted = () => this.connection !== "closed" && !this.bridge.hasEnded;
     if (isWanted()) this.connection = "offline";
     this.advance();
     await setTimeout(RETRY_MILLISECONDS);
@@ -294,7 +340,7 @@ export class Chat implements Follower {
 
   /** Says whether the chat exists. One that never had a turn was not stored. */
   private async load(): Promise<boolean> {
-    const { bridge } = this.around;
+    const { bridge } = this;
     if (!this.id) return false;
     bridge.followers.set(this.id, this);
     try {
@@ -310,13 +356,13 @@ export class Chat implements Follower {
   }
 
   private async create(wishes: Wishes): Promise<void> {
-    const { bridge } = this.around;
+    const { bridge } = this;
     // The admin may have pinned or removed the model that was wished for.
     const opened = await bridge
       .request("session/new", this.opening(wishes))
       .catch(() => bridge.request("session/new", this.opening({ mode: wishes.mode })));
     this.id = opened.sessionId;
-    this.options = opened.configOptions;
+    this.options.follow(opened.configOptions);
     this.me = opened._meta["remote-llm"].me;
     bridge.followers.set(this.id, this);
   }
@@ -326,22 +372,45 @@ export class Chat implements Follower {
     return { cwd: this.place.cwd, mcpServers: [] as [], _meta: meta(fields) };
   }
 
-  private async run(sessionId: string, { id, blocks }: Prompt): Promise<void> {
+  private async run(sessionId: string, { id, blocks, options = {} }: Prompt): Promise<void> {
     const { bridge, buffers, withdrawn } = this.around;
     const { stops } = this;
     try {
       if (await withdrawn.get(id)) this.outbox.sent = null;
       else if (this.project) await buffers.saveForPrompt(this.project);
-      if (this.outbox.sent && stops === this.stops && !this.transcript.turns.has(id)) {
+      if (this.outbox.sent && stops === this.stops && !this.transcript.taken.has(id)) {
         const _meta = meta({ turn: id, review: wantsReview() });
-        await bridge.request("session/prompt", { sessionId, prompt: blocks, _meta });
+        const send = () => bridge.request("session/prompt", { sessionId, prompt: blocks, _meta });
+        await this.options.lend(sessionId, options, send);
       }
     } catch (error) {
       // The turn goes on without this bridge. The next one opens the chat as it is remembered.
       if (bridge.hasEnded) return;
       this.fail(failureOf(error));
     }
-    this.outbox.settle(this.transcript.turns);
+    this.outbox.settle(this.transcript.taken);
+    this.advance();
+  }
+
+  /** A message that the turn does not take runs as the next prompt. */
+  private async steer(sessionId: string, prompt: Prompt): Promise<void> {
+    const { bridge, outbox, project, stops } = this;
+    outbox.steering.push(prompt);
+    let isQueued = true;
+    try {
+      if (project) await this.around.buffers.saveForPrompt(project);
+      const params = { sessionId, prompt: prompt.blocks, message: prompt.id };
+      if (stops === this.stops) await bridge.request("_session/steering", params);
+    } catch (error) {
+      if (bridge.hasEnded) return;
+      if (stops === this.stops) this.fail(failureOf(error));
+      isQueued = false;
+    }
+    outbox.remove(prompt.id);
+    if (!this.transcript.taken.has(prompt.id)) {
+      if (isQueued && stops === this.stops) outbox.add(prompt);
+      else outbox.hold([prompt]);
+    }
     this.advance();
   }
 

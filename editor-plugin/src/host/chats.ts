@@ -117,8 +117,15 @@ export class Chats {
   }
 
   async past(): Promise<PastChat[]> {
-    const listed = await this.bridge?.request("session/list", this.shown.place);
-    return (listed?.sessions ?? []).map(({ sessionId, title, updatedAt, _meta }) => ({
+    const { bridge, shown } = this;
+    const sessions = [];
+    let cursor: string | undefined;
+    do {
+      const page = await bridge?.request("session/list", { ...shown.place, cursor });
+      sessions.push(...(page?.sessions ?? []));
+      cursor = page?.nextCursor ?? undefined;
+    } while (cursor);
+    return sessions.map(({ sessionId, title, updatedAt, _meta }) => ({
       id: sessionId,
       title: title || t("Untitled chat"),
       updatedAt: updatedAt ?? "",
@@ -129,9 +136,12 @@ export class Chats {
   /** Takes effect in this chat, and is what later chats start with. */
   async setOption(id: string, value: string): Promise<void> {
     const chat = this.shown;
-    await chat.setOption(id, value);
     // An effort belongs to its model, so the two are remembered together.
     const names = { mode: ["mode"], model: ["model", "effort"], effort: ["model", "effort"] }[id];
+    const earlier = Object.entries(chat.options.values);
+    const changed = earlier.filter(([other]) => other === id || names?.includes(other));
+    chat.outbox.keepOptions(Object.fromEntries(changed));
+    await chat.setOption(id, value);
     const chosen: Wishes = Object.fromEntries(names?.map((it) => [it, chat.valueOf(it)]) ?? []);
     this.memory.set("wishes", { ...this.memory.get("wishes"), ...chosen });
   }

@@ -2,6 +2,8 @@
 
 import * as vscode from "vscode";
 import { outcome } from "../shared/choices.ts";
+import type { FileReport } from "../shared/contract.ts";
+import type { About } from "../shared/messages.ts";
 import { withoutIcons } from "../shared/text.ts";
 import { compact, moment, t } from "../shared/words.ts";
 import { configuredGateway } from "./account.ts";
@@ -9,10 +11,12 @@ import { failureOf } from "./bridge.ts";
 import { CHOOSE_COMMAND } from "./diffs.ts";
 import { ask, complain, inform } from "./notifications.ts";
 import type { Parts } from "./parts.ts";
+import { shellOptions } from "./shell.ts";
 import type { Views } from "./views.ts";
 
 export function registerCommands(parts: Parts, views: Views): vscode.Disposable {
-  const { account, chats, context, diffs, review } = parts;
+  const { account, chats, context, diffs, personal, review, timeline } = parts;
+  const edit = (prompt?: string) => prompt && views.focus(prompt);
   const commands: Record<string, (...values: never[]) => unknown> = {
     "remoteLlm.openChat": () => views.focus(),
     "remoteLlm.openInTab": () => views.openTab(),
@@ -27,6 +31,13 @@ export function registerCommands(parts: Parts, views: Views): vscode.Disposable 
     "remoteLlm.mention": (uri?: vscode.Uri) => views.focus(context.mention(uri)),
     "remoteLlm.showChanges": () => chooseChange(parts),
     "remoteLlm.undoTurn": () => review.undoLastTurn(chats.project, chats.shown),
+    "remoteLlm.applyChanges": () => review.apply(chats.project, chats.shown),
+    "remoteLlm.rewind": async (about?: About) => edit(await timeline.rewind(about?.turn)),
+    "remoteLlm.undoRewind": () => timeline.undoRewind(),
+    "remoteLlm.fork": async (about?: About) => edit(await timeline.fork(about?.turn)),
+    "remoteLlm.retry": (about?: About) => timeline.retry(about?.turn, about?.typed),
+    "remoteLlm.shell": () => vscode.window.createTerminal(shellOptions(chats)).show(),
+    "remoteLlm.sendSetup": () => Promise.all([personal.look(true), views.focus()]),
     "remoteLlm.keepHunk": () => diffs.chooseAtCursor(true),
     "remoteLlm.revertHunk": () => diffs.chooseAtCursor(false),
     [CHOOSE_COMMAND]: diffs.click.bind(diffs),
@@ -106,15 +117,20 @@ async function pickChat(
   return vscode.window.showQuickPick(rows, { placeHolder });
 }
 
-async function chooseChange({ chats, diffs, review }: Parts): Promise<void> {
-  const { project } = chats;
-  const rows = (await review.recent(project, chats.shown)).map(({ number, file }) => ({
-    number,
-    path: file.path,
+async function chooseChange({ chats, diffs, review, snapshots }: Parts): Promise<void> {
+  const { project, shown } = chats;
+  const row = (file: FileReport, state: string, open: () => Promise<void>) => ({
+    open,
     label: withoutIcons(file.path),
-    description: `+${file.added} −${file.removed} ${outcome(file.status, file, false)}`,
-  }));
+    description: `+${file.added} −${file.removed} ${state}`,
+  });
+  await shown.soFar.look();
+  const soFar = shown.soFar.files.map((it) => row(it, t("so far"), () => snapshots.showSoFar(it)));
+  const recent = (await review.recent(project, shown)).map(({ number, file }) =>
+    row(file, outcome(file.status, file, false), () => diffs.open(project, number, file.path)),
+  );
+  const rows = [...soFar, ...recent];
   if (rows.length === 0) return void inform(t("This chat has not changed a file yet."));
   const picked = rows.length === 1 ? rows[0] : await vscode.window.showQuickPick(rows);
-  if (picked) await diffs.open(project, picked.number, picked.path);
+  await picked?.open();
 }

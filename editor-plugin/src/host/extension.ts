@@ -12,10 +12,14 @@ import { Drafts } from "./drafts.ts";
 import { Memory } from "./memory.ts";
 import { Orphans } from "./orphans.ts";
 import type { Parts } from "./parts.ts";
+import { Personal } from "./personal.ts";
 import { Projects } from "./projects.ts";
 import { Review } from "./review.ts";
 import { Shelf } from "./shelf.ts";
+import { shellOptions } from "./shell.ts";
+import { Snapshots } from "./snapshots.ts";
 import type { Source } from "./surface.ts";
+import { Timeline } from "./timeline.ts";
 import { Views } from "./views.ts";
 
 export function activate(extension: vscode.ExtensionContext): void {
@@ -33,15 +37,32 @@ export function activate(extension: vscode.ExtensionContext): void {
   const review = new Review(buffers, memory);
   const diffs = new Diffs(projects, review);
   const drafts = new Drafts(storage, memory);
-  const parts = { account, chats, context, diffs, drafts, orphans, review };
+  const personal = new Personal(account);
+  const snapshots = new Snapshots();
+  const timeline = new Timeline(chats, buffers);
+  const parts = {
+    account,
+    chats,
+    context,
+    diffs,
+    drafts,
+    orphans,
+    personal,
+    review,
+    snapshots,
+    timeline,
+  };
   const views = new Views(extension.extensionUri, sourceOf(parts, memory), memory);
 
   extension.subscriptions.push(
-    ...[buffers, orphans, projects, account, chats, context, views],
+    ...[buffers, orphans, projects, account, chats, context, snapshots, views],
     registerCommands(parts, views),
     watchForAttention(parts, views),
     vscode.workspace.registerTextDocumentContentProvider(SCHEME, diffs),
     vscode.languages.registerCodeLensProvider({ scheme: SCHEME }, diffs),
+    vscode.window.registerTerminalProfileProvider("remoteLlm.shell", {
+      provideTerminalProfile: () => new vscode.TerminalProfile(shellOptions(chats)),
+    }),
     vscode.workspace.onDidChangeConfiguration((event) => {
       if (!event.affectsConfiguration("remoteLlm.language")) return;
       chooseLanguage();
@@ -52,7 +73,7 @@ export function activate(extension: vscode.ExtensionContext): void {
 }
 
 function sourceOf(parts: Parts, memory: Memory): Source {
-  const { account, chats, context, orphans, review } = parts;
+  const { account, chats, context, orphans, personal, review } = parts;
   return {
     actions: actionsFor(parts),
     state: () => ({
@@ -66,6 +87,7 @@ function sourceOf(parts: Parts, memory: Memory): Source {
       severalFolders: (vscode.workspace.workspaceFolders?.length ?? 0) > 1,
       review: wantsReview(),
       listing: chats.listing,
+      personal: personal.offer,
     }),
     items: () => (chats.current?.isLoaded ? chats.current.transcript.items : []),
     noteTimeZone(name) {
@@ -74,7 +96,7 @@ function sourceOf(parts: Parts, memory: Memory): Source {
     },
     onChanged: (listener) =>
       vscode.Disposable.from(
-        ...[chats, context, orphans, review].map((part) => part.onChanged(listener)),
+        ...[chats, context, orphans, personal, review].map((part) => part.onChanged(listener)),
         vscode.workspace.onDidChangeConfiguration(() => listener()),
       ),
   };

@@ -8,6 +8,8 @@ export interface Prompt {
   id: string;
   text: string;
   blocks: ContentBlock[];
+  /** The values that it was queued with, of the options that the user has changed since. */
+  options?: Record<string, string>;
 }
 
 export interface SavedOutbox {
@@ -22,6 +24,8 @@ export class Outbox {
   /** After a stop or a failure, what was queued may no longer be wanted. */
   paused = false;
   sent: SavedOutbox["sent"] = null;
+  /** Messages on their way into the turn that runs. */
+  steering: Prompt[] = [];
   private readonly urgent = new Set<Prompt>();
 
   /** A prompt that is typed during a pause goes first, and the pause holds for the others. */
@@ -33,6 +37,17 @@ export class Outbox {
 
   remove(id: string): void {
     this.waiting = this.waiting.filter((prompt) => prompt.id !== id);
+    this.steering = this.steering.filter((prompt) => prompt.id !== id);
+  }
+
+  /** What is queued keeps these values. What was not sent takes the new ones, as they may be why. */
+  keepOptions(earlier: Record<string, string>): void {
+    this.waiting = this.waiting.map((prompt) => {
+      if (this.urgent.has(prompt)) return prompt;
+      const all = Object.entries({ ...earlier, ...prompt.options });
+      const kept = all.filter(([id]) => !this.paused || !(id in earlier));
+      return { ...prompt, options: Object.fromEntries(kept) };
+    });
   }
 
   take(): Prompt | null {
@@ -61,7 +76,7 @@ export class Outbox {
   }
 
   save(): SavedOutbox {
-    return { waiting: [...this.waiting], paused: this.paused, sent: this.sent };
+    return { waiting: [...this.steering, ...this.waiting], paused: this.paused, sent: this.sent };
   }
 
   restore({ waiting, paused, sent }: SavedOutbox): void {

@@ -4,7 +4,10 @@ import type { Context } from "./context.ts";
 import type { Diffs } from "./diffs.ts";
 import type { Drafts } from "./drafts.ts";
 import type { Orphans } from "./orphans.ts";
+import type { Personal } from "./personal.ts";
 import type { Review } from "./review.ts";
+import type { Snapshots } from "./snapshots.ts";
+import type { Timeline } from "./timeline.ts";
 
 /** What views and commands act on. */
 export interface Parts {
@@ -14,5 +17,8 @@ export interface Parts {
   diffs: Diffs;
   drafts: Drafts;
   orphans: Orphans;
+  personal: Personal;
   review: Review;
+  snapshots: Snapshots;
+  timeline: Timeline;
 }

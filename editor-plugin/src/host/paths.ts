@@ -33,6 +33,12 @@ export class ProjectPaths {
       : relative(this.folder, this.local(path)).split(sep).join("/") || ".";
   }
 
+  /** How to show a name that stands for `path`. Only the sandbox's own form is replaced. */
+  shown(name: string, path: string): string {
+    const remote = SANDBOX_ROOT + path;
+    return name.startsWith(remote) ? this.nameOf(path) + name.slice(remote.length) : name;
+  }
+
   local(path: string): string {
     return join(this.root, path);
   }

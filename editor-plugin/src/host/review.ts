@@ -6,6 +6,7 @@ import {
   type Choice,
   canRevert,
   isOnDisk,
+  isPlainlyHeld,
   isWaiting,
   needsConsent,
 } from "../shared/choices.ts";
@@ -42,12 +43,34 @@ export class Review {
     await project.refresh();
     const last = project.reports.findLast((it) => transcript.owns(it) && canRevert(it));
     if (!last) return void inform(t("This chat has no changes to revert."));
-    const paths = last.files.filter(isOnDisk).map((file) => file.path);
-    const subjects = last.commits.map(({ id, subject }) => `${id.slice(0, 7)} ${subject}`);
-    if (
-      await ask(t("Revert turn {0}?", last.number), summary([...subjects, ...paths]), t("Revert"))
-    ) {
-      await this.choose(project, { number: last.number }, "revert");
+    // What was fetched during the turn has reports of its own.
+    const parts = project.reports.filter((it) => it.turn === last.turn && canRevert(it));
+    const paths = new Set(
+      parts.flatMap(({ files }) => files.filter(isOnDisk).map((it) => it.path)),
+    );
+    const commits = parts.flatMap((part) => part.commits);
+    const subjects = commits.map(({ id, subject }) => `${id.slice(0, 7)} ${subject}`);
+    const detail = summary([...subjects, ...paths]);
+    if (!(await ask(t("Revert turn {0}?", last.number), detail, t("Revert")))) return;
+    for (const { number } of parts.toReversed()) {
+      await this.choose(project, { number }, "revert");
+      if (project.reports.some((it) => it.number === number && canRevert(it))) break;
+    }
+  }
+
+  /** Fetches a running turn's changes, or else applies what is held of this chat's. */
+  async apply(project: Project, chat: Chat): Promise<void> {
+    if (await chat.soFar.fetch()) return;
+    await project.refresh();
+    const held = project.reports.filter(
+      (report) => chat.transcript.owns(report) && report.files.some(isPlainlyHeld),
+    );
+    if (held.length === 0) void inform(t("There is nothing to apply."));
+    for (const { number, files, git } of held) {
+      const paths = files.filter(isPlainlyHeld).map((file) => file.path);
+      await this.choose(project, { number, paths }, "apply");
+      if (git?.reason?.kind === "review")
+        await this.choose(project, { number, commits: true }, "apply");
     }
   }
 
@@ -55,8 +78,8 @@ export class Review {
   async recent(project: Project, chat: Chat): Promise<{ number: number; file: FileReport }[]> {
     await project.refresh();
     const last = project.reports.findLast((report) => chat.transcript.owns(report));
-    return project.reports.flatMap(({ number, files }) => {
-      const shown = number === last?.number ? files : files.filter(isWaiting);
+    return project.reports.flatMap(({ number, turn, files }) => {
+      const shown = turn === last?.turn ? files : files.filter(isWaiting);
       return shown.map((file) => ({ number, file }));
     });
   }

@@ -3,7 +3,7 @@
 import { randomUUID } from "node:crypto";
 import * as vscode from "vscode";
 import type { Actions, FromView, ToView, ViewState } from "../shared/messages.ts";
-import type { Item } from "../shared/transcript.ts";
+import type { Item } from "../shared/thread.ts";
 import { currentLanguage } from "../shared/words.ts";
 import { failureOf } from "./bridge.ts";
 import { complain } from "./notifications.ts";
@@ -89,7 +89,8 @@ export class Surface {
     if (!this.isReady) return;
     const [state, all] = [this.source.state(), this.source.items()];
     const chat = state.chat?.key ?? -1;
-    if (chat !== this.sent.chat || this.sent.items.length === 0) {
+    const hasShrunk = all.length < this.sent.items.length;
+    if (chat !== this.sent.chat || this.sent.items.length === 0 || hasShrunk) {
       this.sent = { ...this.sent, chat, first: Math.max(0, all.length - PAGE_ITEMS), items: [] };
     }
     const { sent } = this;
@@ -100,8 +101,14 @@ export class Surface {
       sent.items[place] = item;
     }
     const text = JSON.stringify(state);
-    if (text === sent.state && items.length === 0) return;
-    this.post({ type: "show", first: sent.first, items, ...(text !== sent.state && { state }) });
+    if (text === sent.state && items.length === 0 && !hasShrunk) return;
+    this.post({
+      type: "show",
+      first: sent.first,
+      end: all.length,
+      items,
+      ...(text !== sent.state && { state }),
+    });
     sent.state = text;
   }
 

@@ -25,3 +25,6 @@ export type Report = Omit<bridge.Report, "files"> & { files: FileReport[] };
 export type Selection = Fields<"number"> & Partial<Fields<"paths" | "hunks" | "commits">>;
 export type Decision = Fields<"decision"> & Partial<Fields<"resolution" | "force" | "preview">>;
 type Fields<Name extends keyof bridge.DecideRequest> = Pick<bridge.DecideRequest, Name>;
+
+/** What the agent would like to run or use on this machine. */
+export type LocalRequest = Extract<bridge.LocalEvent, { kind: "commandAsked" | "serverAsked" }>;

@@ -1,5 +1,8 @@
 /** How files are named in a prompt and in an agent's text. */
 
+/** A name with a folder, and perhaps a line. */
+export const PATH_IN_TEXT = /(?<![\w@./-])(\/?(?:[\w@.-]+\/)+[\w@.-]*\w(?::\d+){0,2})/;
+
 export interface Place {
   path: string;
   line?: number;

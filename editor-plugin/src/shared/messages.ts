@@ -2,14 +2,27 @@
 
 import type {
   AvailableCommand,
+  ElicitationSchema,
   PermissionOption,
   PlanEntry,
   SessionConfigOption,
   ToolCallUpdate,
 } from "@agentclientprotocol/sdk";
 import type { Choice } from "./choices.ts";
-import type { Failure, Me, Progress, Selection, Skipped } from "./contract.ts";
-import type { Item } from "./transcript.ts";
+import type {
+  Comparison,
+  Failure,
+  FileDiff,
+  LocalRequest,
+  Me,
+  PersonalOffer,
+  Progress,
+  Selection,
+  Skipped,
+  Task,
+} from "./contract.ts";
+import type { Content } from "./form.ts";
+import type { Item } from "./thread.ts";
 
 /** The usual time of desktops. A button that is newer than this was not what a click meant. */
 export const DOUBLE_CLICK_MILLISECONDS = 500;
@@ -34,6 +47,7 @@ export interface ViewState {
   review: boolean;
   /** Differs whenever the list of past chats may have changed. */
   listing: number;
+  personal: PersonalOffer | null;
 }
 
 export interface ChatState {
@@ -46,7 +60,11 @@ export interface ChatState {
   transfer: ({ type: "upload" | "download" } & Progress) | null;
   /** A prompt on its way, until its turn starts. */
   sending: string | null;
-  queue: { id: string; text: string }[];
+  /** Whether a message can join the turn, and those that are on their way to it. */
+  canSteer: boolean;
+  steering: string[];
+  /** `options` has the values that a prompt keeps, though the pickers have changed. */
+  queue: { id: string; text: string; options: string[] }[];
   paused: boolean;
   questions: Question[];
   options: SessionConfigOption[];
@@ -54,6 +72,10 @@ export interface ChatState {
   deferred: string[];
   commands: AvailableCommand[];
   plan: PlanEntry[];
+  tasks: Task[];
+  soFar: { files: Pick<FileDiff, "path" | "kind" | "added" | "removed">[]; count: number };
+  retry: Retry | null;
+  ports: Port[];
   context: { used: number; size: number } | null;
   me: Me | null;
   skipped: Skipped[];
@@ -70,10 +92,33 @@ export interface Orphan {
 
 export type Rescue = "keep" | "move" | "discard";
 
-export interface Question {
-  id: number;
-  call: ToolCallUpdate;
-  options: PermissionOption[];
+type Subject =
+  | { kind: "permission"; call: ToolCallUpdate; options: PermissionOption[] }
+  | { kind: "plan"; call: ToolCallUpdate; options: PermissionOption[] }
+  | { kind: "local"; request: LocalRequest; options: PermissionOption[] }
+  | { kind: "form"; message: string; schema: ElicitationSchema };
+
+export type Question<Kind = Subject["kind"]> = { id: number } & Extract<Subject, { kind: Kind }>;
+
+export type Answer =
+  | { option: string; revision?: string }
+  | { action: "accept"; content: Content }
+  | { action: "decline" };
+
+/** One of the sandbox's. Without `localPort`, it is only offered. */
+export interface Port {
+  port: number;
+  localPort: number | null;
+}
+
+/** An earlier prompt, run again by another model. */
+export interface Retry {
+  turn: string;
+  title: string;
+  job: string;
+  /** Both are missing while it runs. */
+  comparison: Comparison | null;
+  failure: Failure | null;
 }
 
 export type EditorContext =
@@ -98,6 +143,8 @@ export interface Mention {
 export interface Draft extends Typed {
   withFile: boolean;
   withProblems: boolean;
+  /** It is to wait for the end of the turn that runs. */
+  queues: boolean;
 }
 
 export interface PastChat {
@@ -114,8 +161,18 @@ export const VIEW_COMMANDS = [
   "showChanges",
   "undoTurn",
   "showModel",
+  "applyChanges",
+  "rewind",
+  "undoRewind",
+  "fork",
+  "retry",
+  "shell",
+  "sendSetup",
 ] as const;
 export type ViewCommand = (typeof VIEW_COMMANDS)[number];
+
+/** The prompt that a command is for, and what was typed after its name. */
+export type About = { turn?: string; typed?: string };
 
 export interface Actions {
   signIn(gateway: string, token: string): Promise<Failure | null>;
@@ -131,9 +188,14 @@ export interface Actions {
   /** Gives the prompt, for editing. */
   unqueue(id: string): Promise<Typed | null>;
   resumeQueue(): void;
-  answer(question: number, option: string): void;
+  answer(question: number, answer: Answer): void;
+  stopTask(id: string): Promise<void>;
+  openPort(port: number): Promise<void>;
+  dismissPort(port: number): Promise<void>;
+  keepAttempt(side: "original" | "retried"): Promise<void>;
+  answerPersonal(send: boolean): Promise<void>;
   setOption(id: string, value: string): Promise<void>;
-  run(command: ViewCommand): Promise<void>;
+  run(command: ViewCommand, about?: About): Promise<void>;
   pastChats(): Promise<PastChat[] | null>;
   openChat(id: string): void;
   chooseFolder(): Promise<void>;
@@ -141,9 +203,13 @@ export interface Actions {
   /** Gives names as they are written from the open folder. */
   findFiles(query: string): Promise<string[]>;
   mentions(text: string): Promise<Mention[]>;
-  isFile(name: string): Promise<boolean>;
+  /** For those that are files of the project, how to show them. */
+  localNames(names: string[]): Promise<Record<string, string>>;
   openFile(name: string): Promise<void>;
   openLink(address: string): Promise<void>;
+  openText(name: string, text: string): Promise<void>;
+  openOutput(key: number): Promise<void>;
+  openSoFar(path: string): Promise<void>;
   copy(text: string): Promise<void>;
   openDiff(number: number, path: string): Promise<void>;
   choose(selection: Selection, choice: Choice): Promise<void>;
@@ -158,7 +224,13 @@ export type FromView =
   | { type: "call"; id: number; action: keyof Actions; values: unknown[] };
 
 export type ToView =
-  /** `state` is left out when it has not changed. A view holds the items from `first` on. */
-  | { type: "show"; state?: ViewState; first: number; items: [place: number, item: Item][] }
+  /** `state` is left out when it has not changed. A view holds the items from `first` to `end`. */
+  | {
+      type: "show";
+      state?: ViewState;
+      first: number;
+      end: number;
+      items: [place: number, item: Item][];
+    }
   | { type: "result"; id: number; value: unknown; failed: boolean }
   | { type: "compose"; text: string };

@@ -1,67 +1,43 @@
-/** Folds a chat's updates into what is shown. Items are replaced, never changed, so that a view can
- * tell by identity which of them to draw again. */
+/** A whole chat: its turns, the tasks beside them, and the cards of their changes. */
 
-import type {
-  AvailableCommand,
-  ContentBlock,
-  PlanEntry,
-  SessionUpdate,
-  ToolCallUpdate,
-} from "@agentclientprotocol/sdk";
-import type { Failure, LogEvent, Report, Skipped, TurnEnd } from "./contract.ts";
+import type { AvailableCommand, PlanEntry, SessionUpdate } from "@agentclientprotocol/sdk";
+import type { Failure, LogEvent, Report, Task, TurnEnd } from "./contract.ts";
+import { Thread } from "./thread.ts";
 
-/** Of a running command's output, the end is kept. */
-export const LIVE_OUTPUT_LIMIT = 100_000;
+/** Of a subagent's items, the last are shown. */
+const TASK_ITEMS = 100;
 
-export type Item =
-  | { kind: "user"; blocks: ContentBlock[] }
-  | { kind: "text" | "thought"; text: string }
-  | { kind: "attachment"; block: ContentBlock }
-  | { kind: "tool"; call: ToolCallUpdate; output: string }
-  | { kind: "notice"; text: string }
-  | { kind: "failure"; failure: Failure }
-  | { kind: "withheld"; files: Skipped[] }
-  | { kind: "end"; summary: Summary | null; report: Report | null; isOwn: boolean };
-
-export interface Summary {
-  stopReason: TurnEnd["stopReason"];
-  model: string | null;
-  seconds: number;
-  tokens: number;
-}
-
-export class Transcript {
-  readonly items: Item[] = [];
-  /** The ids of the turns that have started. */
-  readonly turns = new Set<string>();
+export class Transcript extends Thread {
+  /** The ids of the prompts and steering messages that the gateway has taken. */
+  readonly taken = new Set<string>();
+  /** The turn that runs. A shell command has no model. */
+  running: Extract<LogEvent, { kind: "turnStarted" }> | null = null;
   plan: PlanEntry[] = [];
   commands: AvailableCommand[] = [];
   context: { used: number; size: number } | null = null;
 
-  private started = { at: "", model: null as string | null };
-  private running: string | null = null;
-  private readonly calls = new Map<string, number>();
+  /** The user's next words begin an item of their own. */
+  private nextWords: { turn?: string } | null = null;
+  private readonly tasks = new Map<string, { task: Task; place: number; thread: Thread }>();
+  /** Places among the items: of each turn's start and end, and of each report's card. */
+  private readonly starts = new Map<string, number>();
   private readonly ends = new Map<string, number>();
   private readonly reports = new Map<number, number>();
 
-  update(update: SessionUpdate): void {
+  get runningTasks(): Task[] {
+    return [...this.tasks.values()].map(({ task }) => task);
+  }
+
+  override update(update: SessionUpdate): void {
     switch (update.sessionUpdate) {
       case "user_message_chunk": {
         const last = this.items.at(-1);
-        const earlier = last?.kind === "user" ? last.blocks : null;
-        this.put({ kind: "user", blocks: [...(earlier ?? []), update.content] }, earlier !== null);
+        const earlier = last?.kind === "user" && !this.nextWords ? last : null;
+        const blocks = [...(earlier?.blocks ?? []), update.content];
+        this.put({ kind: "user", ...(earlier ?? this.nextWords), blocks }, earlier !== null);
+        this.nextWords = null;
         break;
       }
-      case "agent_message_chunk":
-        this.stream("text", update.content);
-        break;
-      case "agent_thought_chunk":
-        this.stream("thought", update.content);
-        break;
-      case "tool_call":
-      case "tool_call_update":
-        this.updateCall(update);
-        break;
       case "plan":
         this.plan = update.entries;
         break;
@@ -71,19 +47,44 @@ export class Transcript {
       case "usage_update":
         this.context = { used: update.used, size: update.size };
         break;
+      default:
+        super.update(update);
     }
   }
 
   log(event: LogEvent): void {
-    if (event.kind === "turnStarted") {
-      this.turns.add(event.turn);
-      this.running = event.turn;
-      this.started = event;
-      this.plan = [];
-    } else if (event.kind === "notice") {
-      this.items.push({ kind: "notice", text: event.text });
-    } else if (event.kind === "turnEnded") {
-      this.endTurn(event);
+    switch (event.kind) {
+      case "turnStarted":
+        this.taken.add(event.turn);
+        this.starts.set(event.turn, this.items.length);
+        this.running = event;
+        this.plan = [];
+        this.nextWords = event.model && !event.byAgent ? { turn: event.turn } : {};
+        if (event.byAgent) this.items.push({ kind: "byAgent" });
+        break;
+      case "steered":
+        this.taken.add(event.message);
+        this.nextWords = {};
+        break;
+      case "notice":
+        this.items.push({ kind: "notice", text: event.text });
+        break;
+      case "task":
+        this.updateTask(event.task);
+        break;
+      case "taskUpdate": {
+        const known = this.tasks.get(event.task);
+        known?.thread.update(event.update);
+        if (known) this.updateTask(known.task);
+        break;
+      }
+      case "rewound":
+        this.dropFrom(this.starts.get(event.before) ?? this.items.length);
+        this.items.push({ kind: "rewound", text: event.text });
+        break;
+      case "turnEnded":
+        this.endTurn(event);
+        break;
     }
   }
 
@@ -96,7 +97,7 @@ export class Transcript {
 
   /** Whether a turn of this chat made the changes. */
   owns(report: Report): boolean {
-    return this.turns.has(report.turn ?? "");
+    return this.starts.has(report.turn ?? "");
   }
 
   shows(report: Report): boolean {
@@ -106,93 +107,61 @@ export class Transcript {
   /** Makes the cards those of the undo history, which is given oldest first. */
   follow(history: Report[]): void {
     for (const report of history) {
-      const isDue = this.owns(report) && report.turn !== this.running;
+      const isDue = this.owns(report) && report.turn !== this.running?.turn;
       if (isDue || this.shows(report)) this.report(report);
     }
     const kept = new Set(history.map((report) => report.number));
-    for (const [number, place] of this.reports) {
+    // A newer card may have come by an event, ahead of the history.
+    const stays = ({ number }: Report) =>
+      kept.has(number) || number >= (history.at(-1)?.number ?? 0);
+    for (const place of this.reports.values()) {
       const item = this.items[place];
-      // A newer card may have come by an event, ahead of the history.
-      const isExpired = !kept.has(number) && number < (history.at(-1)?.number ?? 0);
-      if (isExpired && item?.kind === "end" && item.report) {
-        this.items[place] = { ...item, report: null };
+      if (item?.kind === "end" && !item.reports.every(stays)) {
+        this.items[place] = { ...item, reports: item.reports.filter(stays) };
       }
     }
   }
 
   /** Shows changes at the end of their turn, or else at the end of the chat. */
   report(report: Report): void {
-    const turn = report.turn ?? "";
-    const place = this.reports.get(report.number) ?? this.ends.get(turn) ?? this.items.length;
+    const { number, turn } = report;
+    const place = this.reports.get(number) ?? this.ends.get(turn ?? "") ?? this.items.length;
     const item = this.items[place];
-    if (item?.kind === "end" && item.report === report) return;
-    this.items[place] = {
-      kind: "end",
-      isOwn: this.owns(report),
-      summary: item?.kind === "end" ? item.summary : null,
-      report,
-    };
-    this.reports.set(report.number, place);
-    this.ends.delete(turn);
+    const { summary = null, reports = [] } = item?.kind === "end" ? item : {};
+    if (reports.includes(report)) return;
+    const all = [...reports.filter((other) => other.number !== number), report];
+    all.sort((one, other) => one.number - other.number);
+    this.items[place] = { kind: "end", isOwn: this.owns(report), summary, reports: all };
+    this.reports.set(number, place);
   }
 
-  /** A permission request may name a call and leave out what was said of it before. */
-  completed(call: ToolCallUpdate): ToolCallUpdate {
-    const item = this.items[this.calls.get(call.toolCallId) ?? -1];
-    const given = Object.entries(call).filter(
-      ([name, value]) => value !== null && name !== "_meta",
-    );
-    const known = item?.kind === "tool" ? item.call : { toolCallId: call.toolCallId };
-    return { ...known, ...Object.fromEntries(given) };
-  }
-
-  private stream(kind: "text" | "thought", block: ContentBlock): void {
-    if (block.type !== "text") {
-      this.items.push({ kind: "attachment", block });
-      return;
+  private updateTask(task: Task): void {
+    const known = this.tasks.get(task.id);
+    const { place = this.items.length, thread = new Thread(this.outputs) } = known ?? {};
+    this.tasks.set(task.id, { task, place, thread });
+    if (task.state !== "running") {
+      thread.endCalls(task.state === "done" ? "completed" : "failed");
+      this.tasks.delete(task.id);
     }
-    const last = this.items.at(-1);
-    const earlier = last?.kind === kind ? last.text : null;
-    this.put({ kind, text: (earlier ?? "") + block.text }, earlier !== null);
+    this.items[place] = { kind: "task", task, items: thread.items.slice(-TASK_ITEMS) };
   }
 
-  private updateCall(update: ToolCallUpdate): void {
-    const place = this.calls.get(update.toolCallId) ?? this.items.length;
-    const item = this.items[place];
-    const live = update._meta?.["remote-llm"] as { output?: string } | undefined;
-    const output = (item?.kind === "tool" ? item.output : "") + (live?.output ?? "");
-    this.items[place] = {
-      kind: "tool",
-      call: this.completed(update),
-      // The last update has the whole output as its content.
-      output: update.content?.length ? "" : output.slice(-LIVE_OUTPUT_LIMIT),
-    };
-    this.calls.set(update.toolCallId, place);
+  private dropFrom(first: number): void {
+    this.items.length = first;
+    this.plan = [];
+    for (const places of [this.starts, this.ends, this.reports] as Map<unknown, number>[]) {
+      for (const [name, place] of places) if (place >= first) places.delete(name);
+    }
+    for (const [id, { place }] of this.tasks) if (place >= first) this.tasks.delete(id);
   }
 
   private endTurn({ turn, at, stopReason, usage, failure }: TurnEnd): void {
-    for (const place of this.calls.values()) {
-      const item = this.items[place];
-      if (item?.kind === "tool" && isRunning(item.call)) {
-        const status = stopReason === "end_turn" && !failure ? "completed" : "failed";
-        this.items[place] = { ...item, call: { ...item.call, status } };
-      }
-    }
-    // Agents count their ids anew after a restart.
-    this.calls.clear();
+    this.endCalls(stopReason === "end_turn" && !failure ? "completed" : "failed");
     if (failure) this.fail(failure);
-    const seconds = Math.round((Date.parse(at) - Date.parse(this.started.at)) / 1000);
+    const seconds = Math.round((Date.parse(at) - Date.parse(this.running?.at ?? at)) / 1000);
     const tokens = usage.input + usage.cacheRead + usage.cacheWrite + usage.output;
-    const summary = { stopReason, model: this.started.model, seconds, tokens };
-    this.ends.set(turn, this.items.push({ kind: "end", summary, report: null, isOwn: true }) - 1);
+    const summary = { stopReason, model: this.running?.model ?? null, seconds, tokens };
+    this.ends.set(turn, this.items.push({ kind: "end", summary, reports: [], isOwn: true }) - 1);
     this.running = null;
   }
-
-  private put(item: Item, replacesLast: boolean): void {
-    this.items[this.items.length - Number(replacesLast)] = item;
-  }
-}
-
-export function isRunning(call: ToolCallUpdate): boolean {
-  return call.status !== "completed" && call.status !== "failed";
 }

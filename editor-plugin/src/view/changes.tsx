@@ -19,7 +19,7 @@ import { call, useAnswer } from "./host.ts";
 
 const FIRST_FILES = 8;
 const MORE_FILES = 200;
-const ICONS = {
+export const FILE_ICONS = {
   added: "diff-added",
   modified: "diff-modified",
   deleted: "diff-removed",
@@ -145,7 +145,11 @@ function File({ number, file, kept }: { number: number; file: FileReport; kept: 
   return (
     <li class={`${file.kind} ${waits ? "waiting" : status}`}>
       <div class="file">
-        <Button icon={ICONS[file.kind]} title={path} onClick={() => call("openDiff", number, path)}>
+        <Button
+          icon={FILE_ICONS[file.kind]}
+          title={path}
+          onClick={() => call("openDiff", number, path)}
+        >
           <PathLabel path={path} />
         </Button>
         <span class="outcome">{outcome(status, file, kept)}</span>
@@ -175,7 +179,7 @@ function needsUser(file: FileReport): boolean {
   return isWaiting(file) || Boolean(file.hasMarkers);
 }
 
-function Counts({ added, removed }: { added: number; removed: number }) {
+export function Counts({ added, removed }: { added: number; removed: number }) {
   return (
     <span class="counts">
       <span class="plus">+{added}</span> <span class="minus">−{removed}</span>

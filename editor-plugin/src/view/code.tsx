@@ -1,11 +1,11 @@
-/** Code, diffs and a command's output. */
+/** Code and diffs. */
 
 import { structuredPatch } from "diff";
 import type { RootContent } from "hast";
 import { common, createLowlight } from "lowlight";
 import type { ComponentChildren } from "preact";
 import { useMemo } from "preact/hooks";
-import { plainOutput, visible } from "../shared/text.ts";
+import { visible } from "../shared/text.ts";
 import { CopyButton } from "./controls.tsx";
 
 /** Longer code would hold up a frame each time that more of it streams in. */
@@ -42,15 +42,6 @@ export function Diff({ before, after }: { before: string; after: string }) {
         </div>
       ))}
     </pre>
-  );
-}
-
-/** It stays scrolled to its end as more comes in. */
-export function Output({ text }: { text: string }) {
-  return (
-    <div class="output">
-      <pre>{plainOutput(text)}</pre>
-    </div>
   );
 }
 

@@ -10,8 +10,8 @@ import { Button, Icon, Problem } from "./controls.tsx";
 import { putFirst, setDraft, setImages, useDraft } from "./draft.ts";
 import { call, useAnswer } from "./host.ts";
 import { Pickers } from "./pickers.tsx";
-import { OUR_COMMANDS, useSuggestions } from "./suggestions.tsx";
-import { usualAnswer } from "./tool.tsx";
+import { usualAnswer } from "./questions.tsx";
+import { ourCommand, useSuggestions } from "./suggestions.tsx";
 
 const MAX_IMAGES = 4;
 const MAX_IMAGE_MEGABYTES = 3;
@@ -52,11 +52,11 @@ export function Composer({ chat, editor, lastPrompt, review, isArmed }: Props) {
   }, [caret]);
 
   const isBlank = !text.trim() && images.length === 0;
-  const send = () => {
-    const ours = OUR_COMMANDS.get(text.trim());
+  const send = (queues = false) => {
+    const ours = ourCommand(text);
     if (isBlank) return;
-    if (ours) void call("run", ours.command);
-    else void submit({ text: text.trim(), images, withFile, withProblems });
+    if (ours) void call("run", ours.command, { typed: ours.typed });
+    else void submit({ text: text.trim(), images, withFile, withProblems, queues });
     setDraft("");
     if (!ours) setImages(() => []);
     setComplaint("");
@@ -71,8 +71,9 @@ export function Composer({ chat, editor, lastPrompt, review, isArmed }: Props) {
     const isAnswer = event.key === "Enter" && (event.ctrlKey || event.metaKey) && isBlank;
     if (suggestions.onKey(event.key)) event.stopPropagation();
     else if (isAnswer && answer && isArmed && !event.repeat)
-      void call("answer", question.id, answer);
-    else if (event.key === "Enter") send();
+      void call("answer", question.id, { option: answer });
+    else if (event.key === "Enter") send(event.altKey);
+    else if (event.key === "Tab" && chat.busy && !isBlank) send(true);
     else if (event.key === "Escape" && chat.busy) void call("stop");
     else if (event.key === "ArrowUp" && !text) setDraft(lastPrompt);
     else return;
@@ -167,7 +168,7 @@ export function Composer({ chat, editor, lastPrompt, review, isArmed }: Props) {
         aria-autocomplete="list"
         aria-controls="suggestions"
         aria-activedescendant={suggestions.activeId}
-        placeholder={chat.busy ? t("Queue the next message") : t("Ask, or describe a change")}
+        placeholder={placeholder(chat)}
         onInput={noteInput}
         onKeyUp={noteInput}
         onClick={noteInput}
@@ -182,6 +183,14 @@ export function Composer({ chat, editor, lastPrompt, review, isArmed }: Props) {
       )}
       <div class="toolbar">
         <Pickers chat={chat} review={review} />
+        {chat.canSteer && !isBlank && (
+          <Button
+            look="secondary"
+            icon="watch"
+            title={t("Queue for after this turn (Tab)")}
+            onClick={() => send(true)}
+          />
+        )}
         {chat.busy && isBlank ? (
           <Button
             look="secondary"
@@ -194,12 +203,17 @@ export function Composer({ chat, editor, lastPrompt, review, isArmed }: Props) {
             look={isBlank ? "secondary" : "primary"}
             icon="arrow-up"
             title={t("Send")}
-            onClick={send}
+            onClick={() => send()}
           />
         )}
       </div>
     </div>
   );
+}
+
+function placeholder({ busy, canSteer }: ChatState): string {
+  if (canSteer) return t("Enter steers this turn, and Tab queues");
+  return busy ? t("Queue the next message") : t("Ask, or describe a change");
 }
 
 /** The draft comes back if the extension could not take it. */

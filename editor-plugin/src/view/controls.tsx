@@ -44,6 +44,24 @@ export function Button({ onClick, look = "quiet", icon, title, disabled, childre
   );
 }
 
+export function Anchor(props: { title: string; open(): unknown; children: ComponentChildren }) {
+  const { title, open, children } = props;
+  const onKeyDown = (event: KeyboardEvent) => event.key === "Enter" && open();
+  return (
+    // biome-ignore lint/a11y/useSemanticElements: the editor itself follows an anchor's address
+    <span
+      class="anchor"
+      role="link"
+      tabIndex={0}
+      title={title}
+      onClick={open}
+      onKeyDown={onKeyDown}
+    >
+      {children}
+    </span>
+  );
+}
+
 export function CopyButton({ text }: { text: string }) {
   const [copied, setCopied] = useState(false);
   const copy = async () => {

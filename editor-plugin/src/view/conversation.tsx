@@ -2,17 +2,20 @@
  * end, and stays put when earlier items are added above. */
 
 import type { ContentBlock } from "@agentclientprotocol/sdk";
+import type { ComponentChildren } from "preact";
 import { memo } from "preact/compat";
 import { useEffect, useRef, useState } from "preact/hooks";
 import { withLocalTimes } from "../shared/failures.ts";
 import type { ChatState } from "../shared/messages.ts";
-import type { Item, Summary } from "../shared/transcript.ts";
+import type { Item, Summary } from "../shared/thread.ts";
 import { compact, t } from "../shared/words.ts";
 import { Attachment } from "./attachment.tsx";
 import { Changes, SkippedFiles } from "./changes.tsx";
 import { Button, CopyButton, Fold, Guard, Icon, Problem } from "./controls.tsx";
-import { post } from "./host.ts";
+import { call, post } from "./host.ts";
 import { Markdown } from "./markdown.tsx";
+import { Retried } from "./retry.tsx";
+import { TaskEntry } from "./tasks.tsx";
 import { Tool } from "./tool.tsx";
 import { Welcome } from "./welcome.tsx";
 
@@ -58,13 +61,21 @@ export function Conversation({ chat, first, items, listing }: Props) {
               <Entry
                 item={item}
                 isLive={chat.busy && offset === items.length - 1}
-                kept={
-                  item.kind === "end" && item.report ? chat.kept[item.report.number] : undefined
-                }
+                kept={item.kind === "end" && item.reports.length > 0 ? chat.kept : undefined}
               />
             </Guard>
           ))}
           {chat.sending !== null && <Prompt blocks={[{ type: "text", text: chat.sending }]} />}
+          {chat.steering.map((text, place) => (
+            <article key={place} class="prompt steering" title={t("On its way into this turn")}>
+              <p>{text || t("Image")}</p>
+            </article>
+          ))}
+          {chat.retry && (
+            <Guard>
+              <Retried retry={chat.retry} />
+            </Guard>
+          )}
           {chat.busy && chat.questions.length === 0 && <Activity chat={chat} />}
         </div>
       </div>
@@ -75,10 +86,16 @@ export function Conversation({ chat, first, items, listing }: Props) {
   );
 }
 
-const Entry = memo(({ item, isLive, kept }: { item: Item; isLive: boolean; kept?: string[] }) => {
+interface EntryProps {
+  item: Item;
+  isLive: boolean;
+  kept?: ChatState["kept"];
+}
+
+const Entry = memo(({ item, isLive, kept }: EntryProps): ComponentChildren => {
   switch (item.kind) {
     case "user":
-      return <Prompt blocks={item.blocks} />;
+      return <Prompt blocks={item.blocks} turn={item.turn} />;
     case "text":
       return (
         <article class="answer">
@@ -102,7 +119,27 @@ const Entry = memo(({ item, isLive, kept }: { item: Item; isLive: boolean; kept?
     case "attachment":
       return <Attachment block={item.block} />;
     case "tool":
-      return <Tool call={item.call} output={item.output} />;
+      return <Tool item={item} />;
+    case "task": {
+      const inner = () =>
+        item.items.map((each, place) => <Entry key={place} item={each} isLive={false} />);
+      return <TaskEntry task={item.task}>{item.items.length > 0 ? inner : undefined}</TaskEntry>;
+    }
+    case "byAgent":
+      return (
+        <p class="notice">
+          <Icon name="debug-continue" /> {t("The agent goes on, since a task has ended.")}
+        </p>
+      );
+    case "rewound":
+      return (
+        <p class="notice">
+          <Icon name="discard" /> {item.text}{" "}
+          <Button look="link" onClick={() => call("run", "undoRewind")}>
+            {t("Undo")}
+          </Button>
+        </p>
+      );
     case "notice":
       return (
         <p class="notice">
@@ -121,16 +158,23 @@ const Entry = memo(({ item, isLive, kept }: { item: Item; isLive: boolean; kept?
     case "end":
       return (
         <>
-          {item.report && (item.report.files.length > 0 || item.report.git) && (
-            <Changes report={item.report} isOwn={item.isOwn} kept={kept} />
-          )}
+          {item.reports
+            .filter(({ files, git }) => files.length > 0 || git)
+            .map((report) => (
+              <Changes
+                key={report.number}
+                report={report}
+                isOwn={item.isOwn}
+                kept={kept?.[report.number]}
+              />
+            ))}
           {item.summary && <TurnSummary {...item.summary} />}
         </>
       );
   }
 });
 
-function Prompt({ blocks }: { blocks: ContentBlock[] }) {
+function Prompt({ blocks, turn }: { blocks: ContentBlock[]; turn?: string }) {
   const text = blocks.flatMap((block) => (block.type === "text" ? block.text : [])).join("\n\n");
   const others = blocks.filter((block) => block.type !== "text");
   return (
@@ -141,6 +185,25 @@ function Prompt({ blocks }: { blocks: ContentBlock[] }) {
           {others.map((block, place) => (
             <Attachment key={place} block={block} />
           ))}
+        </div>
+      )}
+      {turn && (
+        <div class="back">
+          <Button
+            icon="discard"
+            title={t("Rewind to here")}
+            onClick={() => call("run", "rewind", { turn })}
+          />
+          <Button
+            icon="repo-forked"
+            title={t("Fork from here")}
+            onClick={() => call("run", "fork", { turn })}
+          />
+          <Button
+            icon="refresh"
+            title={t("Retry with another model")}
+            onClick={() => call("run", "retry", { turn })}
+          />
         </div>
       )}
     </article>

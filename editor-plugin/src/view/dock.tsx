@@ -1,27 +1,39 @@
-/** What stays in sight above the prompt: the connection, the plan, the queue and questions. */
+/** What stays in sight above the prompt: the connection, the plan, tasks, the queue and questions. */
 
 import type { PlanEntry } from "@agentclientprotocol/sdk";
+import type { PersonalOffer } from "../shared/contract.ts";
 import type { ChatState, Orphan, Rescue } from "../shared/messages.ts";
-import { t } from "../shared/words.ts";
+import { t, told } from "../shared/words.ts";
 import { SkippedFiles } from "./changes.tsx";
 import { Button, Fold, Guard, Icon } from "./controls.tsx";
 import { compose, putFirst } from "./draft.ts";
 import { call } from "./host.ts";
-import { Permission } from "./tool.tsx";
+import { PersonalSetup, PortRow, SoFar } from "./offers.tsx";
+import { Asked } from "./questions.tsx";
+import { RunningTasks } from "./tasks.tsx";
 
 const STEP_ICONS = { pending: "circle-large", in_progress: "record", completed: "pass-filled" };
 
-export function Dock({ chat, isArmed }: { chat: ChatState; isArmed: boolean }) {
+interface Props {
+  chat: ChatState;
+  personal: PersonalOffer | null;
+}
+
+export function Dock({ chat, personal, isArmed }: Props & { isArmed: boolean }) {
   const [question] = chat.questions;
   return (
     <>
-      <Trays chat={chat} />
-      {question && <Permission key={question.id} question={question} isArmed={isArmed} />}
+      <Trays chat={chat} personal={personal} />
+      {question && (
+        <Guard key={question.id}>
+          <Asked question={question} isArmed={isArmed} />
+        </Guard>
+      )}
     </>
   );
 }
 
-function Trays({ chat }: { chat: ChatState }) {
+function Trays({ chat, personal }: Props) {
   return (
     <div class="trays">
       {chat.connection === "offline" && (
@@ -45,6 +57,12 @@ function Trays({ chat }: { chat: ChatState }) {
           <Plan steps={chat.plan} />
         </Guard>
       )}
+      {personal && <PersonalSetup {...personal} />}
+      {chat.tasks.length > 0 && <RunningTasks tasks={chat.tasks} />}
+      {chat.ports.map((port) => (
+        <PortRow key={port.port} {...port} />
+      ))}
+      {chat.soFar.count > 0 && <SoFar {...chat.soFar} />}
       {chat.orphans.map((orphan) => (
         <Orphaned key={orphan.path} {...orphan} />
       ))}
@@ -134,11 +152,12 @@ function Queue({ chat: { queue, paused } }: { chat: ChatState }) {
         )}
       </header>
       <ul>
-        {queue.map(({ id, text }) => (
+        {queue.map(({ id, text, options }) => (
           <li key={id}>
             <span class="title" title={text}>
               {text || t("Image")}
             </span>
+            <span class="outcome">{options.map((value) => told(value, value)).join(" · ")}</span>
             <Button icon="edit" title={t("Edit")} onClick={() => edit(id)} />
             <Button icon="close" title={t("Remove")} onClick={() => call("unqueue", id)} />
           </li>

@@ -1,6 +1,6 @@
 import { render } from "preact";
 import type { ViewState } from "../shared/messages.ts";
-import type { Item } from "../shared/transcript.ts";
+import type { Item } from "../shared/thread.ts";
 import { setLanguage } from "../shared/words.ts";
 import { Composer } from "./composer.tsx";
 import { useArmed } from "./controls.tsx";
@@ -23,6 +23,7 @@ listen("show", (message) => {
   if (message.state && message.state.chat?.key !== state?.chat?.key) items = [];
   state = message.state ?? state;
   if (state?.account.phase === "ready") void switchDraft(state.account.user);
+  items.length = message.end;
   for (const [place, item] of message.items) items[place] = item;
   if (state) render(<App state={state} first={message.first} />, root);
 });
@@ -30,7 +31,7 @@ addEventListener("focus", () => call("refresh"));
 post({ type: "ready", timeZone: Intl.DateTimeFormat().resolvedOptions().timeZone });
 
 function App({ state, first }: { state: ViewState; first: number }) {
-  const { account, chat, editor, severalFolders, review, listing } = state;
+  const { account, chat, editor, severalFolders, review, listing, personal } = state;
   const isArmed = useArmed(chat?.questions[0]?.id);
   if (!chat) return <AccountScreen account={account} />;
   const last = items.findLast((item) => item?.kind === "user")?.blocks[0];
@@ -44,7 +45,7 @@ function App({ state, first }: { state: ViewState; first: number }) {
         listing={listing}
       />
       <div class="bottom">
-        <Dock chat={chat} isArmed={isArmed} />
+        <Dock chat={chat} personal={personal} isArmed={isArmed} />
         <Composer
           isArmed={isArmed}
           review={review}

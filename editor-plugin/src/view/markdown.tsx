@@ -5,14 +5,14 @@ import { decodeHTMLStrict } from "entities/decode";
 import { Lexer, type MarkedToken, type Token, type Tokens } from "marked";
 import { type ComponentChildren, createElement } from "preact";
 import { memo } from "preact/compat";
+import { PATH_IN_TEXT } from "../shared/mentions.ts";
 import { isWebAddress } from "../shared/text.ts";
 import { CodeBlock } from "./code.tsx";
-import { Icon } from "./controls.tsx";
+import { Anchor, Icon } from "./controls.tsx";
 import { call, useAnswer } from "./host.ts";
 
 /** A name with a folder or an extension, and perhaps a line. */
 const FILE_NAME = /^[^\s`'"()]*[./][^\s`'"()]*\w$/;
-const PATH_IN_PROSE = /(?<![\w@./-])(\/?(?:[\w@.-]+\/)+[\w@.-]*\w(?::\d+){0,2})/;
 
 export function Markdown({ text }: { text: string }) {
   return (
@@ -62,10 +62,12 @@ function draw(any: Token): ComponentChildren {
       return <Table table={token} />;
     case "code":
       return <CodeBlock text={token.text} language={token.lang?.split(/\s/)[0] ?? ""} />;
-    case "codespan": {
-      const code = <code>{token.text}</code>;
-      return FILE_NAME.test(token.text) ? <FileLink name={token.text}>{code}</FileLink> : code;
-    }
+    case "codespan":
+      return FILE_NAME.test(token.text) ? (
+        <FileLink name={token.text} label={code} />
+      ) : (
+        code(token.text)
+      );
     case "link":
       return <Link address={token.href}>{drawAll(token.tokens)}</Link>;
     case "image":
@@ -84,15 +86,11 @@ function draw(any: Token): ComponentChildren {
 }
 
 function prose(text: string): ComponentChildren {
-  return text.split(PATH_IN_PROSE).map((part, place) =>
-    place % 2 === 0 ? (
-      part
-    ) : (
-      <FileLink key={place} name={part}>
-        {part}
-      </FileLink>
-    ),
-  );
+  return text
+    .split(PATH_IN_TEXT)
+    .map((part, place) =>
+      place % 2 === 0 ? part : <FileLink key={place} name={part} label={(name) => name} />,
+    );
 }
 
 function Table({ table }: { table: Tokens.Table }) {
@@ -117,7 +115,7 @@ function Table({ table }: { table: Tokens.Table }) {
 }
 
 function Link({ address, children }: { address: string; children: ComponentChildren }) {
-  if (!isWebAddress(address)) return <FileLink name={address}>{children}</FileLink>;
+  if (!isWebAddress(address)) return <FileLink name={address} label={() => children} />;
   return (
     <Anchor title={address} open={() => call("openLink", address)}>
       {children}
@@ -126,29 +124,17 @@ function Link({ address, children }: { address: string; children: ComponentChild
 }
 
 /** Plain text, unless the name is that of a file in the project. */
-function FileLink({ name, children }: { name: string; children: ComponentChildren }) {
-  if (!useAnswer(name, () => call("isFile", name))) return <>{children}</>;
+function FileLink({ name, label }: { name: string; label(name: string): ComponentChildren }) {
+  const found = useAnswer(name, () => call("localNames", [name])) ?? {};
+  const shown = Object.hasOwn(found, name) && found[name];
+  if (!shown) return <>{label(name)}</>;
   return (
-    <Anchor title={name} open={() => call("openFile", name)}>
-      {children}
+    <Anchor title={shown} open={() => call("openFile", name)}>
+      {label(shown)}
     </Anchor>
   );
 }
 
-function Anchor(props: { title: string; open(): unknown; children: ComponentChildren }) {
-  const { title, open, children } = props;
-  const onKeyDown = (event: KeyboardEvent) => event.key === "Enter" && open();
-  return (
-    // biome-ignore lint/a11y/useSemanticElements: the editor itself follows an anchor's address
-    <span
-      class="anchor"
-      role="link"
-      tabIndex={0}
-      title={title}
-      onClick={open}
-      onKeyDown={onKeyDown}
-    >
-      {children}
-    </span>
-  );
+function code(text: string): ComponentChildren {
+  return <code>{text}</code>;
 }

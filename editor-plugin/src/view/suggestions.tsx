@@ -10,13 +10,27 @@ import { Icon, PathLabel } from "./controls.tsx";
 import { setDraft } from "./draft.ts";
 import { call, useAnswer } from "./host.ts";
 
-export const OUR_COMMANDS = new Map<string, { command: ViewCommand; about: Phrase }>([
+const OUR_COMMANDS = new Map<string, { command: ViewCommand; about: Phrase }>([
   ["/new", { command: "newChat", about: "Start a new chat" }],
   ["/chats", { command: "history", about: "Go to another chat" }],
   ["/diff", { command: "showChanges", about: "Show the last turn's changes" }],
+  [
+    "/apply",
+    { command: "applyChanges", about: "Apply the changes so far, or those that are held" },
+  ],
   ["/undo", { command: "undoTurn", about: "Revert the last turn" }],
+  ["/rewind", { command: "rewind", about: "Go back to before an earlier prompt" }],
+  ["/fork", { command: "fork", about: "Go on in a copy of this chat" }],
+  ["/retry", { command: "retry", about: "Try an earlier prompt again with another model" }],
+  ["/shell", { command: "shell", about: "Open a terminal in the sandbox" }],
   ["/usage", { command: "showModel", about: "Show your model and tokens" }],
 ]);
+
+/** Our command that the whole text is. Only `/retry` takes a word after its name. */
+export function ourCommand(text: string): { command: ViewCommand; typed?: string } | undefined {
+  const [, typed] = /^\/retry\s+(\S+)$/.exec(text.trim()) ?? [];
+  return typed ? { command: "retry", typed } : OUR_COMMANDS.get(text.trim());
+}
 
 interface Suggestion {
   text: string;

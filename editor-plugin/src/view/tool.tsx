@@ -1,14 +1,15 @@
-/** A tool call in the conversation, and the card that asks for leave to run one. */
+/** A tool call in the conversation. */
 
 import type { ToolCallContent, ToolCallUpdate } from "@agentclientprotocol/sdk";
-import type { Question } from "../shared/messages.ts";
 import { visible } from "../shared/text.ts";
-import { isRunning } from "../shared/transcript.ts";
-import { t, told } from "../shared/words.ts";
+import { type Item, isRunning, textOf } from "../shared/thread.ts";
+import { t } from "../shared/words.ts";
 import { Attachment } from "./attachment.tsx";
-import { Diff, highlighted, Output } from "./code.tsx";
+import { Diff } from "./code.tsx";
 import { Button, Fold, Icon } from "./controls.tsx";
 import { call as act } from "./host.ts";
+import { Markdown } from "./markdown.tsx";
+import { Output } from "./output.tsx";
 
 const ICONS: Record<string, string> = {
   read: "eye",
@@ -19,9 +20,10 @@ const ICONS: Record<string, string> = {
   execute: "terminal",
   think: "lightbulb",
   fetch: "globe",
+  switch_mode: "checklist",
 };
 
-export function Tool({ call, output }: { call: ToolCallUpdate; output: string }) {
+export function Tool({ item: { call, output, key } }: { item: Item & { kind: "tool" } }) {
   const [location] = call.locations ?? [];
   const content = (call.content ?? []).filter((each) => !isBlank(each));
   const place = location && location.path + (location.line ? `:${location.line}` : "");
@@ -38,63 +40,21 @@ export function Tool({ call, output }: { call: ToolCallUpdate; output: string })
       )}
     </>
   );
+  const body = () => {
+    if (output) return <Output text={output} whole={key} />;
+    return call.kind === "switch_mode" ? (
+      <Markdown text={textOf(call)} />
+    ) : (
+      contentsOf(content, false)
+    );
+  };
   const name = `tool ${call.kind ?? "other"} ${call.status}`;
   if (content.length === 0 && !output) return <div class={`row ${name}`}>{heading}</div>;
   return (
     <Fold class={name} summary={heading} open={call.kind === "execute" || call.status === "failed"}>
-      {() => (
-        <div class="panel">{output ? <Output text={output} /> : contentsOf(content, false)}</div>
-      )}
+      {() => <div class="panel">{body()}</div>}
     </Fold>
   );
-}
-
-export function Permission({ question, isArmed }: { question: Question; isArmed: boolean }) {
-  const { id, call, options } = question;
-  const command = commandOf(call);
-  const content = call.content ?? [];
-  const input = !command && content.length === 0 && call.rawInput;
-  const usual = usualAnswer(question);
-  const headings: Record<string, string> = {
-    execute: t("Run this command?"),
-    edit: t("Make this edit?"),
-  };
-  return (
-    <section class="permission" aria-label={t("Permission")}>
-      <header>
-        <Icon name={iconOf(call)} />
-        <span role="alert">{headings[call.kind ?? ""] ?? t("Allow this?")}</span>
-      </header>
-      <div class="subject">
-        {call.title !== command && <p>{visible(call.title ?? "")}</p>}
-        {command && <pre class="panel command">{highlighted(visible(command), "bash")}</pre>}
-        {input && <pre class="panel command">{visible(JSON.stringify(input, null, 2))}</pre>}
-        {content.length > 0 && <div class="panel">{contentsOf(content, true)}</div>}
-      </div>
-      <div class="buttons">
-        {options.map(({ optionId, name }) => (
-          <Button
-            key={optionId}
-            look={optionId === usual ? "primary" : "secondary"}
-            disabled={!isArmed}
-            onClick={() => act("answer", id, optionId)}
-          >
-            {told(name, name)}
-            {optionId === usual && (
-              <span class="key" aria-hidden="true">
-                Ctrl+Enter
-              </span>
-            )}
-          </Button>
-        ))}
-      </div>
-    </section>
-  );
-}
-
-/** The answer that a key may give. It never grants anything for good. */
-export function usualAnswer({ options }: Question): string | undefined {
-  return options.find((option) => option.kind === "allow_once")?.optionId;
 }
 
 function isBlank(content: ToolCallContent): boolean {
@@ -103,11 +63,11 @@ function isBlank(content: ToolCallContent): boolean {
   );
 }
 
-function iconOf({ kind }: ToolCallUpdate): string {
+export function iconOf({ kind }: ToolCallUpdate): string {
   return ICONS[kind ?? ""] ?? "tools";
 }
 
-function commandOf({ kind, rawInput, title }: ToolCallUpdate): string | undefined {
+export function commandOf({ kind, rawInput, title }: ToolCallUpdate): string | undefined {
   if (kind !== "execute") return undefined;
   const { command } = (rawInput ?? {}) as { command?: unknown };
   if (Array.isArray(command)) return command.map((word) => JSON.stringify(word)).join(" ");
@@ -115,7 +75,7 @@ function commandOf({ kind, rawInput, title }: ToolCallUpdate): string | undefine
 }
 
 /** The title names the file of a single diff. */
-function contentsOf(contents: ToolCallContent[], exactly: boolean) {
+export function contentsOf(contents: ToolCallContent[], exactly: boolean) {
   const hasSeveral = contents.filter((content) => content.type === "diff").length > 1;
   return contents.map((content) => (
     <>

@@ -42,3 +42,22 @@ test("a pause with nothing queued holds nothing back", () => {
   outbox.add({ id: "new", text: "new", blocks: [] });
   assert.equal(outbox.paused, false);
 });
+
+test("a queued prompt keeps its options, and one that was not sent takes the new ones", () => {
+  const outbox = outboxWith("one");
+  outbox.keepOptions({ mode: "auto" });
+  outbox.keepOptions({ mode: "ask", model: "gpt" });
+  assert.deepEqual(outbox.waiting[0]?.options, { mode: "auto", model: "gpt" });
+  outbox.paused = true;
+  outbox.keepOptions({ model: "claude" });
+  assert.deepEqual(outbox.waiting[0]?.options, { mode: "auto" });
+});
+
+test("after a reload, a steering message is queued unless the turn took it", () => {
+  const before = new Outbox();
+  before.steering = ["taken", "lost"].map((id) => ({ id, text: id, blocks: [] }));
+  const after = new Outbox();
+  after.restore(before.save());
+  after.settle(new Set(["taken"]));
+  assert.deepEqual(after.waiting, before.steering.slice(1));
+});

@@ -1,7 +1,8 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import type { TurnEnd } from "../../src/shared/contract.ts";
-import { LIVE_OUTPUT_LIMIT, Transcript } from "../../src/shared/transcript.ts";
+import { LIVE_OUTPUT_LIMIT } from "../../src/shared/thread.ts";
+import { Transcript } from "../../src/shared/transcript.ts";
 
 const AT = "2027-01-01T00:00:00Z";
 const NO_CHANGES = { session: "s", chat: null, at: AT, files: [], commits: [], git: null };
@@ -62,6 +63,7 @@ test("changes go to their own turn, once, and those of no turn to the end", () =
   for (const [number, turn] of [
     [1, "a"],
     [2, null],
+    [3, "a"],
     [1, "a"],
     [2, null],
   ] as const) {
@@ -69,8 +71,8 @@ test("changes go to their own turn, once, and those of no turn to the end", () =
   }
   const ends = transcript.items.filter((item) => item.kind === "end");
   assert.deepEqual(
-    ends.map((end) => end.report?.number),
-    [1, undefined, 2],
+    ends.map((end) => end.reports.map(({ number }) => number)),
+    [[1, 3], [], [2]],
   );
 });
 
@@ -82,7 +84,7 @@ test("cards follow the history: of ended turns of this chat, until they expire",
     ...NO_CHANGES,
   }));
   const cards = () =>
-    transcript.items.flatMap((it) => (it.kind === "end" && it.report?.number) || []);
+    transcript.items.flatMap((it) => (it.kind === "end" ? it.reports : [])).map((it) => it.number);
   turn(transcript, "a", () => {});
   turn(transcript, "b", () => {
     transcript.follow(history);
@@ -92,4 +94,26 @@ test("cards follow the history: of ended turns of this chat, until they expire",
   assert.deepEqual(cards(), [1, 3]);
   transcript.follow(history.slice(1, 2));
   assert.deepEqual(cards(), [3]);
+});
+
+test("a subagent speaks under its heading, and a rewind drops turns with their tasks", () => {
+  const transcript = new Transcript();
+  const task = { id: "t", kind: "subagent", title: "Look", state: "running" } as const;
+  const content = { type: "text", text: "Found" } as const;
+  turn(transcript, "a", () => {
+    transcript.log({ type: "log", kind: "steered", message: "m" });
+    transcript.update({ sessionUpdate: "user_message_chunk", content });
+  });
+  turn(transcript, "b", () => {
+    transcript.log({ type: "log", kind: "task", task });
+    const update = { sessionUpdate: "agent_message_chunk", content } as const;
+    transcript.log({ type: "log", kind: "taskUpdate", task: "t", update });
+  });
+  assert.equal(kinds(transcript), "user user end user task end");
+  const items = [{ kind: "text", text: "Found" }];
+  assert.deepEqual(transcript.items[4], { kind: "task", task, items });
+
+  transcript.log({ type: "log", kind: "rewound", before: "b", firstEvent: 5, text: "" });
+  assert.equal(kinds(transcript), "user user end rewound");
+  assert.deepEqual(transcript.runningTasks, []);
 });

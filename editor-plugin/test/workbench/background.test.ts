@@ -61,7 +61,7 @@ code.step("a chat that was left tells of its question", async () => {
   await code.newChat();
   await release();
 
-  const asking = code.toast("“Write a file” is waiting for your permission");
+  const asking = code.toast("“Write a file” is waiting for your answer");
   await asking.waitFor();
   assert.equal(await code.toast("is waiting").count(), 1, "the dead bridge's question is gone");
   await code.button("Open", asking).click();

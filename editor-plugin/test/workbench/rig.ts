@@ -6,7 +6,7 @@ import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { setTimeout } from "node:timers/promises";
 
-export const DEADLINE = 60_000;
+export const DEADLINE = 25_000;
 export const GATEWAY = variable("TEST_GATEWAY");
 const USERS = `${variable("TEST_ADMIN")}/admin/v1/users`;
 

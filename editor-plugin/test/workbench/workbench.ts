@@ -70,7 +70,7 @@ export class Workbench {
   }
 
   get prompt(): Locator {
-    return this.chat.locator("textarea");
+    return this.chat.locator(".composer textarea");
   }
 
   get statusItem(): Locator {
@@ -213,9 +213,10 @@ export class Workbench {
     await this.chat.locator(".composer img").waitFor();
   }
 
-  async send(text: string): Promise<void> {
+  /** The usual key queues during a turn, so a step need not know whether the last has ended. */
+  async send(text: string, key = "Alt+Enter"): Promise<void> {
     await this.prompt.fill(text);
-    await this.prompt.press("Enter");
+    await this.prompt.press(key);
   }
 
   /** Waits for the answer, and then for the turn's changes to be on disk. */

@@ -1,0 +1,71 @@
+/** What one chat asks of the user, oldest first. */
+
+import type * as acp from "@agentclientprotocol/sdk";
+import type { LocalRequest } from "../shared/contract.ts";
+import type { Answer, Question } from "../shared/messages.ts";
+import type { Transcript } from "../shared/transcript.ts";
+import { type Bridge, meta, type RequestId } from "./bridge.ts";
+
+let counter = 0;
+
+export class Questions {
+  private readonly open = new Map<RequestId, Question>();
+
+  constructor(
+    private readonly bridge: Bridge,
+    private readonly transcript: Transcript,
+  ) {}
+
+  get all(): Question[] {
+    return [...this.open.values()];
+  }
+
+  get size(): number {
+    return this.open.size;
+  }
+
+  add(request: RequestId, params: acp.RequestPermissionRequest | acp.ElicitationFormMode): void {
+    this.open.set(request, { id: ++counter, ...this.describe(params) });
+  }
+
+  answer(id: number, answer: Answer): void {
+    const [request] = [...this.open].find(([, question]) => question.id === id) ?? [];
+    if (request === undefined) return;
+    this.open.delete(request);
+    if ("action" in answer) {
+      this.bridge.answer(request, answer);
+    } else {
+      const { option: optionId, revision } = answer;
+      const outcome = { outcome: "selected", optionId } as const;
+      this.bridge.answer(request, { outcome, _meta: meta({ revision }) });
+    }
+  }
+
+  /** It needs no answer any more, but a request must have one. */
+  withdraw(request: RequestId): void {
+    const kind = this.open.get(request)?.kind;
+    if (!this.open.delete(request)) return;
+    const outcome = { outcome: "cancelled" } as const;
+    this.bridge.answer(request, kind === "form" ? { action: "cancel" } : { outcome });
+  }
+
+  clear(): void {
+    this.open.clear();
+  }
+
+  private describe(params: acp.RequestPermissionRequest | acp.ElicitationFormMode) {
+    if ("requestedSchema" in params) {
+      const message = "message" in params ? String(params.message) : "";
+      return { kind: "form", message, schema: params.requestedSchema } as const;
+    }
+    const { toolCall, options, _meta } = params;
+    const { local } = (_meta?.["remote-llm"] ?? {}) as { local?: LocalRequest };
+    if (local) return { kind: "local", request: local, options } as const;
+    const call = this.transcript.completed(toolCall);
+    return {
+      kind: toolCall.kind === "switch_mode" ? "plan" : "permission",
+      call,
+      options,
+    } as const;
+  }
+}
