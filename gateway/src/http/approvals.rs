@@ -14,7 +14,7 @@ pub async fn list(
     PathParameters(project): PathParameters<ProjectKey>,
     paging: Paging,
 ) -> Result<Json<Page<String>>, ApiError> {
-    Ok(Json(paging.page(store.project(&caller.user, &project).await?.commands.into_iter())))
+    Ok(Json(paging.page(store.project(&caller.user, &project).await?.commands)))
 }
 
 /// The command is the body, since it may hold a secret and addresses are logged.

@@ -71,7 +71,7 @@ async fn it_goes_on_when_a_command_ends_after_the_reply_and_its_edit_arrives() {
     let setting = Setting::new().await;
     let wait = "until [ -e ~/go ]; do sleep 0.05; done; echo ripe | rev";
     setting.script([starts(wait), says("Waiting."), runs("echo later > a.txt"), says("Done.")]);
-    let mut running = setting.project.spawn(&["--model", "gpt", "--json", "-p", "Go on."]);
+    let running = setting.project.spawn(&["--model", "gpt", "--json", "-p", "Go on."]);
     running.wait_for("\"openTasks\"").await;
 
     std::fs::write(setting.server.copies()[0].with_file_name("home").join("go"), "").unwrap();

@@ -20,7 +20,7 @@ async fn a_prompt_is_retried_rewound_and_forked_from() {
     let (server, project) = start().await;
     let edits = |old: &str, new: &str| {
         server.provider.push(edit_notes(old, new));
-        server.provider.push(Reply::new().text(&format!("It says {new}.")));
+        server.provider.push(Reply::new().text(format!("It says {new}.")));
     };
     let mut terminal = Terminal::chat(&project, &["--model", "gpt"]).await;
     for (prompt, old, new) in [("do apples", "one", "apple"), ("do pears", "two", "pear")] {

@@ -32,6 +32,7 @@ pub struct ProgramHandle {
 }
 
 #[derive(Debug)]
+#[expect(clippy::large_enum_variant, reason = "nearly all are the large one")]
 pub enum ProgramEvent {
     /// Its output is [`Event::Output`].
     Chat(ChatEvent),

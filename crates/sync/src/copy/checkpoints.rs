@@ -49,7 +49,7 @@ impl Checkpoints {
 
     /// Oldest first.
     pub fn list(&self) -> Result<Vec<Checkpoint>, Failure> {
-        Ok(self.read(|file| stored::decode(file))?.unwrap_or_default())
+        Ok(self.read(stored::decode)?.unwrap_or_default())
     }
 
     /// Gives the checkpoint's id. One of a state that has not changed is used again.
