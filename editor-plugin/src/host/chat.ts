@@ -140,15 +140,15 @@ export class Chat implements Follower {
     this.advance();
   }
 
-  /** A running turn goes on at the gateway. */
-  close(): void {
+  /** Resolves once its copy is free. A running turn goes on at the gateway. */
+  async close(): Promise<void> {
     const { bridge } = this;
     this.connection = "closed";
     if (!this.id || bridge.followers.get(this.id) !== this) return;
     bridge.followers.delete(this.id);
     const params = { sessionId: this.id, _meta: meta({ detach: true }) };
     // A chat that failed is closed already.
-    bridge.request("session/close", params).catch(() => {});
+    await bridge.request("session/close", params).catch(() => {});
   }
 
   send(prompt: Prompt, queues: boolean): void {

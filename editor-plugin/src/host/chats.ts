@@ -28,6 +28,8 @@ export class Chats {
   readonly onFinished = this.finished.event;
   private background: Chat[] = [];
   private bridge: Bridge | null = null;
+  /** A chat that opened before these have closed would get another copy, without ignored files. */
+  private closings: Promise<unknown> = Promise.resolve();
   private readonly watchers: vscode.Disposable;
 
   constructor(
@@ -84,7 +86,7 @@ export class Chats {
       isDeleted = true;
     } finally {
       // The bridge closes the chat also if the gateway refuses.
-      chat?.close();
+      if (chat) this.close(chat);
       const next =
         chat && (wasShown || !isDeleted) && this.open(chat.folder, isDeleted ? null : id);
       if (next && wasShown && chat === this.current) this.current = next;
@@ -201,8 +203,14 @@ export class Chats {
       folder,
       id,
     );
-    queueMicrotask(() => chat.open(this.memory.get("wishes")));
+    // The caller first shows it, which closes the chat that it replaces.
+    queueMicrotask(() => this.closings.then(() => chat.open(this.memory.get("wishes"))));
     return chat;
+  }
+
+  private close(chat: Chat): void {
+    const closed = chat.close();
+    this.closings = this.closings.then(() => closed);
   }
 
   /** A chat stays in its folder once it has begun. */
@@ -230,7 +238,7 @@ export class Chats {
     const done = this.background.filter((chat) => chat.isDone);
     this.background = this.background.filter((chat) => !done.includes(chat));
     for (const chat of done) {
-      chat.close();
+      this.close(chat);
       this.handOver(chat.outbox.waiting, chat.folder, this.current);
     }
     if (this.current) {
