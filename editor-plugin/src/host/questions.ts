@@ -25,7 +25,10 @@ export class Questions {
   }
 
   add(request: RequestId, params: acp.RequestPermissionRequest | acp.ElicitationFormMode): void {
-    this.open.set(request, { id: ++counter, ...this.describe(params) });
+    const question = { id: ++counter, ...this.describe(params) };
+    this.open.set(request, question);
+    // The request may be all that has the plan's text, which is wanted after the answer too.
+    if (question.kind === "plan") this.transcript.amend(question.call);
   }
 
   answer(id: number, answer: Answer): void {

@@ -51,7 +51,6 @@ export class Timeline {
     const chat = this.chats.shown;
     const forked = await chat.bridge.request("_remote-llm/fork", { ...named(chat), before });
     this.chats.openPast(forked.chat, chat.folder);
-    void inform(t("This is a fork. The first chat is in Chat History, and no file has changed."));
     return forked.prompt ?? undefined;
   }
 

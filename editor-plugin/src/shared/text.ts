@@ -38,3 +38,11 @@ export function hasMarkers(text = ""): boolean {
 export function withoutIcons(text: string): string {
   return text.replace(/\$\([a-z0-9-]+(?:~[a-z]+)?\)/gi, "\\$&");
 }
+
+/** The client words its notices to follow a terminal's `note:`. A name at the start keeps its case. */
+export function asSentence(text: string): string {
+  return text.replace(
+    /^(?:the|this|an?|your|no) /,
+    (word) => word.charAt(0).toUpperCase() + word.slice(1),
+  );
+}

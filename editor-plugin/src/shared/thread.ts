@@ -64,6 +64,11 @@ export class Thread {
     return { ...known, ...Object.fromEntries(given) };
   }
 
+  /** Gives a call that is shown the content that a permission request has for it. */
+  amend({ toolCallId, content }: ToolCallUpdate): void {
+    if (this.calls.has(toolCallId)) this.updateCall({ toolCallId, content: content ?? null });
+  }
+
   endCalls(status: "completed" | "failed"): void {
     for (const place of this.calls.values()) {
       const item = this.items[place];

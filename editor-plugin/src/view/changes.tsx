@@ -180,6 +180,7 @@ function needsUser(file: FileReport): boolean {
 }
 
 export function Counts({ added, removed }: { added: number; removed: number }) {
+  if (added + removed === 0) return null;
   return (
     <span class="counts">
       <span class="plus">+{added}</span> <span class="minus">−{removed}</span>

@@ -7,6 +7,7 @@ import { memo } from "preact/compat";
 import { useEffect, useRef, useState } from "preact/hooks";
 import { withLocalTimes } from "../shared/failures.ts";
 import type { ChatState } from "../shared/messages.ts";
+import { asSentence } from "../shared/text.ts";
 import type { Item, Summary } from "../shared/thread.ts";
 import { compact, t } from "../shared/words.ts";
 import { Attachment } from "./attachment.tsx";
@@ -45,7 +46,8 @@ export function Conversation({ chat, first, items, listing }: Props) {
     if (chat.sending !== null) scroller.current?.scrollTo({ top: 0 });
   }, [chat.sending]);
 
-  const isEmpty = items.length === 0 && !chat.busy;
+  // A chat can get a notice as it opens, such as that another chat has the usual copy.
+  const isEmpty = first === 0 && items.every(({ kind }) => kind === "notice") && !chat.busy;
   return (
     <div class="conversation">
       <div
@@ -143,7 +145,7 @@ const Entry = memo(({ item, isLive, kept }: EntryProps): ComponentChildren => {
     case "notice":
       return (
         <p class="notice">
-          <Icon name="info" /> {withLocalTimes(item.text)}
+          <Icon name="info" /> {asSentence(withLocalTimes(item.text))}
         </p>
       );
     case "failure":

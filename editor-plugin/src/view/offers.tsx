@@ -68,9 +68,10 @@ export function PersonalSetup({ gateway, items, leftOut }: PersonalOffer) {
   );
   return (
     <section class="tray personal" aria-label={t("Your own setup")}>
-      <p>
-        {t("Agents can use your own setup. Send these to {0}, and keep them current?", gateway)}
-      </p>
+      <strong>
+        <Icon name="person" /> {t("Your own setup")}
+      </strong>
+      <p>{t("Send these to {0} for the agents to use, and keep them current?", gateway)}</p>
       <ul class="skipped">
         {items.map(({ path, remark }) => row(path, told(remark, remark)))}
         {leftOut.map(({ path, remark }) => row(path, t("left out: {0}", remark)))}

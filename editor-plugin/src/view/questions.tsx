@@ -122,7 +122,7 @@ function Local({ question, isArmed }: Props<"local">) {
         t("With {0} in {1}, outside the sandbox.", request.shell, request.directory),
         request.waitingChanges > 0 &&
           t("Changes that wait, and are not on disk: {0}.", request.waitingChanges),
-        request.size,
+        `${request.size}.`,
       ]
     : [
         t("{0}, from {1}. It has your credentials.", request.name, request.source),

@@ -47,9 +47,10 @@ function Result({ side, attempt }: { side: "original" | "retried"; attempt: Atte
   return (
     <article class="attempt panel">
       <header>
-        <strong>{model}</strong>
+        <strong>{isOriginal ? t("First: {0}", model) : t("Retry: {0}", model)}</strong>
         <span class="muted">
-          {t("{0} s", Math.round(seconds))} · {t("{0} tokens", compact(tokens))}
+          {seconds >= 1 && `${t("{0} s", Math.round(seconds))} · `}
+          {t("{0} tokens", compact(tokens))}
         </span>
       </header>
       {failure && <Problem failure={failure} />}

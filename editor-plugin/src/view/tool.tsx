@@ -23,11 +23,16 @@ const ICONS: Record<string, string> = {
   switch_mode: "checklist",
 };
 
+/** Each agent puts the name of our tool after a prefix of its own. */
+const LOCAL_TOOL = /^[\w./: -]*run_on_user_machine$/;
+
 export function Tool({ item: { call, output, key } }: { item: Item & { kind: "tool" } }) {
   const [location] = call.locations ?? [];
   const content = (call.content ?? []).filter((each) => !isBlank(each));
   const place = location && location.path + (location.line ? `:${location.line}` : "");
-  const title = visible(call.title ?? "");
+  const title = isLocalTool(call)
+    ? t("Ask to run a command on your machine")
+    : visible(call.title ?? "");
   const icon = isRunning(call) ? "loading" : call.status === "failed" ? "error" : iconOf(call);
   const heading = (
     <>
@@ -63,8 +68,12 @@ function isBlank(content: ToolCallContent): boolean {
   );
 }
 
-export function iconOf({ kind }: ToolCallUpdate): string {
-  return ICONS[kind ?? ""] ?? "tools";
+function isLocalTool({ kind, title }: ToolCallUpdate): boolean {
+  return (kind ?? "other") === "other" && LOCAL_TOOL.test(title ?? "");
+}
+
+export function iconOf(call: ToolCallUpdate): string {
+  return isLocalTool(call) ? "device-desktop" : (ICONS[call.kind ?? ""] ?? "tools");
 }
 
 export function commandOf({ kind, rawInput, title }: ToolCallUpdate): string | undefined {

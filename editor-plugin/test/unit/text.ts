@@ -4,6 +4,7 @@ import english from "../../package.nls.json" with { type: "json" };
 import titles from "../../package.nls.ru.json" with { type: "json" };
 import russian from "../../src/shared/ru.json" with { type: "json" };
 import {
+  asSentence,
   isWebAddress,
   plainOutput,
   shortened,
@@ -22,6 +23,11 @@ test("a command cannot hide a part of itself", () => {
 test("a title is one line, and is not cut inside a character", () => {
   assert.equal(shortened(" a\n b ", 3), "a b");
   assert.equal(shortened("😀😀😀😀", 3), "😀😀…");
+});
+
+test("a notice begins with a capital, unless it begins with a name", () => {
+  assert.equal(asSentence("the copy is in use"), "The copy is in use");
+  assert.equal(asSentence("a.txt is not uploaded"), "a.txt is not uploaded");
 });
 
 test("only web addresses are links, and a notification has none", () => {
