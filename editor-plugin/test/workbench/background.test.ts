@@ -59,6 +59,7 @@ code.step("a chat that was left tells of its question", async () => {
   await code.send("Write a file");
   await code.shows("Starting.");
   await code.newChat();
+  await code.shows("The project's usual copy is in use");
   await release();
 
   const asking = code.toast("“Write a file” is waiting for your answer");

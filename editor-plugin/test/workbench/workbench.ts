@@ -242,11 +242,11 @@ export class Workbench {
   }
 
   /** For the docs, and only where EDITOR_SCREENSHOTS names a folder. */
-  async screenshot(name: string): Promise<void> {
+  async screenshot(name: string, part: Locator | Page = this.page): Promise<void> {
     const folder = process.env.EDITOR_SCREENSHOTS;
     if (!folder) return;
     await this.page.mouse.move(WIDTH / 2, 10);
     await this.page.waitForTimeout(400);
-    await this.page.screenshot({ path: join(folder, `editor-${name}.png`) });
+    await part.screenshot({ path: join(folder, `editor-${name}.png`) });
   }
 }
