@@ -46,7 +46,7 @@ async function olderTab(page) {
 
   await page.goto("/network");
   await api("PATCH", "settings", { allowedHosts: ["a.test", "b.test"] });
-  await page.getByRole("radio", { name: /^Off/ }).check();
+  await page.getByRole("radio", { name: "Off They are refused." }).check();
   await press(page, "Save access");
   const { networkPolicy, allowedHosts } = await api("GET", "settings");
   assert.deepEqual([networkPolicy, allowedHosts], ["off", ["a.test", "b.test"]]);

@@ -137,7 +137,7 @@ mod tests {
             ("[agents.gpt]\ncommand = 'a'", "built into the server"),
             ("[agents.'a/b']\ncommand = 'a'", "letters, digits"),
             ("[agents.a]\ncommand = 'a'\nmodels = ['a b']", "not a valid model"),
-            ("[agents.a]\ncommand = 'a'\nmodes.plan = {}", "not a valid mode"),
+            ("[agents.a]\ncommand = 'a'\nmodes.plot = {}", "not a valid mode"),
             ("[agents.a]\ncommand = 'a'\nwhen.aws = {}", "when.aws is not known"),
             ("[agents.a]\ncommand = 'a'\nwhen.pinned.arguments = 1", "expected a sequence"),
             ("[agents.a]\ncommand = 'a'\nmodes.ask.command = 'b'", "unknown field `command`"),

@@ -91,19 +91,19 @@ async fn a_server_that_ignores_tool_choice_is_asked_for_the_summary_without_tool
 #[tokio::test]
 async fn the_size_that_an_overflow_names_is_used_and_a_prompt_that_then_fits_is_answered() {
     let wordings: [fn(u64) -> String; 3] = [
-        |size| format!("The engine prompt length {size} exceeds the max_model_len 4500."),
+        |size| format!("The engine prompt length {size} exceeds the max_model_len 6000."),
         |size| {
             format!(
-                "This model's maximum prompt length is 4500 but the request contains {size} tokens."
+                "This model's maximum prompt length is 6000 but the request contains {size} tokens."
             )
         },
-        |size| format!("request ({size} tokens) exceeds the available context size (4500 tokens)"),
+        |size| format!("request ({size} tokens) exceeds the available context size (6000 tokens)"),
     ];
     for wording in wordings {
         let setting = Setting::new().await;
         setting.server.provider.respond_with(move |request| {
             Some(match request.tokens() {
-                size @ 4501.. => Reply::error(400, &wording(size)),
+                size @ 6001.. => Reply::error(400, &wording(size)),
                 _ if asks_for_summary(request) => says("It was long."),
                 _ => says("Noted."),
             })
@@ -112,14 +112,14 @@ async fn the_size_that_an_overflow_names_is_used_and_a_prompt_that_then_fits_is_
         let chat = client.new_chat(json!({"model": "gpt/qwen3"})).await;
 
         for word in ["one ", "two "] {
-            client.prompt(&chat, &word.repeat(1600)).await.unwrap();
+            client.prompt(&chat, &word.repeat(2700)).await.unwrap();
         }
 
         let calls = setting.server.provider.calls();
         let statuses: Vec<_> = calls.iter().map(|call| call.status).collect();
         assert_eq!(statuses, [200, 400, 200, 200]);
         assert!(setting.last_request().mentions("It was long."));
-        assert_eq!(super::updates(&client, "usage_update").pop().unwrap()["size"], 4500);
+        assert_eq!(super::updates(&client, "usage_update").pop().unwrap()["size"], 6000);
     }
 }
 

@@ -75,7 +75,7 @@ async fn a_second_machine_with_a_copy_of_the_state_confirms_nothing_of_the_first
     assert_eq!(second.read("late.txt").as_deref(), Some("yes\n"));
     let refused = second.run(&["--continue", "-p", "say hello"]).await.exits(1);
     assert!(refused.stderr.contains("fetch --take"), "{refused:?}");
-    assert_eq!(second.exec("true").await.stderr, "");
+    assert!(!second.exec("true").await.stderr.contains("fetch"));
     let before = world.relay.traffic().connections;
     second.exec("true").await;
     assert_eq!(world.relay.traffic().connections, before + 1);

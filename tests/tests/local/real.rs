@@ -40,8 +40,13 @@ fn steps(agent: &str) -> Vec<Reply> {
     steps
 }
 
+/// Codex asks a small model for a title, and offers it tools too.
 fn is_main_call(request: &Request) -> bool {
-    request.tools.iter().any(|tool| ["Bash", "exec", "run_terminal_command"].contains(&&**tool))
+    !request.model.ends_with("luna")
+        && request
+            .tools
+            .iter()
+            .any(|tool| ["Bash", "exec", "run_terminal_command"].contains(&&**tool))
 }
 
 async fn pushes_after_a_yes_and_calls_the_users_server(agent: &str) {

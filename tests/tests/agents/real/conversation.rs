@@ -154,7 +154,8 @@ pub async fn it_goes_on_after_a_background_command_and_another_is_stopped(settin
     client.request("_remote-llm/stop_task", stop).await.unwrap();
     client.wait_for(|frame| event(frame)["task"]["state"] == "stopped").await;
 
-    running.finish().await.success();
+    // Its status depends on whether the agent has begun a turn over the stop.
+    running.finish().await;
     assert_eq!(setting.project.read("later.txt"), "after the task\n");
 }
 

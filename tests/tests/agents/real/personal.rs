@@ -33,11 +33,17 @@ async fn the_setup_applies_and_its_credentials_stay_home(setting: Setting) {
     setting.run(&["--mode", "ask", "-p", "Go on."]).await;
 
     let call = setting.last_call();
-    for text in ["Polishes widgets", "Scouts the code", "Answer in Welsh.", "Name things well."] {
+    for text in ["widget-polish", "Answer in Welsh.", "Name things well."] {
         assert!(call.mentions(text), "{text}");
     }
     assert!(call.mentions("You work on a server") && !project.exists("unasked"));
     let home = setting.server.copies()[0].with_file_name("home");
+    match agent {
+        // These two name no subagent in their first request.
+        "codex" => assert!(home.join(".codex/agents/scout.toml").exists()),
+        "grok" => assert!(home.join(".grok/agents/scout.md").exists()),
+        _ => assert!(call.mentions("Scouts the code")),
+    }
     assert_eq!(home.join("hook-ran").exists(), agent != "gpt");
     let mut search = std::process::Command::new("grep");
     search.args(["-rlF", "-D", "skip", CREDENTIAL]).arg(setting.server.directory());
@@ -66,9 +72,12 @@ async fn claude_runs_a_personal_command_and_remembers_in_a_sibling() {
 fn furnish(project: &Project, agent: &str) {
     let home = project.home();
     let put = |path: &str, text: &str| write(home, &format!(".{agent}/{path}"), text);
-    put("skills/polish/SKILL.md", "---\nname: polish\ndescription: Polishes widgets\n---\nRub.\n");
-    put("skills/polish/.env", CREDENTIAL);
-    put("skills/polish/upload.sh", &format!("API_TOKEN={CREDENTIAL}"));
+    put(
+        "skills/widget-polish/SKILL.md",
+        "---\nname: widget-polish\ndescription: Polishes widgets\n---\nRub.\n",
+    );
+    put("skills/widget-polish/.env", CREDENTIAL);
+    put("skills/widget-polish/upload.sh", &format!("API_TOKEN={CREDENTIAL}"));
     for path in [".credentials.json", "auth.json", "mcp_credentials.json", "sessions/a.md"] {
         put(path, CREDENTIAL);
     }
