@@ -18,6 +18,9 @@ pub struct AwaitedWork {
     has_turn: bool,
     /// What comes before that turn's start belongs to someone else.
     has_started: bool,
+    /// As far as the log has come.
+    is_in_turn: bool,
+    was_stopped: bool,
     changes_wait: bool,
 }
 
@@ -31,6 +34,8 @@ impl AwaitedWork {
             turns,
             has_turn,
             has_started: false,
+            is_in_turn: true,
+            was_stopped: false,
             changes_wait: false,
         }
     }
@@ -41,6 +46,11 @@ impl AwaitedWork {
 
     /// How the run has ended, if this event ends it.
     pub fn outcome(&mut self, event: ChatEvent) -> Option<Result<Exit, Failure>> {
+        match event {
+            ChatEvent::Log(Event::TurnStarted { .. }) => self.is_in_turn = true,
+            ChatEvent::Log(Event::TurnEnded(_)) => self.is_in_turn = false,
+            _ => {}
+        }
         match event {
             ChatEvent::Opened(opened) if !self.has_turn => {
                 (self.has_turn, self.has_started) = (true, true);
@@ -55,9 +65,8 @@ impl AwaitedWork {
             ChatEvent::Log(Event::Task { task }) if self.has_started => {
                 let was_awaited = self.tasks.extract_if(.., |it| it.id == task.id).count() > 0;
                 // Outside a turn, it was not the agent that gave the task up.
-                if was_awaited && task.state == TaskState::Stopped && self.turns.is_empty() {
-                    return Some(Err(Failure::other("background work was stopped before its end")));
-                }
+                self.was_stopped |=
+                    was_awaited && task.state == TaskState::Stopped && !self.is_in_turn;
                 self.tasks.extend((task.state == TaskState::Running).then_some(task));
             }
             ChatEvent::Log(Event::TurnEnded(end)) => {
@@ -74,7 +83,10 @@ impl AwaitedWork {
             _ => {}
         }
         let is_over = self.has_turn && self.turns.is_empty() && self.tasks.is_empty();
-        is_over.then_some(Ok(Exit::unless_waiting(self.changes_wait)))
+        is_over.then(|| match self.was_stopped {
+            true => Err(Failure::other("background work was stopped before its end")),
+            false => Ok(Exit::unless_waiting(self.changes_wait)),
+        })
     }
 
     pub fn unfinished(&self) -> Failure {
