@@ -98,6 +98,8 @@ async fn commands_join_the_open_chats_sandbox_also_in_a_turn_and_another_copy_sa
     let beside = project.run(&["exec", "sh", "-c", "cat /tmp/mark; >beside.txt; exit 5"]).await;
     assert_eq!(beside.code, 5, "{beside:?}");
     assert!(beside.stdout == "of the chat\n" && beside.stderr.contains("a turn is running"));
+    let reviewed = project.run(&["--review", "exec", "touch", "unreviewed.txt"]).await.exits(125);
+    assert!(reviewed.stderr.contains("--review cannot apply"), "{reviewed:?}");
     world.go();
     until_file_is(project.root().join("beside.txt"), "").await;
     world.until_no_turn_runs().await;

@@ -154,6 +154,10 @@ impl Forwarder {
 
     async fn open(&mut self, port: u16, wanted_port: u16, is_named: bool) -> Result<(), Failure> {
         self.offered.remove(&port);
+        let is_elsewhere = |open: &OpenPort| matches!(open.opened, PortEvent::Opened { wanted_port: earlier, .. } if earlier != wanted_port);
+        if wanted_port != port && self.open.get(&port).is_some_and(is_elsewhere) {
+            self.open.remove(&port);
+        }
         if !self.open.contains_key(&port) {
             let listener = Listener::near(wanted_port, &self.exposed)?;
             let (local_port, url) = (listener.port, format!("http://localhost:{}/", listener.port));

@@ -50,6 +50,13 @@ impl WarmUp<'_> {
                     .hint("leave it out, or get a copy of its own with --session NAME"));
                 }
                 Outcome::Done => return Ok(()),
+                Outcome::Busy if self.options.review => {
+                    return Err(Failure::new(
+                        FailureKind::Busy,
+                        "--review cannot apply while a turn runs in this copy",
+                    )
+                    .hint("wait for its end, or get a copy of its own with --session NAME"));
+                }
                 Outcome::Busy => {
                     let text = TURN_RUNS.to_owned();
                     let _ = self.events.send(ChatEvent::Log(Event::Notice { text })).await;
