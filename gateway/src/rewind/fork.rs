@@ -37,7 +37,14 @@ impl Past {
             let prompt = PromptRecord { retries: Vec::new(), ..prompt };
             fork.save_prompt_record(&turn.id, &prompt).await?;
         }
-        fork.copy_turns(&chat.log, 1..end).await?;
+        let dropped = chat.log.dropped_before(u64::MAX);
+        let start = outline
+            .0
+            .iter()
+            .map(|it| it.events.start)
+            .find(|it| !dropped.contains(*it))
+            .unwrap_or(end);
+        fork.copy_turns(&chat.log, start..end).await?;
         fork.notice(format!("This chat is a fork of \"{title}\"."));
         warning.into_iter().for_each(|warning| fork.notice(warning));
         fork.log.flush()?;
