@@ -25,7 +25,7 @@ use crate::session::Sessions;
 use crate::socket::Sockets;
 use crate::streams::Streams;
 use crate::transfer::Transfer;
-use crate::turn::{TurnServices, TurnSlots};
+use crate::turn::{TurnServices, TurnSlots, WaitingPlaces};
 use crate::upkeep::Upkeep;
 use crate::workspaces::Workspaces;
 
@@ -95,6 +95,7 @@ impl Gateway {
         ));
         let turns = TurnServices {
             slots: TurnSlots::new(sessions.clone(), launcher.clone(), limits.user_sessions),
+            places: WaitingPlaces::start(limits.waiting_agents, launcher.clone()),
             sessions: sessions.clone(),
             models: models.clone(),
             disk: disk.clone(),

@@ -20,6 +20,7 @@ mod retention;
 mod revocation;
 mod rewind;
 mod session;
+mod setup_results;
 mod socket;
 mod streams;
 mod turn;

@@ -11,6 +11,8 @@ pub struct Limits {
     /// For a user who has no cap of their own.
     pub user_sessions: u32,
     pub user_connections: usize,
+    /// How many agents may have been started ahead of their prompts.
+    pub waiting_agents: usize,
     /// `None` follows from the size of the disk.
     pub disk_reserve_bytes: Option<u64>,
 }

@@ -10,8 +10,8 @@ use remote_llm_store::UserId;
 
 use crate::chat::stored_chats;
 use crate::limits::Limits;
-use crate::project_memory;
 use crate::session::{SessionRecord, Sessions};
+use crate::{project_memory, setup_results};
 
 /// A session with edits that no client has confirmed is kept this many times as long.
 const UNCONFIRMED_FACTOR: u32 = 6;
@@ -65,6 +65,7 @@ impl Retention {
         let projects: Vec<_> = sessions.iter().flat_map(|it| &it.record.project).collect();
         let retention = self.limits.retention * UNCONFIRMED_FACTOR;
         project_memory::collect(&self.sessions.workspaces, user, &projects, retention).await?;
+        setup_results::collect(&self.sessions.workspaces, user, &projects).await?;
         self.sessions.transfer.collect_garbage(&self.sessions.user_directory(user), &kept).await
     }
 
@@ -154,6 +155,7 @@ mod tests {
             user_disk_bytes: 100,
             user_sessions: 1,
             user_connections: 1,
+            waiting_agents: 0,
             disk_reserve_bytes: None,
         };
         let sessions: Vec<_> = sessions.iter().map(stored).collect();

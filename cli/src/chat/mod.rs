@@ -147,17 +147,24 @@ impl App {
         let project = below_home.map_or(root.clone(), |rest| Path::new("~").join(rest));
         let place = style(format!("{} · {gateway}", one_line(&project.to_string_lossy()))).dim();
         self.transcript.note(&format!("{} {place}", style("remote-llm").bold()));
-        if let Some(line) = opening {
-            self.editor.insert(&line);
-            self.submit(DuringTurn::Queue).await?;
+        match opening {
+            Some(line) => {
+                self.editor.insert(&line);
+                self.submit(DuringTurn::Queue).await?;
+            }
+            None => self.chat.get_ready(),
         }
         while !self.is_leaving {
             self.show_request();
             self.draw()?;
             tokio::select! {
                 input = self.screen.input() => {
+                    let was_typing = self.is_typing;
                     for event in input? {
                         self.on_input(event).await?;
+                    }
+                    if self.is_typing && !was_typing && !self.editor.text().starts_with(['!', '/']) {
+                        self.chat.get_ready();
                     }
                     self.transcript.width = self.screen.width;
                 }

@@ -121,6 +121,7 @@ impl App {
         self.leave_chat().await;
         (self.chat, self.events) =
             Chat::open(self.http.clone(), self.project.clone(), target, options)?;
+        self.chat.get_ready();
         self.status = ChatStatus::default();
         self.dialogue = None;
         self.requests.clear();

@@ -4,18 +4,19 @@ use std::time::Duration;
 
 use remote_llm_protocol::Failure;
 use remote_llm_protocol::methods::{
-    self, AgentMessage, Initialize, Open, Request, SetMode, SetModel, SetOption,
+    self, AgentMessage, Initialize, Request, SetMode, SetModel, SetOption,
 };
 use remote_llm_protocol::rpc::{self, RpcError};
 use serde_json::Value;
 
+use crate::AgentLink;
 use crate::mcp::McpEndpoint;
 use crate::outside::Supervisor;
 use crate::profile::Setup;
-use crate::{AgentLink, Launch};
 
 /// Generous, since a busy server may start many agents at once.
 const SETUP_TIMEOUT: Duration = Duration::from_secs(120);
+const MOST_KEPT_FRAMES: usize = 16;
 
 /// Dropping it stops the agent.
 pub struct Agent {
@@ -33,14 +34,14 @@ pub struct Agent {
     pub goes_on_by_itself: bool,
     /// For the user, such as that an MCP server did not start.
     pub notices: Vec<String>,
-    capabilities: Value,
-    mcp: Option<McpEndpoint>,
+    pub(crate) capabilities: Value,
+    pub(crate) mcp: Option<McpEndpoint>,
     supervisor: Option<Supervisor>,
     requests: u64,
 }
 
 impl Agent {
-    /// Only between turns: of what the agent sends meanwhile, only its list of commands is kept.
+    /// Only between turns: of what the agent sends meanwhile, only its commands and events are kept.
     pub async fn set_option(&mut self, id: &str, value: impl Into<Value>) -> Result<(), Failure> {
         let value = value.into();
         let option = self.options.iter().find(|option| option["id"] == id);
@@ -110,64 +111,21 @@ impl Agent {
         Ok(agent)
     }
 
-    pub(crate) async fn open_chat(
-        &mut self,
-        launch: &Launch,
-        setup: &Setup,
-    ) -> Result<(), Failure> {
-        let params = Open {
-            session_id: None,
-            cwd: launch.sandbox.project_path().to_owned(),
-            mcp_servers: self.mcp.iter().map(McpEndpoint::acp_server).collect(),
-            meta: Some(setup.meta.clone()),
-        };
-        let resumed = match (&launch.resume, &launch.bookmark) {
-            (Some(chat), _) => self.resume(chat, params.clone()).await?,
-            (None, Some(bookmark)) => self.open_at(bookmark, launch, params.clone()).await?,
-            (None, None) => false,
-        };
-        if !resumed {
-            let result = self.call(Request::New(params)).await?.map_err(refused("open a chat"))?;
-            self.take_chat(&result)?;
-            self.context_lost = launch.resume.is_some() || launch.bookmark.is_some();
-        }
-        for (id, value) in &setup.options {
-            self.set_option(id, value.as_str()).await?;
-        }
-        // Last, since the levels depend on the model. Not every agent has them.
+    pub(crate) fn has_ended(&self) -> bool {
+        self.supervisor.as_ref().is_some_and(Supervisor::has_ended)
+    }
+
+    /// Not every agent has levels of effort.
+    pub async fn set_effort(&mut self, effort: Option<&str>) -> Result<(), Failure> {
         let levels = self.options.iter().find(|option| option["category"] == "thought_level");
         let id = levels.and_then(|option| option["id"].as_str()).map(str::to_owned);
-        match (id, &launch.effort) {
-            (Some(id), Some(effort)) => self.set_option(&id, effort.as_str()).await,
+        match (id, effort) {
+            (Some(id), Some(effort)) => self.set_option(&id, effort).await,
             _ => Ok(()),
         }
     }
 
-    pub(crate) async fn resume(&mut self, chat: &str, mut params: Open) -> Result<bool, Failure> {
-        params.session_id = Some(chat.to_owned());
-        let request = if self.capabilities["sessionCapabilities"]["resume"].is_object() {
-            Request::Resume(params)
-        } else if self.capabilities["loadSession"] == true {
-            Request::Load(params)
-        } else {
-            return Ok(false);
-        };
-        // Agents have no common error for a chat that they do not know.
-        let Ok(result) = self.call(request).await? else { return Ok(false) };
-        self.chat = chat.to_owned();
-        self.take_options(&result);
-        Ok(true)
-    }
-
-    /// From the answer to a request for a new chat.
-    pub(crate) fn take_chat(&mut self, result: &Value) -> Result<(), Failure> {
-        let chat = result["sessionId"].as_str().filter(|chat| (1..=1024).contains(&chat.len()));
-        self.chat = chat.ok_or_else(|| Failure::other("the agent's chat has no id"))?.into();
-        self.take_options(result);
-        Ok(())
-    }
-
-    fn take_options(&mut self, result: &Value) {
+    pub(crate) fn take_options(&mut self, result: &Value) {
         if let Some(options) = result["configOptions"].as_array() {
             self.options.clone_from(options);
         }
@@ -180,7 +138,7 @@ impl Agent {
     ) -> Result<Result<Value, RpcError>, Failure> {
         self.requests += 1;
         let (awaited, method) = (format!("setup-{}", self.requests), request.method());
-        let mut commands = None;
+        let mut kept = Vec::new();
         let exchange = async {
             // If the agent is gone, the next frame says why.
             let _ = self.link.send(request.frame(&awaited)).await;
@@ -204,10 +162,12 @@ impl Agent {
                     Ok(AgentMessage::Update(update))
                         if update.kind().as_deref() == Some("available_commands_update") =>
                     {
-                        commands = Some(text);
+                        kept.push(text);
                     }
+                    Ok(AgentMessage::Event(_)) => kept.push(text),
                     _ => {}
                 }
+                kept.drain(..kept.len().saturating_sub(MOST_KEPT_FRAMES));
             }
         };
         let answer = tokio::time::timeout(SETUP_TIMEOUT, exchange).await.map_err(|_| {
@@ -215,7 +175,7 @@ impl Agent {
             Failure::other(format!("the agent did not answer {method} within {seconds} s"))
                 .hint("the operator can check it with `remote-llm-server doctor`")
         })?;
-        self.link.put_back(commands);
+        self.link.put_back(kept);
         answer
     }
 }
@@ -226,6 +186,6 @@ pub fn choices(option: &Value) -> Vec<&str> {
     listed.flat_map(|item| item["value"].as_str().into_iter().chain(choices(item))).collect()
 }
 
-fn refused(what: &str) -> impl Fn(RpcError) -> Failure {
+pub(crate) fn refused(what: &str) -> impl Fn(RpcError) -> Failure {
     move |error| Failure::from(error).context(format!("the agent could not {what}"))
 }

@@ -3,7 +3,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use remote_llm_broker::Broker;
-use remote_llm_protocol::{Failure, FailureKind};
+use remote_llm_protocol::{Failure, FailureKind, Model};
 use remote_llm_sandbox::Launcher;
 
 use crate::builtin::{self, Builtin, GptSettings};
@@ -12,7 +12,7 @@ use crate::dialect::Dialect;
 use crate::locate::Program;
 use crate::mcp::{McpServers, McpTools};
 use crate::profile::{Profile, Setup};
-use crate::{Agent, AgentsConfig, Launch, home, outside};
+use crate::{Agent, AgentsConfig, Launch, OwnChat, StartedAgent, home, outside};
 
 /// The agents of this server. Their programs are looked for once, when it starts.
 #[derive(Clone)]
@@ -117,13 +117,13 @@ impl Agents {
         }
     }
 
-    /// The agent starts at once. Its chat opens after `synced`, as it reads the project's
-    /// instructions then.
-    pub async fn start(
-        &self,
-        mut launch: Launch,
-        synced: impl Future<Output = ()> + Send,
-    ) -> Result<Agent, Failure> {
+    /// Whether it is known when this model's agent reads what, so that it can be started early.
+    pub fn can_wait(&self, model: &Model) -> bool {
+        !self.0.echo_only && self.entry(model.agent()).is_ok_and(|it| it.dialect().is_some())
+    }
+
+    /// The copy need not be whole until the agent's chat is opened.
+    pub async fn start(&self, mut launch: Launch) -> Result<StartedAgent, Failure> {
         let entry = self.entry(if self.0.echo_only { "echo" } else { launch.model.agent() })?;
         if let Some(problem) = &entry.info.problem {
             return Err(problem.clone());
@@ -136,11 +136,8 @@ impl Agents {
             _ => self.0.mcp.start(&launch).await,
         };
         launch.instructions += &tools.instructions;
-        let dialect = match &entry.kind {
-            Kind::Outside(profile, _) => profile.about.dialect,
-            Kind::Builtin(_) => None,
-        };
-        let (link, supervisor, mut setup, endpoint) = match &entry.kind {
+        let dialect = entry.dialect();
+        let (link, supervisor, setup, endpoint) = match &entry.kind {
             Kind::Builtin(builtin) => {
                 if let Builtin::Gpt(settings) = builtin {
                     home::prepare(&launch, &personal, None).await?;
@@ -168,12 +165,7 @@ impl Agents {
         if let Kind::Outside(profile, _) = &entry.kind {
             agent.takes_images = profile.about.takes_images.unwrap_or(agent.takes_images);
         }
-        synced.await;
-        if let Some(dialect) = dialect {
-            dialect.complete(&mut setup, &launch).await?;
-        }
-        agent.open_chat(&launch, &setup).await?;
-        Ok(agent)
+        Ok(StartedAgent { agent, launch, setup, dialect })
     }
 
     pub fn mcp_servers(&self) -> &McpServers {
@@ -182,10 +174,9 @@ impl Agents {
 
     /// The peer that runs `exec` and `!command`.
     pub async fn start_shell(&self, launch: Launch) -> Result<Agent, Failure> {
-        let launch = Launch { resume: None, ..launch };
         let link = builtin::spawn(Builtin::Shell, launch.clone(), McpTools::default());
         let mut agent = Agent::initialize(link, None, None, &Setup::default()).await?;
-        agent.open_chat(&launch, &Setup::default()).await?;
+        agent.open_chat(OwnChat::New, &launch, &Setup::default()).await?;
         Ok(agent)
     }
 
@@ -194,6 +185,15 @@ impl Agents {
             Failure::new(FailureKind::NotFound, format!("this server has no agent named {name}"))
                 .hint("`remote-llm models` lists what you can pick")
         })
+    }
+}
+
+impl Entry {
+    fn dialect(&self) -> Option<Dialect> {
+        match &self.kind {
+            Kind::Outside(profile, _) => profile.about.dialect,
+            Kind::Builtin(_) => None,
+        }
     }
 }
 

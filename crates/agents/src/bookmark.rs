@@ -2,19 +2,13 @@
 //!
 //! The chat that it is in stays as it is, so a bookmark can be used again and again.
 
-use std::fs::{self, File};
-use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
-use remote_llm_protocol::methods::{Fork, Open, Request};
-use remote_llm_protocol::{ChatId, Failure, random_hex};
-use remote_llm_storage::atomic::{self, Flush};
-use remote_llm_storage::blocking;
+use remote_llm_protocol::{ChatId, random_hex};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-
-use crate::{Agent, Launch};
 
 const MAX_CURSOR_BYTES: usize = 1024;
 const KEPT: &str = "kept-";
@@ -67,38 +61,6 @@ impl Bookmark {
     }
 }
 
-impl Agent {
-    /// Opens a new chat that has all that came before the bookmark. False if the agent cannot.
-    pub(crate) async fn open_at(
-        &mut self,
-        bookmark: &Bookmark,
-        launch: &Launch,
-        mut open: Open,
-    ) -> Result<bool, Failure> {
-        match bookmark.clone() {
-            Bookmark::Cursor { chat, cursor } => {
-                open.session_id = Some(chat);
-                match self.call(Request::Fork(Fork { open, cursor_id: Some(cursor) })).await? {
-                    Ok(result) => self.take_chat(&result).map(|()| true),
-                    Err(_) => Ok(false),
-                }
-            }
-            Bookmark::History { name, bytes } => {
-                let (directory, chat) = (launch.state_directory.clone(), ChatId::random());
-                let path = history_file(&directory, &chat);
-                let copy = move || {
-                    let Ok(kept) = File::open(directory.join(name)) else { return Ok(false) };
-                    let mut start = Vec::new();
-                    kept.take(bytes).read_to_end(&mut start)?;
-                    atomic::replace(&path, &[&start], Flush::Yes).map(|()| true)
-                };
-                Ok(blocking("copy the chat's history", copy).await?
-                    && self.resume(chat.as_str(), open).await?)
-            }
-        }
-    }
-}
-
 pub(crate) fn history_file(state_directory: &Path, chat: &ChatId) -> PathBuf {
     state_directory.join(format!("gpt-{chat}.jsonl"))
 }
@@ -110,6 +72,8 @@ fn kept_files(directory: &Path) -> io::Result<Vec<String>> {
 
 #[cfg(test)]
 mod tests {
+    use remote_llm_storage::atomic::{self, Flush};
+
     use super::*;
 
     #[test]

@@ -8,7 +8,7 @@ use remote_llm_sandbox::{Layout, Sandbox};
 
 use crate::LocalTools;
 
-/// All that an agent is started with, for one chat.
+/// All that an agent is started with.
 #[derive(Clone)]
 pub struct Launch {
     pub sandbox: Sandbox,
@@ -17,7 +17,7 @@ pub struct Launch {
     pub broker_address: SocketAddr,
     /// The host's paths. The copy and HOME are hostile: only programs in a sandbox may open them.
     pub layout: Layout,
-    /// This chat's directory on the host, which exists and which the sandbox cannot see.
+    /// For a built-in agent: its chat's directory on the host, which the sandbox cannot see.
     pub state_directory: PathBuf,
     pub mode: Mode,
     /// Nobody can answer a question or approve a plan.
@@ -32,8 +32,4 @@ pub struct Launch {
     pub personal: PersonalSetup,
     /// `None` if no machine of the user's stands behind the chat.
     pub local: Option<LocalTools>,
-    /// The agent's own id of the chat to go on with.
-    pub resume: Option<String>,
-    /// Without one: the place in an earlier chat from which a new one goes on.
-    pub bookmark: Option<crate::Bookmark>,
 }

@@ -15,8 +15,10 @@ mod link;
 mod local;
 mod locate;
 mod mcp;
+mod opening;
 mod outside;
 mod profile;
+mod started;
 
 pub use agent::{Agent, choices};
 pub use agents::{AgentInfo, Agents};
@@ -27,3 +29,5 @@ pub use launch::Launch;
 pub use link::{AgentLink, FrameSender};
 pub use local::{LOCAL_COMMAND_TOOL, LocalRelay, LocalTools};
 pub use locate::Program;
+pub use opening::OwnChat;
+pub use started::StartedAgent;

@@ -12,8 +12,8 @@ const QUEUED_BYTES: usize = 1 << 20;
 pub struct AgentLink {
     sender: FrameSender,
     incoming: mpsc::UnboundedReceiver<Queued>,
-    /// A frame that was taken and put back.
-    returned: Option<String>,
+    /// Frames that were taken and put back, the next one last.
+    returned: Vec<String>,
     gone: Option<Failure>,
 }
 
@@ -36,7 +36,7 @@ impl AgentLink {
         let end = |outgoing, incoming| Self {
             sender: FrameSender { outgoing, room: Arc::new(Semaphore::new(QUEUED_BYTES)) },
             incoming,
-            returned: None,
+            returned: Vec::new(),
             gone: None,
         };
         (end(to_second, first), end(to_first, second))
@@ -66,15 +66,15 @@ impl AgentLink {
 
     /// A frame that is ready now.
     pub fn try_next(&mut self) -> Option<String> {
-        self.returned.take().or_else(|| {
+        self.returned.pop().or_else(|| {
             let queued = self.incoming.try_recv().ok()?;
             self.open(queued)
         })
     }
 
-    /// Makes this the next frame.
-    pub(crate) fn put_back(&mut self, frame: Option<String>) {
-        self.returned = frame;
+    /// Makes these the next frames.
+    pub(crate) fn put_back(&mut self, frames: Vec<String>) {
+        self.returned.extend(frames.into_iter().rev());
     }
 
     /// Tells the other end why no more frames come.

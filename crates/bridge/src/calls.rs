@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 requests! {
     /// Each also has a `sessionId`.
     pub enum ChatCall {
+        GetReady(IgnoredAny) = "_remote-llm/get_ready",
         SoFar(IgnoredAny) = "_remote-llm/so_far",
         FetchSoFar(IgnoredAny) = "_remote-llm/fetch_so_far",
         AnswerPort(PortAnswer) = "_remote-llm/answer_port",
@@ -63,6 +64,10 @@ pub struct Retried {
 impl ChatCall {
     pub async fn run(self, chat: Chat, timeline: Timeline) -> Result<Value, Failure> {
         Ok(match self {
+            Self::GetReady(_) => {
+                chat.get_ready();
+                json!({})
+            }
             Self::SoFar(_) => json!(chat.changes_so_far().await?),
             Self::FetchSoFar(_) => json!({ "fetched": chat.fetch_so_far().await? }),
             Self::AnswerPort(it) => {

@@ -122,6 +122,10 @@ impl Chats {
             no_forms: !self.abilities.forms,
             ..given
         };
+        let was_used = match &target {
+            Target::New(among) => among.ids().any(|it| project.has_uploaded_to(&it)),
+            Target::Existing { session, .. } => project.has_uploaded_to(session),
+        };
         let (id, is_synced) = match &target {
             Target::New(_) => (None, !setup.options.no_sync),
             Target::Existing { session, chat, .. } => {
@@ -133,6 +137,10 @@ impl Chats {
         let paths =
             PathMap::new(roots.iter().map(AsRef::as_ref).filter(|_| is_synced), cfg!(windows));
         let (chat, events) = Chat::open(http.clone(), project.clone(), target, options)?;
+        // A stock editor does not say when its user types, and may open a chat with its window.
+        if !self.abilities.extension && was_used {
+            chat.get_ready();
+        }
         let relay = ChatRelay {
             setup,
             http,

@@ -6,7 +6,8 @@ use remote_llm_protocol::methods::{self, Initialize};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::VERSION;
+/// Of what the bridge adds to ACP.
+pub const VERSION: u32 = 1;
 
 #[derive(Clone, Copy, Default)]
 pub struct Abilities {

@@ -42,9 +42,6 @@ use project::{InFolder, blocking};
 use stdio::EditorOutput;
 pub use stock::Wording;
 
-/// Of what the bridge adds to ACP.
-const VERSION: u32 = 1;
-
 /// How long the chats get to say goodbye to the gateway once the editor has gone.
 const FAREWELL: Duration = Duration::from_secs(3);
 

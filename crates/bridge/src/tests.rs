@@ -7,9 +7,10 @@ use remote_llm_protocol::rewind::{PastPrompt, RewindScope};
 use remote_llm_sync::writeback::FileDiff;
 use ts_rs::{Config, TS, TypeVisitor};
 
+use crate::Status;
 use crate::changes::DecideRequest;
+use crate::greeting::VERSION;
 use crate::personal::PersonalOffer;
-use crate::{Status, VERSION};
 
 const FILE: &str =
     concat!(env!("CARGO_MANIFEST_DIR"), "/../../editor-plugin/src/shared/generated/bridge.ts");

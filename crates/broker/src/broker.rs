@@ -1,11 +1,9 @@
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
-use parking_lot::Mutex;
 use remote_llm_protocol::{Failure, Model};
 use remote_llm_store::Store;
 use tokio::sync::Notify;
 
-use crate::gate::GateState;
 use crate::metrics::Metrics;
 use crate::outbound::{Outbound, test_proxy};
 use crate::providers::Providers;
@@ -42,8 +40,6 @@ pub(crate) struct BrokerState {
     pub removals: RemovalLog,
     /// Wakes the calls that wait for a reservation to end.
     pub settled: Notify,
-    /// Those of sessions, oldest first.
-    pub gates: Mutex<Vec<Weak<GateState>>>,
 }
 
 impl Broker {
@@ -68,7 +64,6 @@ impl Broker {
             metrics,
             removals,
             settled,
-            gates: Mutex::default(),
         })))
     }
 

@@ -19,6 +19,10 @@ const MAX_CALLS: usize = 16;
 #[derive(Clone)]
 pub struct Gate(pub(crate) Arc<GateState>);
 
+/// The gates of one session. A shell beside its turns has one of its own.
+#[derive(Clone, Default)]
+pub struct SessionGates(Arc<Mutex<Vec<Weak<GateState>>>>);
+
 pub(crate) struct GateState {
     pub broker: Arc<BrokerState>,
     pub scope: Scope,
@@ -26,6 +30,7 @@ pub(crate) struct GateState {
     pub history: Arc<Mutex<RecentCalls>>,
     /// The one that it serves, where some addresses lead back to.
     pub sandbox: OnceLock<WeakSandbox>,
+    of_session: OnceLock<SessionGates>,
     key: Secret,
     /// Kept after its end, because a process that it started still belongs to its project.
     latest_turn: Mutex<Option<Arc<GateTurn>>>,
@@ -33,7 +38,6 @@ pub(crate) struct GateState {
     expects_turn: watch::Sender<bool>,
 }
 
-#[derive(PartialEq)]
 pub(crate) enum Scope {
     Session { user: UserId, session: SessionId },
     Hosts(Vec<HostPattern>),
@@ -41,11 +45,7 @@ pub(crate) enum Scope {
 
 impl Broker {
     pub fn open_gate(&self, user: UserId, session: SessionId) -> Gate {
-        let gate = Gate::new(self.0.clone(), Scope::Session { user, session });
-        let mut gates = self.0.gates.lock();
-        gates.retain(|gate| gate.strong_count() > 0);
-        gates.push(Arc::downgrade(&gate.0));
-        gate
+        Gate::new(self.0.clone(), Scope::Session { user, session })
     }
 
     /// A gate for a program that the operator chose. It reaches `hosts` at any time, whatever the
@@ -56,6 +56,16 @@ impl Broker {
 }
 
 impl Gate {
+    /// A connection that names no proxy may then count for any of them.
+    #[must_use]
+    pub fn among(self, gates: &SessionGates) -> Self {
+        let mut all = self.0.of_session.get_or_init(|| gates.clone()).0.lock();
+        all.retain(|gate| gate.strong_count() > 0);
+        all.push(Arc::downgrade(&self.0));
+        drop(all);
+        self
+    }
+
     /// What an agent is given in place of a provider's key.
     pub fn key(&self) -> &Secret {
         &self.0.key
@@ -114,16 +124,17 @@ impl Gate {
             call_slots: Arc::new(Semaphore::new(MAX_CALLS)),
             history: Arc::default(),
             sandbox: OnceLock::new(),
+            of_session: OnceLock::new(),
             key: Secret::generate("sandbox-"),
             latest_turn: Mutex::default(),
             expects_turn: watch::Sender::default(),
         }))
     }
 
-    /// The gates of this one's session, newest first. A shell beside the turns has one of its own.
+    /// The gates of this one's session, newest first.
     pub(crate) fn of_its_session(&self) -> Vec<Self> {
-        let all = Vec::from_iter(self.0.broker.gates.lock().iter().rev().filter_map(Weak::upgrade));
-        all.into_iter().filter(|gate| gate.scope == self.0.scope).map(Self).collect()
+        let Some(SessionGates(all)) = self.0.of_session.get() else { return Vec::new() };
+        all.lock().iter().rev().filter_map(Weak::upgrade).map(Self).collect()
     }
 
     pub(crate) fn latest_turn(&self) -> Option<Arc<GateTurn>> {

@@ -16,7 +16,7 @@ mod turn;
 mod wire;
 
 pub use broker::{Broker, BrokerSettings, Policy};
-pub use gate::Gate;
+pub use gate::{Gate, SessionGates};
 pub use listener::Serving;
 pub use metrics::Counted;
 pub use outbound::test_proxy;

@@ -79,6 +79,10 @@ impl Project {
         rest.is_some_and(|rest| !rest.contains(WITHOUT_SYNC))
     }
 
+    pub fn has_uploaded_to(&self, session: &SessionId) -> bool {
+        crate::transfer::knows(&self.state_directory, session)
+    }
+
     pub fn sync(&self, http: &Http) -> ProjectSync {
         ProjectSync::open(self.root.clone(), self.state_directory.clone(), http.clone())
     }

@@ -137,6 +137,9 @@ pub struct TurnRequest {
     /// Fails with [`FailureKind::Busy`](crate::FailureKind::Busy) in place of queueing.
     #[serde(default)]
     pub no_queue: bool,
+    /// The prompt is still being typed. The copy and the agent get ready for it, and no turn runs.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub rehearsal: bool,
 }
 
 impl TurnRequest {
@@ -155,6 +158,7 @@ impl TurnRequest {
             no_forms: false,
             local_servers: None,
             no_queue: false,
+            rehearsal: false,
         }
     }
 }
@@ -174,6 +178,9 @@ pub struct AddressedOffer {
     /// The chats with a turn that runs or waits, and so may offer more.
     #[serde(default)]
     pub unfinished: Vec<ChatId>,
+    /// An agent has a background task, which may have made what is offered.
+    #[serde(default)]
+    pub has_tasks: bool,
 }
 
 /// On the response to a prompt with a [`TurnRequest`]. An error response means that nothing ran.
@@ -185,6 +192,8 @@ pub enum TurnReply {
     Ended { end: TurnEnd, offer: Offer, me: Option<Me> },
     /// It was cancelled before it started, so no log has it.
     Cancelled,
+    /// The copy has the tree that the rehearsal named.
+    Rehearsed { offer: Offer },
     /// The turn did not start. Once the client has dealt with this, it sends the same turn again.
     NotSynced { refusal: SyncRefusal },
 }

@@ -8,7 +8,7 @@ use remote_llm_protocol::Failure;
 use serde::{Deserialize, Serialize};
 
 use crate::cgroup::{self, Cgroups};
-use crate::shares::Shares;
+use crate::shares::{SPARE_MEMORY_BYTES, Shares};
 use crate::{Limits, Sandbox, Share, environment, host, view};
 
 /// The user and group that a root server's sandboxes run as on the host. It lies within the 16
@@ -103,6 +103,13 @@ impl Launcher {
     /// Fails while the host is too short of memory or processes for more work.
     pub fn check_host(&self) -> Result<(), Failure> {
         if self.is_enabled() { host::check(self.0.settings.memory_reserve) } else { Ok(()) }
+    }
+
+    /// Whether an agent that nobody has asked for yet would leave the host, this user and each of
+    /// their sessions well within their limits.
+    pub fn has_room_to_spare(&self) -> bool {
+        host::check(self.0.settings.memory_reserve.saturating_add(SPARE_MEMORY_BYTES)).is_ok()
+            && self.0.shares.has_room_to_spare(&self.1, &self.0.settings)
     }
 
     pub fn is_enabled(&self) -> bool {

@@ -126,6 +126,10 @@ impl Settings {
                 user_disk_bytes: room("USER_DISK", 100 << 30)?,
                 user_sessions: number("USER_SESSIONS", 16)?.try_into().unwrap_or(u32::MAX),
                 user_connections: number("USER_CONNECTIONS", 64)? as usize,
+                waiting_agents: parsed(lookup, "WAITING_AGENTS", 16, |text| match text {
+                    "0" => Ok(0),
+                    _ => count(text),
+                })? as usize,
                 disk_reserve_bytes: parsed(lookup, "HOST_DISK_RESERVE", None, |text| {
                     size_with_unit(text).map(Some)
                 })?,

@@ -33,7 +33,10 @@ export function actionsFor(parts: Parts): Actions {
       return true;
     },
     readDraft: () => drafts.read(),
-    saveDraft: (part) => drafts.save(part),
+    saveDraft(part) {
+      if (part.text !== undefined) chats.current?.followTyping(part.text);
+      return drafts.save(part);
+    },
     stop: () => chats.shown.stop(),
     async unqueue(id) {
       const prompt = await chats.shown.withdraw(id);

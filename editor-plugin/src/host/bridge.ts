@@ -42,6 +42,7 @@ interface Methods {
   "_remote-llm/decide": [Place & ours.Selection & ours.Decision, ours.Report];
   "_remote-llm/merge": [Record<"base" | "mine" | "theirs", string>, Merged];
   "_remote-llm/stop_task": [Chat & { task: string }, unknown];
+  "_remote-llm/get_ready": [Chat, unknown];
   "_remote-llm/answer_port": [Chat & { port: number; open: boolean }, unknown];
   "_remote-llm/so_far": [Chat, ours.SoFar];
   "_remote-llm/fetch_so_far": [Chat, { fetched: boolean }];

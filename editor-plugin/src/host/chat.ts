@@ -62,6 +62,7 @@ export class Chat implements Follower {
   /** The pin under which the options were last read. */
   private pin: string | null = null;
   private running = false;
+  private isTyping = false;
   private stops = 0;
   private transfer: ChatState["transfer"] = null;
   private skipped: Skipped[] = [];
@@ -201,6 +202,15 @@ export class Chat implements Follower {
     const allowed = models.find(({ model }) => model === this.valueOf("model"));
     const chosen = allowed ?? models.find((model) => model.default);
     if (chosen) await this.setOption("model", chosen.model);
+  }
+
+  /** The first key of a prompt has the project uploaded and the agent started. */
+  followTyping(text: string): void {
+    const wasTyping = this.isTyping;
+    this.isTyping = this.isOpen && /^[^!/]/.test(text);
+    if (!this.isTyping || wasTyping || !this.id) return;
+    // If this fails, the prompt says why.
+    this.bridge.request("_remote-llm/get_ready", { sessionId: this.id }).catch(() => {});
   }
 
   followHistory(): void {

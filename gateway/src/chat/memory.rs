@@ -1,6 +1,6 @@
 //! What a chat's agent knows at one moment, and how a later agent comes to know just that.
 
-use remote_llm_agents::{Agent, Bookmark};
+use remote_llm_agents::{Agent, Bookmark, OwnChat};
 use remote_llm_protocol::{Failure, SessionId, TurnId};
 use remote_llm_storage::{Key, Record, blocking};
 use serde::{Deserialize, Serialize};
@@ -111,12 +111,11 @@ impl ChatRecord {
 }
 
 impl AgentChat {
-    /// The agent's own chat to go on with, or else the place at which to open a new one.
-    pub fn opening(&self) -> (Option<String>, Option<Bookmark>) {
+    pub fn own_chat(&self) -> OwnChat {
         match &self.place {
-            _ if !self.is_rewound() => (Some(self.chat.clone()), None),
-            Place::At { bookmark, .. } => (None, Some(bookmark.clone())),
-            Place::Start | Place::Unknown => (None, None),
+            _ if !self.is_rewound() => OwnChat::Existing(self.chat.clone()),
+            Place::At { bookmark, .. } => OwnChat::From(bookmark.clone()),
+            Place::Start | Place::Unknown => OwnChat::New,
         }
     }
 

@@ -14,9 +14,9 @@ use remote_llm_sandbox::{Launcher, disk_use};
 use remote_llm_storage::{Key, Listed, blocking};
 use remote_llm_store::UserId;
 
-use crate::project_memory;
 use crate::retention::Retention;
 use crate::session::{Claim, Session, SessionRecord, Sessions};
+use crate::{project_memory, setup_results};
 
 #[derive(Clone)]
 pub struct DiskLimits {
@@ -104,8 +104,10 @@ impl DiskLimits {
     async fn add_up(&self, user: &UserId) -> Result<u64, Failure> {
         let (transfer, directory) =
             (self.sessions().transfer.clone(), self.sessions().user_directory(user));
-        let memory = project_memory::user_directory(&self.sessions().workspaces, user);
-        let excess = move || Ok(transfer.excess_bytes(&directory) + disk_use(&memory).unwrap_or(0));
+        let shared = [project_memory::user_directory, setup_results::user_directory]
+            .map(|directory_of| directory_of(&self.sessions().workspaces, user));
+        let shared_bytes = move || shared.iter().flat_map(|it| disk_use(it)).sum::<u64>();
+        let excess = move || Ok(transfer.excess_bytes(&directory) + shared_bytes());
         let mut total = blocking("measure the uploads", excess).await?;
         for Listed { id, record, .. } in
             self.sessions().storage().list(&Key::user(user).sessions()).await?

@@ -39,7 +39,9 @@ impl Jobs {
                 session.cancel(Selection::All);
             }
             let ran = match ticket.result().await {
-                TurnResult::Withdrawn | TurnResult::NotSynced(_) => return Ok(()),
+                TurnResult::Withdrawn | TurnResult::NotSynced(_) | TurnResult::Rehearsed => {
+                    return Ok(());
+                }
                 TurnResult::Cancelled => Err(None),
                 TurnResult::Refused(failure) => {
                     Err(Some(self.sessions.workspaces.conceal(failure)))

@@ -36,10 +36,12 @@ pub(super) struct Address {
 #[derive(Clone, Default)]
 pub struct Status {
     pub phase: Phase,
-    /// The first runs, or is about to.
+    /// The first runs, or is about to. Rehearsals are left out.
     pub turns: Vec<Arc<Turn>>,
     /// Nothing but the idle time keeps it up.
     pub has_unused_sandbox: bool,
+    /// As of the last step.
+    pub has_tasks: bool,
     /// Why the session is being deleted or unloaded.
     pub closing: Option<Stop>,
 }

@@ -28,7 +28,9 @@ impl Session {
         // In this order, a turn that ends between the two counts as unfinished.
         let unfinished = self.status().turns.iter().map(|turn| turn.chat.id.clone()).collect();
         let offer = self.copy.offer().await?;
-        Ok(AddressedOffer { offer, recipient: self.record.lock().recipient.clone(), unfinished })
+        let (recipient, has_tasks) =
+            (self.record.lock().recipient.clone(), self.status().has_tasks);
+        Ok(AddressedOffer { offer, recipient, unfinished, has_tasks })
     }
 
     /// Gives what is still offered.

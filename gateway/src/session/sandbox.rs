@@ -3,10 +3,12 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use futures_util::StreamExt;
 use futures_util::stream::{self, select_all};
 use parking_lot::Mutex;
+use remote_llm_broker::SessionGates;
 use remote_llm_protocol::Failure;
 use remote_llm_sandbox::{Sandbox, WeakSandbox};
 use tokio::net::TcpStream;
@@ -18,10 +20,18 @@ pub type Taker = mpsc::Sender<Result<TcpStream, Failure>>;
 
 #[derive(Default)]
 pub struct SharedSandbox {
+    pub gates: SessionGates,
     current: Mutex<Option<WeakSandbox>>,
     exposed: tokio::sync::Mutex<BTreeMap<u16, Exposure>>,
     /// Those who borrow the copy between turns wait for each other here.
     pub line_for_copy: tokio::sync::Mutex<()>,
+    /// Each visit that has not ended holds a clone.
+    visits: Arc<AtomicU64>,
+}
+
+/// A turn or a program that runs in the sandbox, and so may change anything there.
+pub struct Visit {
+    _held: Arc<AtomicU64>,
 }
 
 #[derive(Default)]
@@ -34,6 +44,22 @@ struct Exposure {
 impl SharedSandbox {
     pub fn running(&self) -> Option<Sandbox> {
         self.current.lock().as_ref()?.upgrade().filter(Sandbox::is_alive)
+    }
+
+    pub fn visit(&self) -> Visit {
+        let visit = Visit { _held: self.visits.clone() };
+        self.visits.fetch_add(1, Ordering::SeqCst);
+        visit
+    }
+
+    pub fn is_first_visit(&self) -> bool {
+        self.visits.load(Ordering::SeqCst) == 1
+    }
+
+    /// How many there have been. `None` during one.
+    pub fn visits(&self) -> Option<u64> {
+        let count = self.visits.load(Ordering::SeqCst);
+        (Arc::strong_count(&self.visits) == 1).then_some(count)
     }
 
     /// Comes when the copy is ready, and before anything of a turn runs.

@@ -22,6 +22,8 @@ pub enum TurnKind {
     Prompt,
     /// The agent goes on without a prompt, since one of its tasks has ended.
     ByAgent,
+    /// It gets the copy and the agent ready for a prompt that the user is typing, and never starts.
+    Rehearsal,
     /// A `!` line. The agent is told of it with its next prompt.
     ShellLine(String),
     /// A program and its arguments. Its output is no part of the conversation.
@@ -85,6 +87,7 @@ impl AgentsTurn {
 impl TurnKind {
     pub fn of(request: &TurnRequest, prompt: &[acp::ContentBlock]) -> Result<Self, Failure> {
         match (&request.exec, shell_command::in_prompt(prompt)) {
+            _ if request.rehearsal => Ok(Self::Rehearsal),
             (Some(words), _) if words.is_empty() => Err(Failure::invalid("exec needs a program")),
             (Some(words), _) => Ok(Self::Exec(words.clone())),
             (None, Some(line)) => Ok(Self::ShellLine(line.to_owned())),
@@ -100,7 +103,7 @@ impl Turn {
     }
 
     pub fn is_for_agent(&self) -> bool {
-        matches!(self.kind, TurnKind::Prompt | TurnKind::ByAgent)
+        matches!(self.kind, TurnKind::Prompt | TurnKind::ByAgent | TurnKind::Rehearsal)
     }
 
     /// The rest of this turn, once its prompt has been answered with a plan.

@@ -120,6 +120,9 @@ async fn response(
         TurnResult::Withdrawn => return Ok(None),
         TurnResult::Refused(failure) => return Err(failure),
         TurnResult::Cancelled => (acp::StopReason::Cancelled, TurnReply::Cancelled),
+        TurnResult::Rehearsed => {
+            (acp::StopReason::EndTurn, TurnReply::Rehearsed { offer: session.copy.offer().await? })
+        }
         TurnResult::NotSynced(refusal) => {
             (acp::StopReason::Cancelled, TurnReply::NotSynced { refusal: *refusal })
         }

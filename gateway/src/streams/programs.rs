@@ -143,6 +143,7 @@ async fn supervise(
     client: &mut Client,
 ) -> Result<Option<Vec<Message>>, Failure> {
     let (_kept, store) = (session.keep_sandbox(), &streams.sessions.store);
+    let _visit = session.sandbox.visit();
     check_subfolder(&program.subfolder)?;
     let has_terminal = program.terminal.is_some();
     if has_terminal {
@@ -156,6 +157,7 @@ async fn supervise(
         None => Vec::new(),
     };
     let gate = streams.broker.open_gate(session.user.clone(), session.id.clone());
+    let gate = gate.among(&session.sandbox.gates);
     let serving = gate.serve_in(&sandbox).await?;
     variables.extend(gate.proxy_variables(serving.address()));
     let allowed_hosts = program.allow_hosts.clone();

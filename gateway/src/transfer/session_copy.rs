@@ -8,13 +8,13 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use remote_llm_protocol::files::{
-    ChangeSummary, Confirmed, Manifest, Offer, Preview, SyncRefusal, SyncRequest,
+    ChangeSummary, Confirmed, ContentHash, Manifest, Offer, Preview, SyncRefusal, SyncRequest,
 };
 use remote_llm_protocol::http::Waiting;
 use remote_llm_protocol::{ChatId, Failure, TurnId};
 use remote_llm_sandbox::WeakSandbox;
 use remote_llm_sync::content::{ContentStore, Patience};
-use remote_llm_sync::copy::{CopySettings, ProjectCopy, flush_filesystem};
+use remote_llm_sync::copy::{CopySettings, Fingerprints, ProjectCopy, flush_filesystem};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::commits::Occasion;
@@ -146,6 +146,14 @@ impl SessionCopy {
     /// `None` without `.remote-llm/setup`. It changes when that script should run again.
     pub async fn setup_fingerprint(&self) -> Result<Option<String>, Failure> {
         self.with(|copy| Ok(copy.setup_fingerprint())).await
+    }
+
+    pub async fn setup_inputs(&self) -> Result<ContentHash, Failure> {
+        self.with(|copy| Ok(copy.setup_inputs())).await
+    }
+
+    pub async fn fingerprints(&self) -> Result<Fingerprints, Failure> {
+        self.with(ProjectCopy::fingerprints).await
     }
 
     /// Whether what is captured now waits for the user.

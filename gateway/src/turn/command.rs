@@ -20,7 +20,7 @@ pub struct Command {
 impl Command {
     pub fn of(turn: &Turn) -> Option<Self> {
         let (line, exec) = match &turn.kind {
-            TurnKind::Prompt | TurnKind::ByAgent => return None,
+            TurnKind::Prompt | TurnKind::ByAgent | TurnKind::Rehearsal => return None,
             TurnKind::ShellLine(line) => (line.clone(), None),
             TurnKind::Exec(words) => (words.join(" "), Some(words.clone())),
         };
@@ -38,7 +38,8 @@ pub async fn execute(
     Command { line, request }: Command,
 ) -> Result<(acp::StopReason, Option<i32>), Failure> {
     let chat = &relay.turn.chat;
-    let mut shell = agents.start_shell(runtime.launch(chat, settings.clone(), None)).await?;
+    let mut shell =
+        agents.start_shell(runtime.agents.launching.launch(chat, settings.clone())).await?;
     let prompt = acp::PromptRequest::new(shell.chat.clone(), vec![line.clone().into()]);
     let (response, output) =
         relay_shell(relay, &mut shell, prompt.meta(extension::to_meta(&request))).await?;

@@ -104,7 +104,7 @@ impl Conductor<'_> {
             session.sandbox.share(&runtime.sandbox).await;
             // The agent is at work already, and a script would run beside it.
             if !matches!(turn.kind, TurnKind::ByAgent) {
-                setup::set_up(agents, session, &mut relay, runtime, settings).await?;
+                setup::set_up(services, session, &mut relay, runtime, settings).await?;
             }
             let Some(command) = Command::of(turn) else {
                 return self.talk(&mut relay, runtime, inbox).await;
@@ -123,7 +123,8 @@ impl Conductor<'_> {
             runtime.stop_agent().await;
         }
         runtime
-            .agent
+            .agents
+            .running
             .iter_mut()
             .filter(|_| turn.is_for_agent())
             .for_each(|agent| self.show_options(agent));
@@ -141,8 +142,11 @@ impl Conductor<'_> {
         inbox: &mut Inbox,
     ) -> Result<Ending, Failure> {
         let turn = relay.turn;
-        let agent =
-            runtime.agent.as_mut().ok_or_else(|| Failure::other("the agent is not running"))?;
+        let agent = runtime
+            .agents
+            .running
+            .as_mut()
+            .ok_or_else(|| Failure::other("the agent is not running"))?;
         if !turn.prompt.is_empty() {
             inbox.waiting.push_front(prompt::for_agent(turn, &mut turn.chat.record.lock()));
         }

@@ -9,7 +9,7 @@ use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use remote_llm_agents::{LocalRelay, LocalTools};
 use remote_llm_protocol::local::{self, LocalCall, LocalServer};
-use remote_llm_protocol::{ChatId, Failure, TurnId};
+use remote_llm_protocol::{Failure, TurnId};
 use remote_llm_store::{Store, Switch};
 use tokio::time::{Instant, timeout};
 
@@ -30,7 +30,6 @@ const CALL_AGAIN: &str = "there is no result yet. To go on waiting, call this to
 struct Relay {
     /// The session keeps its agent, and so this.
     session: Weak<Session>,
-    chat: ChatId,
     store: Store,
     /// A server's use is audited once in a turn.
     audited: Mutex<HashSet<(TurnId, String)>>,
@@ -61,7 +60,6 @@ pub async fn tools_for(
         servers: if servers_are_on.is_ok() { servers.clone() } else { Arc::default() },
         relay: Arc::new(Relay {
             session: Arc::downgrade(session),
-            chat: turn.chat.id.clone(),
             store: store.clone(),
             audited: Mutex::default(),
         }),
@@ -86,8 +84,7 @@ impl Relay {
     async fn relay(&self, call: LocalCall) -> Result<String, Failure> {
         let session = self.session.upgrade().ok_or_else(no_turn)?;
         let turn = session.status().turns.first().cloned();
-        let turn =
-            turn.filter(|turn| turn.chat.id == self.chat && runs(turn)).ok_or_else(no_turn)?;
+        let turn = turn.filter(|turn| runs(turn)).ok_or_else(no_turn)?;
         let (chat, id) = (&turn.chat, &turn.request.turn);
         let wait = match chat.rejoin_local(id, &call) {
             Some(wait) => wait,

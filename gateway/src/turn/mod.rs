@@ -8,19 +8,24 @@ mod conduct;
 mod consent;
 mod converse;
 mod dialogue;
+mod launching;
 mod local;
 mod permission;
+mod places;
 mod plan;
 mod prepare;
 mod prompt;
+mod rehearsal;
 mod relay;
 mod run;
 mod running_agent;
 mod runtime;
+mod session_agents;
 mod setup;
 mod slots;
 mod task;
 mod updates;
+mod waiting_agent;
 mod work;
 
 use std::sync::Arc;
@@ -32,6 +37,7 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+pub use self::places::WaitingPlaces;
 pub use self::slots::TurnSlots;
 use self::task::SessionTask;
 use crate::disk_limits::DiskLimits;
@@ -45,6 +51,7 @@ use crate::session::mailbox::Mailbox;
 pub struct TurnServices {
     pub sessions: Arc<Sessions>,
     pub slots: TurnSlots,
+    pub places: Arc<WaitingPlaces>,
     pub models: Arc<Models>,
     pub disk: DiskLimits,
     pub broker: Broker,

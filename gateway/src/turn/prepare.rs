@@ -52,6 +52,7 @@ pub async fn prepare(
     // An agent could not start under the last turn's restriction.
     runtime.as_ref().inspect(|runtime| runtime.sandbox.restrict(None));
 
+    services.places.give_way().await;
     let (user, slot) = services.slots.take(session, turn.origin).await?;
     let (settings, access, approved) = settings_for(services, session, turn, &user).await?;
     session.save().await?;
@@ -68,15 +69,7 @@ pub async fn prepare(
     }
 
     let synced = CancellationToken::new();
-    let sync = async {
-        if let Some(request) = &turn.request.sync {
-            let prepared = session.copy.prepare(request).await?;
-            prepared.map_err(|refusal| TurnResult::NotSynced(Box::new(refusal)))?;
-            session.follow(turn.request.recipient.clone()).await?;
-        }
-        synced.cancel();
-        Ok::<_, TurnResult>(())
-    };
+    let sync = async { sync(session, turn).await.map(|()| synced.cancel()) };
     let start = async {
         let runtime = match runtime {
             Some(runtime) => runtime,
@@ -86,8 +79,7 @@ pub async fn prepare(
         let meter = runtime.gate.begin_turn(access);
         let mut agent = None;
         if turn.is_for_agent() {
-            agent =
-                Some(runtime.agent_for(&services.agents, &turn.chat, &settings, &synced).await?);
+            agent = Some(runtime.agents.agent_for(&turn.chat, &settings, &synced).await?);
         }
         Ok((meter, agent))
     };
@@ -106,6 +98,16 @@ pub async fn prepare(
     Ok(Prepared { turn, settings, meter, approved, catalog, slot, shortage, is_new_choice })
 }
 
+/// Brings the copy to the tree that the turn names, if it names one.
+pub async fn sync(session: &Arc<Session>, turn: &Turn) -> Result<(), TurnResult> {
+    if let Some(request) = &turn.request.sync {
+        let prepared = session.copy.prepare(request).await?;
+        prepared.map_err(|refusal| TurnResult::NotSynced(Box::new(refusal)))?;
+        session.follow(turn.request.recipient.clone()).await?;
+    }
+    Ok(())
+}
+
 /// Starts the sandbox and the agent anew, for a turn that goes on in another mode.
 pub async fn restart(
     services: &TurnServices,
@@ -122,13 +124,13 @@ pub async fn restart(
     runtime.adopt(turn);
     let (meter, synced) = (runtime.gate.begin_turn(access), CancellationToken::new());
     synced.cancel();
-    let agent = runtime.agent_for(&services.agents, &turn.chat, &settings, &synced).await?;
+    let agent = runtime.agents.agent_for(&turn.chat, &settings, &synced).await?;
     apply_choices(turn, agent).await?;
     Ok((settings, meter))
 }
 
 /// What the agent is started with, and what the broker lets the turn do.
-async fn settings_for(
+pub async fn settings_for(
     services: &TurnServices,
     session: &Arc<Session>,
     turn: &Turn,

@@ -29,7 +29,7 @@ pub async fn run(
 ) -> TurnResult {
     let Prepared { turn, settings, meter, approved, catalog, slot: _slot, shortage, is_new_choice } =
         prepared;
-    let store = &services.sessions.store;
+    let (store, _visit) = (&services.sessions.store, session.sandbox.visit());
     runtime.iter().for_each(|runtime| runtime.sandbox.restrict(shortage.clone()));
     // A client may send a message as soon as it has seen the start.
     let messages = turn.chat.lines.open_turn();

@@ -13,8 +13,8 @@ use serde_json::Value;
 
 use super::activity::Activity;
 use super::updates;
-use crate::chat::ChatHandle;
 use crate::chat::lines::STOP_TASK;
+use crate::chat::{ChatHandle, options};
 
 const MAX_BYTES_BETWEEN_TURNS: usize = 64 << 20;
 /// How long after the end of its last task an agent may still begin a turn of its own.
@@ -28,7 +28,7 @@ pub struct RunningAgent {
     pub listener: Listener,
 }
 
-/// What an agent cannot change once it runs.
+/// What an agent is started with.
 #[derive(Clone, PartialEq)]
 pub struct AgentSettings {
     pub model: Model,
@@ -64,6 +64,17 @@ enum AgentEvent {
     Notice { text: String },
 }
 
+impl AgentSettings {
+    /// A pin is in the agent's variables, and only a new agent knows its own default effort.
+    fn can_become(&self, wanted: &Self) -> bool {
+        let (model, effort) = (wanted.model.clone(), wanted.effort.clone());
+        Self { model, effort, ..self.clone() } == *wanted
+            && self.model.agent() == wanted.model.agent()
+            && (self.model == wanted.model || !self.policy.is_pinned)
+            && (self.effort.is_none() || wanted.effort.is_some())
+    }
+}
+
 impl RunningAgent {
     pub fn new(peer: Agent, chat: ChatHandle, settings: AgentSettings) -> Self {
         chat.lines.set_agent(Some((peer.link.sender(), peer.chat.clone())));
@@ -75,6 +86,39 @@ impl RunningAgent {
             bytes_between_turns: 0,
         };
         Self { peer, shown_options: None, settings, listener }
+    }
+
+    /// Changes its model and its effort, if only those differ and it offers them. After a no, it
+    /// must be started anew.
+    pub async fn adapt(&mut self, wanted: &AgentSettings) -> bool {
+        let offered = options::values_in(&self.peer.options, "model");
+        let model = wanted.model.id().unwrap_or_default();
+        let is_new_model = self.settings.model != wanted.model;
+        if !self.settings.can_become(wanted)
+            || is_new_model && !offered.iter().any(|it| it == model)
+        {
+            return false;
+        }
+        // A change that is cut short leaves it with settings that nobody wants.
+        self.settings.effort = Some(String::new());
+        let has_changed = (!is_new_model || self.peer.set_option("model", model).await.is_ok())
+            && self.peer.set_effort(wanted.effort.as_deref()).await.is_ok();
+        if has_changed {
+            self.settings = wanted.clone();
+            let mut record = self.listener.chat.record.lock();
+            record.agent.iter_mut().for_each(|it| it.options.clone_from(&self.peer.options));
+        }
+        has_changed
+    }
+
+    /// An agent stores its state as it stops, and its chat must not be deleted before that.
+    pub fn stop(self) -> impl Future<Output = ()> {
+        let Self { peer, listener, .. } = self;
+        let chat = listener.chat.clone();
+        async move {
+            peer.stop().await;
+            drop(chat);
+        }
     }
 
     /// Logs what the agent says between turns, until it wants a turn. It fails when the agent has

@@ -20,7 +20,7 @@ use super::runtime::SessionRuntime;
 use super::work::{Done, Work};
 use crate::limits::Limits;
 use crate::session::mailbox::{Mailbox, Message};
-use crate::session::{Session, Status, Turn};
+use crate::session::{Session, Status, Turn, TurnKind};
 
 /// How long a turn that waits for an upload also waits for its client to come back.
 const ABANDONED_AFTER: Duration = Duration::from_secs(5);
@@ -143,9 +143,8 @@ impl SessionTask {
         self.awake.take_if(|_| self.state.is_asleep());
         if self.state.timer() != self.timer.map(|(timer, _)| timer) {
             let Limits { idle_time, turn_time, .. } = self.services.limits;
-            let has_tasks = self.runtime.as_ref().is_some_and(|it| !it.open_tasks().is_empty());
             let length = |timer| match timer {
-                Timer::Idle if has_tasks => idle_time.max(turn_time),
+                Timer::Idle if self.has_tasks() => idle_time.max(turn_time),
                 Timer::Idle => idle_time,
                 Timer::Abandoned => ABANDONED_AFTER,
             };
@@ -199,11 +198,21 @@ impl SessionTask {
         }
     }
 
+    fn has_tasks(&self) -> bool {
+        self.runtime.as_ref().is_some_and(|it| !it.open_tasks().is_empty())
+    }
+
     fn show_status(&self) {
         self.mailbox.status.send_replace(Status {
             phase: self.state.phase().clone(),
-            turns: self.state.turns().map(|submission| submission.request.clone()).collect(),
+            turns: self
+                .state
+                .turns()
+                .filter(|it| !it.is_rehearsal)
+                .map(|it| it.request.clone())
+                .collect(),
             has_unused_sandbox: self.state.timer() == Some(Timer::Idle),
+            has_tasks: self.has_tasks(),
             closing: match self.state.intake() {
                 Intake::Closing(stop) => Some(stop.clone()),
                 Intake::Open | Intake::Draining => None,
@@ -215,5 +224,11 @@ impl SessionTask {
 fn submission_of(turn: Arc<Turn>) -> Submission<Arc<Turn>> {
     let manifest = turn.request.sync.as_ref().map(|sync| &sync.manifest);
     let awaits_upload = matches!(manifest, Some(Manifest::Paged { .. }));
-    Submission { key: turn.key(), may_queue: !turn.request.no_queue, awaits_upload, request: turn }
+    Submission {
+        key: turn.key(),
+        may_queue: !turn.request.no_queue,
+        awaits_upload,
+        is_rehearsal: matches!(turn.kind, TurnKind::Rehearsal),
+        request: turn,
+    }
 }

@@ -10,6 +10,7 @@ use remote_llm_turns::session::{Stop, TurnResult};
 use tokio::sync::watch;
 
 use super::prepare::{self, Prepared};
+use super::rehearsal::rehearse;
 use super::relay::stopped;
 use super::runtime::SessionRuntime;
 use super::{TurnServices, run};
@@ -32,7 +33,16 @@ type Returned = (Done, Option<Box<SessionRuntime>>);
 
 impl Work {
     pub async fn prepare(mut self, turn: Arc<Turn>) -> Returned {
-        let prepare = prepare::prepare(&self.services, &self.session, &turn, &mut self.runtime);
+        let (services, session, runtime) = (&self.services, &self.session, &mut self.runtime);
+        let prepare = async {
+            match turn.kind {
+                TurnKind::Rehearsal => {
+                    rehearse(services, session, &turn, runtime).await?;
+                    Err(TurnResult::Rehearsed)
+                }
+                _ => prepare::prepare(services, session, &turn, runtime).await,
+            }
+        };
         let prepared = tokio::select! {
             biased;
             stop = stopped(&mut self.stop, &turn) => Ok(Err(stop.before_start())),

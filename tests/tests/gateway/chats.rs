@@ -110,21 +110,6 @@ async fn an_agent_is_told_what_happened_without_it() {
 }
 
 #[tokio::test]
-async fn the_setup_script_runs_when_it_or_a_lockfile_changes() {
-    let world = World::start().await;
-    world.project.write(".gitignore", "runs\n");
-    world.project.write(".remote-llm/setup", "\u{feff}#!/bin/sh\r\necho x >> runs\r\n");
-    let runs = async || world.project.run(&["exec", "--", "cat", "runs"]).await.success().stdout;
-    assert_eq!([runs().await, runs().await], ["x\n", "x\n"]);
-    world.project.write("Cargo.lock", "version = 4\n");
-    assert_eq!(runs().await, "x\nx\n");
-
-    world.project.write(".remote-llm/setup", "exit 3\n");
-    let output = world.project.run(&["exec", "--", "true"]).await.success();
-    assert!(output.stderr.contains("setup failed with status 3"), "{}", output.stderr);
-}
-
-#[tokio::test]
 async fn a_model_becomes_the_default_only_with_a_turn_that_works() {
     let world = World::start().await;
     for (steps, status, expected) in [("fail no such model", 1, "gpt"), ("say yes", 0, "scripted")]

@@ -6,6 +6,7 @@ mod damage;
 mod faults;
 mod jobs;
 mod limits;
+mod setup;
 mod starting;
 
 use remote_llm_tests::World;

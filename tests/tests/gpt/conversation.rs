@@ -1,5 +1,6 @@
 //! Questions, plans, steering, tasks, subagents and the project's skills and commands.
 
+use remote_llm_tests::terminal::Terminal;
 use remote_llm_tests::{AcpClient, Hold, Item, Reply, eventually};
 use serde_json::{Value, json};
 
@@ -224,4 +225,25 @@ fn event(frame: &Value) -> &Value {
 
 fn events(client: &AcpClient, kind: &str) -> Vec<Value> {
     client.frames.iter().map(event).filter(|event| event["kind"] == kind).cloned().collect()
+}
+
+#[tokio::test]
+async fn what_a_task_discards_waits_for_the_user_though_they_have_a_shell_open() {
+    let setting = Setting::new().await;
+    let project = &setting.project;
+    project.write("draft.txt", "committed\n");
+    project.commit();
+    project.write("draft.txt", "uncommitted\n");
+    let task = "until [ -e ~/go ]; do sleep 0.05; done; git checkout .; tail -f /dev/null";
+    setting.script([starts(task), says("Started.")]);
+    let mut chat = Terminal::chat(project, &["--model", "gpt"]).await;
+    chat.enter("Go on.");
+    chat.ends_turn_with("Started.").await;
+
+    let mut shell = Terminal::start(project, &["shell"]);
+    shell.shows("/project$").await;
+    shell.press("touch ~/go; until grep -qx committed draft.txt; do sleep 0.05; done; exit\r");
+
+    assert_eq!(shell.exit_status().await, 3, "{}", shell.text());
+    assert_eq!(project.read("draft.txt"), "uncommitted\n");
 }

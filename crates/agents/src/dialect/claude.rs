@@ -5,14 +5,13 @@ use remote_llm_protocol::conversation::TaskKind;
 use remote_llm_protocol::methods::{REQUEST_PERMISSION, UPDATE};
 use remote_llm_protocol::{Failure, Mode};
 use remote_llm_sandbox::Command;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::Translator;
 use super::command_output::{Terminals, drop_terminals};
 use super::frames::{Frames, Kill, Plan, STOP_TASK, method, object, take, text};
 use super::tasks::{self, Tasks};
 use crate::Launch;
-use crate::profile::Setup;
 
 const PROJECT_SETTINGS: [&str; 2] = [".claude/settings.json", ".claude/settings.local.json"];
 const MAX_SETTINGS_BYTES: &str = "1048576";
@@ -108,7 +107,7 @@ impl Translator for Claude {
 
 /// Outside `auto` Claude does not load the project's settings, since they can run programs. What
 /// they forbid must hold all the same.
-pub async fn restrict(setup: &mut Setup, launch: &Launch) -> Result<(), Failure> {
+pub async fn restrict(meta: &mut Map<String, Value>, launch: &Launch) -> Result<(), Failure> {
     let mut denied = Vec::new();
     if launch.unattended {
         denied.extend(NEED_A_USER.map(str::to_owned));
@@ -121,7 +120,7 @@ pub async fn restrict(setup: &mut Setup, launch: &Launch) -> Result<(), Failure>
                 .hint("mend it, since what it forbids would not hold")
         })?);
     }
-    let claude = object(setup.meta.entry("claudeCode").or_insert(Value::Null));
+    let claude = object(meta.entry("claudeCode").or_insert(Value::Null));
     let options = object(claude.entry("options").or_insert(Value::Null));
     if let Some(tools) = options.entry("disallowedTools").or_insert(json!([])).as_array_mut() {
         tools.extend(denied.into_iter().map(Value::from));

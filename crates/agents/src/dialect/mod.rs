@@ -7,6 +7,7 @@ mod command_output;
 mod frames;
 mod grok;
 mod grok_forks;
+pub mod hooks;
 mod tasks;
 #[cfg(test)]
 mod tests;
@@ -16,10 +17,9 @@ use remote_llm_protocol::rpc;
 use remote_llm_protocol::{Failure, Mode};
 use remote_llm_sandbox::{Command, WeakSandbox};
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use self::frames::{Frames, Kill};
-use crate::profile::Setup;
 use crate::{AgentLink, FrameSender, Launch};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -42,10 +42,14 @@ impl Dialect {
         self != Self::Codex
     }
 
-    /// Adds what depends on the project's files, once the copy has them.
-    pub async fn complete(self, setup: &mut Setup, launch: &Launch) -> Result<(), Failure> {
+    /// Adds to a chat's `_meta` what depends on the project's files, once the copy has them.
+    pub async fn complete(
+        self,
+        meta: &mut Map<String, Value>,
+        launch: &Launch,
+    ) -> Result<(), Failure> {
         match self {
-            Self::Claude => claude::restrict(setup, launch).await,
+            Self::Claude => claude::restrict(meta, launch).await,
             Self::Codex | Self::Grok => Ok(()),
         }
     }

@@ -34,6 +34,10 @@ impl Supervisor {
         (ours, Self { stop: guard, task })
     }
 
+    pub fn has_ended(&self) -> bool {
+        self.task.is_finished()
+    }
+
     /// Returns when the agent's process has exited.
     pub async fn stop(self) {
         drop(self.stop);

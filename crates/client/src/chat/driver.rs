@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use remote_llm_protocol::conversation::Steering;
 use remote_llm_protocol::extension::{OpenChat, Welcome};
 use remote_llm_protocol::http::Me;
-use remote_llm_protocol::{Failure, rpc};
+use remote_llm_protocol::{Failure, TurnId, rpc};
 use remote_llm_turns::client::{Asked, Effect, Standing, State};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
@@ -13,6 +13,7 @@ use tokio::task::JoinSet;
 use super::connection::{Connection, ConnectionEvent};
 use super::frames::{self, Incoming};
 use super::local::Local;
+use super::readiness::Readiness;
 use super::so_far::{self, Wishes};
 use super::workspace::{Done, Outgoing, Queued, Workspace};
 use super::{ChatEvent, ChatOptions, Command, Event, Opened, Target};
@@ -30,6 +31,7 @@ pub struct Driver {
     me: Option<Me>,
     wishes: Wishes,
     local: Local,
+    readiness: Readiness,
 }
 
 impl Driver {
@@ -60,6 +62,7 @@ impl Driver {
             me: None,
             local,
             wishes: Wishes::default(),
+            readiness: Readiness::default(),
         })
     }
 
@@ -95,11 +98,16 @@ impl Driver {
                     }
                     Some(Command::Prompt(turn, prompt)) => {
                         let review = self.workspace.options.review;
-                        self.step(Event::Prompt(turn, Queued { prompt, review })).await;
+                        self.step(Event::Prompt(turn, Queued { prompt: Some(prompt), review })).await;
+                    }
+                    Some(Command::GetReady) => {
+                        if self.readiness.ask() {
+                            self.step(self.rehearsal()).await;
+                        }
                     }
                     Some(Command::Steer(id, prompt)) => {
                         let review = self.workspace.options.review;
-                        self.step(Event::Steer(id, Queued { prompt, review })).await;
+                        self.step(Event::Steer(id, Queued { prompt: Some(prompt), review })).await;
                     }
                     Some(Command::AnswerLocal(id, answer)) => self.local.answer(&id, answer),
                     Some(Command::ShowSoFar(reply)) => self.workspace.show_so_far(reply),
@@ -140,12 +148,19 @@ impl Driver {
 
     async fn step(&mut self, event: Event) {
         self.local.follow(&event, self.state.was_opened(), || self.workspace.place());
-        let mut effects = VecDeque::from(self.state.step(event));
+        let rehearsal = self.readiness.follow(&event).then(|| self.rehearsal());
+        let events = [event].into_iter().chain(rehearsal);
+        let mut effects = VecDeque::from_iter(events.flat_map(|event| self.state.step(event)));
         while let Some(effect) = effects.pop_front() {
             if let Some(event) = self.perform(effect).await {
                 effects.extend(self.state.step(event));
             }
         }
+    }
+
+    fn rehearsal(&self) -> Event {
+        let review = self.workspace.options.review;
+        Event::Rehearse(TurnId::random(), Queued { prompt: None, review })
     }
 
     /// Gives the event that follows, if that is known at once.
@@ -159,10 +174,12 @@ impl Driver {
             Effect::SendOption(it) => connection.send(frames::set_option(chat, it.id, it.value)),
             Effect::SendPrompt(outgoing) => connection.send(outgoing.frame.to_string()),
             Effect::SendCancel(turn) => connection.send(frames::cancel(chat, turn)),
-            Effect::SendMessage(id, queued) => match frames::steer(chat, id, queued.prompt) {
-                Some(frame) => connection.send(frame),
-                None => return Some(Event::Steered(Steering::PromptRequired)),
-            },
+            Effect::SendMessage(id, queued) => {
+                match queued.prompt.and_then(|it| frames::steer(chat, id, it)) {
+                    Some(frame) => connection.send(frame),
+                    None => return Some(Event::Steered(Steering::PromptRequired)),
+                }
+            }
             Effect::SendStopTask(task) => connection.send(frames::stop_task(chat, task)),
             Effect::SendAnswer(it) => {
                 connection.send(rpc::response(&it.request.into(), &it.result))

@@ -50,7 +50,7 @@ impl Collector {
         chat: Option<&ChatId>,
         earlier: bool,
     ) -> Result<Vec<ChatEvent>, Failure> {
-        let AddressedOffer { offer, recipient, unfinished } = self.http.offer(session).await?;
+        let AddressedOffer { offer, recipient, unfinished, .. } = self.http.offer(session).await?;
         let mut events = Vec::new();
         if !offer.is_empty() && !self.project.is_another(recipient.as_ref()) {
             let hold = self.hold || self.project.awaits_review(session);

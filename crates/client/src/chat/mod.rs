@@ -9,6 +9,7 @@ mod frames;
 mod joined;
 mod leftovers;
 mod local;
+mod readiness;
 mod so_far;
 mod workspace;
 
@@ -95,6 +96,12 @@ impl Chat {
         let driver = driver::Driver::new(http, project, target, options, local, outbox)?;
         tokio::spawn(driver.run(inbox));
         Ok((Self { commands }, events))
+    }
+
+    /// Says that the user is about to give a prompt, so the project is uploaded and the agent
+    /// started now. Only a user who has chosen to work on this project here may cause this.
+    pub fn get_ready(&self) {
+        self.send(Command::GetReady);
     }
 
     /// Runs a turn after those that were asked for before. It ends with [`ChatEvent::Finished`],
@@ -206,6 +213,7 @@ type Event = remote_llm_turns::client::Event<workspace::Queued, workspace::Outgo
 
 enum Command {
     Prompt(TurnId, Prompt),
+    GetReady,
     Steer(TurnId, Prompt),
     Event(Event),
     SetReview(bool),

@@ -48,7 +48,8 @@ pub struct Workspace {
 /// A prompt as the user gave it.
 #[derive(Clone)]
 pub struct Queued {
-    pub prompt: Prompt,
+    /// A rehearsal has none.
+    pub prompt: Option<Prompt>,
     pub review: bool,
 }
 
@@ -207,19 +208,24 @@ impl Workspace {
         let sync = self.follow_project().map(|()| self.sync.clone());
         let (project, session, chat) =
             (self.project.clone(), self.session.clone(), self.chat.clone());
-        let (review, is_marked) = (review || self.options.review, self.takes_leftovers());
-        let for_agent = prompt.reaches_agent().then(|| chat.clone());
+        let (rehearsal, prompt) = (prompt.is_none(), prompt.unwrap_or(Prompt::Content(Vec::new())));
+        let (review, is_marked) =
+            (review || self.options.review, self.takes_leftovers() && !rehearsal);
+        // A rehearsal takes no notes, as no agent would read them.
+        let for_agent = (prompt.reaches_agent() && !rehearsal).then(|| chat.clone());
         let purpose = Purpose { for_agent, review };
         let mut request = TurnRequest {
             allow_hosts: self.options.allow_hosts.clone(),
             unattended: self.options.unattended,
             no_forms: self.options.no_forms,
             no_queue: !may_queue,
+            rehearsal,
             ..TurnRequest::new(turn)
         };
         let (http, events) = (self.http.clone(), self.events.clone());
         let exposed = self.joined.exposed();
-        let servers = self.place().filter(|_| prompt.reaches_agent()).map(|it| local.servers(it));
+        let servers =
+            self.place().filter(|_| prompt.reaches_agent()).map(|it| local.servers(it, !rehearsal));
         let scan = async move {
             if let Some(servers) = servers {
                 request.local_servers = Some(servers.await);
@@ -233,6 +239,9 @@ impl Workspace {
             let (mut upload, mut skipped) = (None, Vec::new());
             if let Some(sync) = sync? {
                 let prepared = sync.request(&session, purpose).await?;
+                if rehearsal {
+                    sync.hurry_history(&session);
+                }
                 (upload, skipped) = (prepared.upload, prepared.skipped);
                 (request.sync, request.notes) = (Some(prepared.request), prepared.notes);
                 request.recipient = Some(Recipient { folder: project.mark.clone() });

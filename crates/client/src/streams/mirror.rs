@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use remote_llm_link::{CopyState, Exchange, Exchanged, Message};
 use remote_llm_protocol::extension::{AddressedOffer, Recipient};
-use remote_llm_protocol::files::{Offer, SyncRefusal};
+use remote_llm_protocol::files::SyncRefusal;
 use remote_llm_protocol::{Failure, FailureKind, SessionId};
 use remote_llm_turns::client::{MAX_SYNC_ROUNDS, never_in_step};
 use reqwest::Method;
@@ -122,15 +122,17 @@ impl Mirror {
         if !self.is_synced() {
             return Ok(());
         }
-        let mut offer = self.own_offer().await?;
-        if offer.change_sets.iter().any(|set| set.turn.is_some()) {
+        let mut addressed = self.own_offer().await?;
+        if addressed.offer.change_sets.iter().any(|set| set.turn.is_some()) {
             tokio::time::sleep(TURNS_HEAD_START).await;
-            offer = self.own_offer().await?;
+            addressed = self.own_offer().await?;
         }
+        let AddressedOffer { offer, has_tasks, .. } = addressed;
         if offer.is_empty() {
             return Ok(());
         }
         let _turn = self.take_turn().await?;
+        self.sync.set_typing(self.project.has_program(&self.session) && !has_tasks);
         let settled = self.sync.settle(&self.session, offer, self.holds()).await?;
         let confirmed = settled.confirmed.clone();
         self.report(settled).await;
@@ -194,16 +196,19 @@ impl Mirror {
         self.project = project;
         loop {
             if let Some(turn) = self.project.lock_mirror(&self.session)? {
-                self.sync.set_typing(self.project.has_program(&self.session));
                 return Ok(turn);
             }
             tokio::time::sleep(TICK).await;
         }
     }
 
-    async fn own_offer(&self) -> Result<Offer, Failure> {
-        let AddressedOffer { offer, recipient, .. } = self.http.offer(&self.session).await?;
-        Ok(if self.project.is_another(recipient.as_ref()) { Offer::default() } else { offer })
+    async fn own_offer(&self) -> Result<AddressedOffer, Failure> {
+        let offer = self.http.offer(&self.session).await?;
+        Ok(if self.project.is_another(offer.recipient.as_ref()) {
+            Default::default()
+        } else {
+            offer
+        })
     }
 
     async fn exchange(

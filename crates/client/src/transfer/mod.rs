@@ -115,6 +115,10 @@ pub fn scan(root: &Path, state_directory: &Path) -> Result<Scan, Failure> {
     Ok(scan)
 }
 
+pub(crate) fn knows(state_directory: &Path, session: &SessionId) -> bool {
+    StateFiles::new(state_directory).knows(session)
+}
+
 /// The paths that a session's copy last had, as far as they are remembered. This blocks.
 pub(crate) fn remembered_paths(
     state_directory: &Path,

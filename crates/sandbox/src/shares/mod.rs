@@ -3,6 +3,7 @@
 
 mod verdict;
 
+use std::collections::HashMap;
 use std::os::fd::AsFd;
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
@@ -11,10 +12,11 @@ use futures_util::future::join_all;
 use parking_lot::Mutex;
 use remote_llm_protocol::Failure;
 
+pub use self::verdict::SPARE_MEMORY_BYTES;
 use crate::control::{Busy, Channel, Look, Reply, Request, Usage};
-use crate::host;
 use crate::launcher::Shared;
 use crate::limits::Crossed;
+use crate::{SandboxSettings, host};
 
 const INTERVAL: Duration = Duration::from_secs(1);
 /// A sandbox that answers later counts as it did before.
@@ -26,6 +28,8 @@ const THOROUGH_ROUNDS: u64 = 5;
 pub struct Shares {
     newcomers: Mutex<Vec<Member>>,
     watching: OnceLock<()>,
+    /// Of each user's sandboxes, in the last round.
+    usages: Mutex<HashMap<String, Vec<Usage>>>,
 }
 
 struct Member {
@@ -39,6 +43,12 @@ struct Member {
 }
 
 impl Shares {
+    pub fn has_room_to_spare(&self, user: &str, settings: &SandboxSettings) -> bool {
+        let usages = self.usages.lock();
+        let own = usages.get(user).map_or(&[][..], Vec::as_slice);
+        verdict::has_room_to_spare(own, &settings.share, &settings.limits)
+    }
+
     /// `verdict` is why the sandbox ended, once it has or must.
     pub fn add(
         launcher: &Arc<Shared>,
@@ -66,6 +76,10 @@ async fn watch(launcher: Weak<Shared>, mut unexplained: u64) {
         join_all(users.map(|sandboxes| keep_share(&launcher, sandboxes, round))).await;
         members.retain(|member| member.verdict.get().is_none());
         unexplained = keep_host(&launcher, &mut members, unexplained);
+        let users = members.chunk_by(|one, other| one.user == other.user);
+        let usages =
+            |own: &[Member]| (own[0].user.clone(), own.iter().map(|it| it.usage).collect());
+        *launcher.shares.usages.lock() = users.map(usages).collect();
     }
 }
 

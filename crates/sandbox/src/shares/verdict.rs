@@ -3,8 +3,12 @@
 use remote_llm_protocol::Failure;
 use remote_llm_protocol::figures::binary_bytes;
 
-use crate::Share;
 use crate::control::Usage;
+use crate::{Limits, Share};
+
+/// Several times what an agent takes.
+pub const SPARE_MEMORY_BYTES: u64 = 1 << 30;
+const SPARE_THREADS: u64 = 256;
 
 /// Of one user's sandboxes, the one that holds most of what the user has too much of.
 pub fn over_share(usages: &[Usage], share: &Share) -> Option<(usize, Failure)> {
@@ -35,6 +39,16 @@ pub fn over_share(usages: &[Usage], share: &Share) -> Option<(usize, Failure)> {
             let limit = format!("{watches} inotify watches");
             over(|it| it.inotify_watches, watches, limit, "USER_INOTIFY_WATCHES")
         })
+}
+
+/// `usages` are of one user's sandboxes.
+pub fn has_room_to_spare(usages: &[Usage], share: &Share, limits: &Limits) -> bool {
+    let fits = |held: fn(&Usage) -> u64, spare: u64, of_one: u64, of_all: u64| {
+        usages.iter().map(held).max().unwrap_or_default() + spare <= of_one
+            && usages.iter().map(held).sum::<u64>() + spare <= of_all
+    };
+    fits(|it| it.memory_bytes, SPARE_MEMORY_BYTES, limits.memory_bytes, share.memory_bytes)
+        && fits(|it| it.threads, SPARE_THREADS, limits.processes, share.processes)
 }
 
 /// The largest sandbox of the user who has the most memory.
@@ -72,6 +86,18 @@ mod tests {
         assert_eq!(judge(&[threads(8, 1), threads(3, 90)]).unwrap(), "0 USER_PROCESSES");
         let watches = |inotify_watches| Usage { inotify_watches, ..Usage::default() };
         assert_eq!(judge(&[watches(3), watches(4), watches(2)]).unwrap(), "1 USER_INOTIFY_WATCHES");
+    }
+
+    #[test]
+    fn there_is_no_room_to_spare_near_a_sessions_limit_or_the_users() {
+        let limits = Limits::default();
+        let share = Share { memory_bytes: 12 << 30, ..Share::usual(&limits) };
+        for (gibibytes, has_room) in
+            [(&[][..], true), (&[7, 4], true), (&[8], false), (&[6, 6], false)]
+        {
+            let usages = Vec::from_iter(gibibytes.iter().map(|it| memory(it << 30)));
+            assert_eq!(has_room_to_spare(&usages, &share, &limits), has_room, "{gibibytes:?}");
+        }
     }
 
     #[test]

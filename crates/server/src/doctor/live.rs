@@ -83,8 +83,6 @@ impl LiveDoctor<'_> {
             instructions: String::new(),
             local: None,
             personal: Default::default(),
-            resume: None,
-            bookmark: None,
         };
         let provider = agent.provider.clone();
         let access = TurnAccess { model: Some(model), provider, ..TurnAccess::default() };

@@ -3,7 +3,7 @@
 
 use std::time::{Duration, Instant};
 
-use remote_llm_agents::{Agent, Agents, Launch};
+use remote_llm_agents::{Agent, Agents, Launch, OwnChat};
 use remote_llm_broker::{BrokerEvent, Meter, ProviderError, Removal, TurnAccess};
 use remote_llm_protocol::methods::{self, AgentMessage, Request};
 use remote_llm_protocol::transcript::Transcript;
@@ -65,7 +65,9 @@ async fn fetch_word(agents: &Agents, launch: &Launch) -> Result<(), Failure> {
         return Err(Failure::other("cannot write a file in the sandbox")
             .hint("free some space in the server's temporary directory"));
     }
-    let mut agent = agents.start(launch.clone(), async {}).await?;
+    let mut started = agents.start(launch.clone()).await?;
+    started.open(OwnChat::New).await?;
+    let mut agent = started.into_agent();
     let received = prompt(&mut agent).await;
     agent.stop().await;
     let received = received?;

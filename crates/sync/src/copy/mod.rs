@@ -6,6 +6,7 @@ mod aside;
 mod capture;
 mod checkpoints;
 mod differences;
+mod fingerprints;
 mod fork;
 mod format_1;
 mod format_2;
@@ -31,6 +32,7 @@ pub use self::aside::ASIDE_DIRECTORY;
 pub use self::capture::CapturedGit;
 pub use self::checkpoints::{Checkpoints, MOST_CHECKPOINTS};
 use self::differences::Differences;
+pub use self::fingerprints::Fingerprints;
 pub use self::fork::Origin;
 pub use self::head::REPOSITORY;
 use self::journal::{Journal, Record, State};
@@ -38,13 +40,6 @@ use crate::content::ContentStore;
 use crate::folder::Folder;
 use crate::scan::{Known, Scanner};
 use crate::stored::{self, Flush};
-
-const SETUP_SCRIPT: &str = ".remote-llm/setup";
-#[rustfmt::skip]
-const LOCKFILE_ENDINGS: &[&str] = &[
-    ".lock", ".lockb", ".lockfile", ".lock.json", ".lock.hcl", "-lock.json", "-lock.yaml",
-    "npm-shrinkwrap.json", "go.sum", "Package.resolved", "pylock.toml",
-];
 
 #[derive(Clone, Copy, Debug)]
 pub struct CopySettings {
@@ -121,18 +116,6 @@ impl ProjectCopy {
             Some(_) => self.record(Record::Confirmed(confirmed.number), Flush::No),
             None => Ok(()),
         }
-    }
-
-    /// `None` without a setup script. It changes with the script, a lockfile or the directory.
-    pub fn setup_fingerprint(&self) -> Option<String> {
-        let state = self.state().filter(|state| state.tree.get(SETUP_SCRIPT).is_some())?;
-        let inputs = state.tree.entries().iter().filter(|(path, _)| {
-            path.as_str() == SETUP_SCRIPT
-                || LOCKFILE_ENDINGS.iter().any(|ending| path.as_str().ends_with(ending))
-                || path.as_str().ends_with(".txt") && path.name().starts_with("requirements")
-        });
-        let inputs = (&state.copy, state.directory, inputs.collect::<Vec<_>>());
-        Some(ContentHash::of(&stored::encode(&inputs)).to_string())
     }
 
     /// Adds the content that this copy may still need.

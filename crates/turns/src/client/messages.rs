@@ -18,6 +18,8 @@ use super::Wish;
 pub enum Event<P, R> {
     // From the user.
     Prompt(TurnId, P),
+    /// A prompt may come soon. Nothing follows for the user, whatever becomes of this.
+    Rehearse(TurnId, P),
     /// A message for the turn that runs.
     Steer(TurnId, P),
     StopTask(String),

@@ -27,6 +27,8 @@ pub struct State<P, R> {
     phase: Phase<P, R>,
     /// Prompts and option changes take effect in the order in which the user gave them.
     queue: VecDeque<Queued<P>>,
+    /// It waits until nothing else does, and a prompt makes it needless.
+    rehearsal: Option<(TurnId, P)>,
     /// It has left the queue, and holds up the rest until the gateway has answered.
     option_in_flight: Option<OptionChange>,
     messages: VecDeque<steering::Message<P>>,
@@ -53,6 +55,8 @@ enum Phase<P, R> {
     /// A script leaves once its turn has finished, so that is told after the write-back.
     WritingBack(Box<Finished>),
     FetchingLeftovers(Option<Box<Finished>>),
+    /// Stores what a rehearsal has brought the copy to.
+    Remembering,
 }
 
 struct OtherTurn {
@@ -72,6 +76,7 @@ impl<P: Clone, R: Clone> State<P, R> {
         Self {
             phase: Phase::Idle,
             queue: VecDeque::new(),
+            rehearsal: None,
             option_in_flight: None,
             messages: VecDeque::new(),
             tasks_to_stop: BTreeSet::new(),
@@ -89,6 +94,7 @@ impl<P: Clone, R: Clone> State<P, R> {
     pub fn step(&mut self, event: Event<P, R>) -> Vec<Effect<P, R>> {
         match event {
             Event::Prompt(turn, prompt) => self.queue.push_back(Queued::Prompt(turn, prompt)),
+            Event::Rehearse(turn, prompt) => self.rehearsal = Some((turn, prompt)),
             Event::Steer(id, prompt) => self.steer(id, prompt),
             Event::Steered(outcome) => self.steered(outcome),
             Event::StopTask(task) => {
@@ -110,7 +116,8 @@ impl<P: Clone, R: Clone> State<P, R> {
                 self.count_cut();
             }
             // Our own prompt finds the changes of its session by itself.
-            Event::Offering { is_the_chats: true, .. } if self.own_turn().is_some() => {}
+            Event::Offering { is_the_chats: true, .. }
+                if self.own_turn().is_some_and(|turn| !turn.is_rehearsal) => {}
             Event::Offering { session, .. } => {
                 self.leftovers.get_or_insert_default().insert(session);
             }
@@ -141,7 +148,9 @@ impl<P: Clone, R: Clone> State<P, R> {
 
     /// Whether a turn runs or waits, so that somebody would notice a lost connection.
     pub fn is_busy(&self) -> bool {
-        self.own_turn().is_some() || self.other_turn.is_some() || !self.queue.is_empty()
+        self.own_turn().is_some_and(|turn| !turn.is_rehearsal)
+            || self.other_turn.is_some()
+            || !self.queue.is_empty()
     }
 
     pub fn was_opened(&self) -> bool {
@@ -163,12 +172,20 @@ impl<P: Clone, R: Clone> State<P, R> {
         } else if let Some(finished) = self.other_turns_ended.pop_front() {
             self.phase = Phase::WritingBack(finished);
             self.effects.push(Effect::WriteBack(Changes::Announced));
-        } else if self.other_turn.is_none()
-            && self.option_in_flight.is_none()
-            && let Some(Queued::Prompt(turn, prompt)) =
-                self.queue.pop_front_if(|next| matches!(next, Queued::Prompt(..)))
+        } else if self.other_turn.is_none() && self.option_in_flight.is_none() {
+            self.start_queued();
+        }
+    }
+
+    fn start_queued(&mut self) {
+        let may_rehearse = self.queue.is_empty() && self.is_connected && self.was_opened();
+        if let Some(Queued::Prompt(turn, prompt)) =
+            self.queue.pop_front_if(|next| matches!(next, Queued::Prompt(..)))
         {
-            self.begin_own_turn(turn, prompt);
+            self.rehearsal = None;
+            self.begin_own_turn(turn, prompt, false);
+        } else if let Some((turn, prompt)) = self.rehearsal.take_if(|_| may_rehearse) {
+            self.begin_own_turn(turn, prompt, true);
         }
     }
 
@@ -176,7 +193,7 @@ impl<P: Clone, R: Clone> State<P, R> {
     /// that prompt may be sent again, so a later change must wait.
     fn send_next_option(&mut self) {
         if self.option_in_flight.is_none()
-            && self.own_turn().is_none_or(OwnTurn::has_started)
+            && self.own_turn().is_none_or(|turn| turn.has_started() || turn.is_rehearsal)
             && let Some(Queued::Option(change)) =
                 self.queue.pop_front_if(|next| matches!(next, Queued::Option(_)))
         {
@@ -195,6 +212,7 @@ impl<P: Clone, R: Clone> State<P, R> {
     }
 
     fn cancel(&mut self) {
+        self.rehearsal = None;
         self.cancel_messages();
         for queued in mem::take(&mut self.queue) {
             match queued {
@@ -282,7 +300,7 @@ impl<P: Clone, R: Clone> State<P, R> {
                 self.effects.extend(result.err().map(Effect::Warn));
                 self.effects.extend(finished.map(Effect::Finished));
             }
-            (Phase::Idle, _) => {}
+            (Phase::Idle | Phase::Remembering, _) => {}
         }
     }
 

@@ -15,6 +15,7 @@ pub const MAX_SYNC_ROUNDS: u32 = 6;
 const MOST_CUTS: u32 = 6;
 
 pub(super) struct OwnTurn<P, R> {
+    pub is_rehearsal: bool,
     id: TurnId,
     prompt: P,
     stage: Stage<R>,
@@ -62,8 +63,15 @@ impl<P, R> OwnTurn<P, R> {
 }
 
 impl<P: Clone, R: Clone> State<P, R> {
-    pub(super) fn begin_own_turn(&mut self, id: TurnId, prompt: P) {
-        let turn = OwnTurn { id, prompt, stage: Stage::Local, cancellation: None, sync_rounds: 0 };
+    pub(super) fn begin_own_turn(&mut self, id: TurnId, prompt: P, is_rehearsal: bool) {
+        let turn = OwnTurn {
+            is_rehearsal,
+            id,
+            prompt,
+            stage: Stage::Local,
+            cancellation: None,
+            sync_rounds: 0,
+        };
         self.retry(turn, Ok(()));
     }
 
@@ -72,7 +80,7 @@ impl<P: Clone, R: Clone> State<P, R> {
         if cleared.is_err() || turn.cancellation.is_some() {
             return self.give_up(turn, cleared.err());
         }
-        let may_queue = !self.opening.is_new();
+        let may_queue = !self.opening.is_new() && !turn.is_rehearsal;
         let (id, prompt) = (turn.id.clone(), turn.prompt.clone());
         self.effects.push(Effect::Scan { turn: id, prompt, may_queue });
         self.phase = Phase::OwnTurn(turn);
@@ -165,6 +173,10 @@ impl<P: Clone, R: Clone> State<P, R> {
                 self.phase = Phase::WritingBack(finished);
                 return self.effects.push(Effect::WriteBack(Changes::OfOwnTurn(offer)));
             }
+            Ok(TurnReply::Rehearsed { offer }) => {
+                self.phase = Phase::Remembering;
+                return self.effects.push(Effect::WriteBack(Changes::OfOwnTurn(offer)));
+            }
             Ok(TurnReply::Cancelled) => return self.give_up(turn, None),
             _ if turn.cancellation.is_some() => return self.give_up(turn, None),
             Ok(TurnReply::NotSynced { .. }) if turn.sync_rounds == MAX_SYNC_ROUNDS => {
@@ -174,7 +186,7 @@ impl<P: Clone, R: Clone> State<P, R> {
                 turn.sync_rounds += 1;
                 Effect::WriteBack(Changes::InTheWay(refusal))
             }
-            Err(failure) if self.opening.is_new() => {
+            Err(failure) if self.opening.is_new() && !turn.is_rehearsal => {
                 // No turn of this chat has started, so it has left nothing to fetch.
                 self.effects.push(Effect::MarkSettled);
                 if failure.kind != FailureKind::Busy {
@@ -213,8 +225,10 @@ impl<P: Clone, R: Clone> State<P, R> {
         if matches!(turn.stage, Stage::Requested(..)) {
             self.effects.push(Effect::StopUpload);
         }
-        let failure = turn.failure().or(failure);
-        self.effects.push(Effect::Finished(Finished::never_ran(turn.id, failure)));
+        if !turn.is_rehearsal {
+            let failure = turn.failure().or(failure);
+            self.effects.push(Effect::Finished(Finished::never_ran(turn.id, failure)));
+        }
     }
 
     /// Leaves the client idle, unless the turn is put back.

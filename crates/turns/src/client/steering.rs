@@ -21,7 +21,8 @@ impl<P: Clone, R: Clone> State<P, R> {
 
     /// A message waits for a turn of ours that is about to start, and for the link.
     pub(super) fn send_next_message(&mut self) {
-        let own_turn = self.own_turn().map(|turn| turn.has_started());
+        let own_turn =
+            self.own_turn().filter(|turn| !turn.is_rehearsal).map(|turn| turn.has_started());
         let is_running = own_turn == Some(true) || self.other_turn.is_some();
         match self.messages.front_mut() {
             None | Some(Message { is_sent: true, .. }) => {}

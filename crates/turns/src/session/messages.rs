@@ -69,6 +69,8 @@ pub struct Submission<R> {
     pub may_queue: bool,
     /// It cannot start without its client, which is still sending the project.
     pub awaits_upload: bool,
+    /// It ends with its preparation, and no turn is refused for its sake.
+    pub is_rehearsal: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -91,6 +93,7 @@ pub enum Stop {
 pub enum TurnResult {
     Ended(Box<TurnEnd>),
     Cancelled,
+    Rehearsed,
     NotSynced(Box<SyncRefusal>),
     /// The user must do something about it.
     Refused(Failure),

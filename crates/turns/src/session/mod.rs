@@ -167,11 +167,12 @@ impl<R: Clone> State<R> {
             let interruption = (place == 0).then(|| self.interrupt(Interruption::Resubmitted));
             return interruption.flatten().into_iter().collect();
         }
+        let lets_queue = |other: &Submission<R>| other.is_rehearsal && !submission.is_rehearsal;
         let refusal = if self.cancelled.contains(&submission.key) {
             TurnResult::Cancelled
         } else if self.intake != Intake::Open {
             TurnResult::Withdrawn
-        } else if !submission.may_queue && !self.turns.is_empty() {
+        } else if !submission.may_queue && !self.turns().all(lets_queue) {
             Failure::new(FailureKind::Busy, "the session is running another turn").into()
         } else if self.turns.len() > MAX_WAITING {
             let message = format!("{MAX_WAITING} turns already wait in this session");

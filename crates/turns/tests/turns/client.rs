@@ -16,6 +16,7 @@ fn event(words: &[&str]) -> Event<(), ()> {
     };
     match *words {
         ["prompt", turn] => Event::Prompt(turn.parse().unwrap(), ()),
+        ["rehearse", turn] => Event::Rehearse(turn.parse().unwrap(), ()),
         ["set", id, value] => Event::SetOption(OptionChange { id: id.into(), value: value.into() }),
         ["cancel"] => Event::Cancel,
         ["answer", request] => {
@@ -49,6 +50,7 @@ fn event(words: &[&str]) -> Event<(), ()> {
         ["reply", "ended", turn] => {
             reply(TurnReply::Ended { end: end_of(turn), offer: Offer::default(), me: None })
         }
+        ["reply", "rehearsed"] => reply(TurnReply::Rehearsed { offer: Offer::default() }),
         ["reply", "cancelled"] => reply(TurnReply::Cancelled),
         ["reply", "not-synced"] => reply(TurnReply::NotSynced { refusal: SyncRefusal::Incomplete }),
         ["reply", "busy"] => Event::Replied(Err(Failure::new(FailureKind::Busy, "busy"))),
@@ -112,6 +114,38 @@ fn check(cases: &[(&str, &str)]) {
         client
     };
     crate::check(cases, start, step);
+}
+
+#[test]
+fn a_rehearsal_shows_the_user_nothing_and_holds_up_no_option() {
+    check(&[
+        (
+            "it waits for the chat to open, and a prompt waits for its upload",
+            "rehearse r1
+             opened 0 -> scan r1
+             scanned -> send prompt, upload
+             set mode ask -> send ask
+             option-set ask
+             prompt t1
+             reply rehearsed -> stop upload, write own
+             written -> scan t1",
+        ),
+        (
+            "a prompt makes one that waits needless",
+            "rehearse r1
+             prompt t1 -> scan t1
+             opened 0
+             scanned -> send prompt, upload
+             reply cancelled -> stop upload, t1 never ran",
+        ),
+        (
+            "it moves no chat away from a busy session",
+            "opened 0
+             rehearse r1 -> scan r1
+             scanned -> send prompt, upload
+             reply busy -> stop upload",
+        ),
+    ]);
 }
 
 #[test]

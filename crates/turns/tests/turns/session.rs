@@ -22,6 +22,7 @@ fn step(state: &mut State<String>, words: &[&str]) -> String {
                 request: format!("{name}#{number}"),
                 may_queue: !flags.contains(&"no-queue"),
                 awaits_upload: flags.contains(&"uploading"),
+                is_rehearsal: flags.contains(&"rehearsal"),
             },
             logged: flags.contains(&"logged").then(|| Box::new(end_of(name))),
         },
@@ -40,6 +41,7 @@ fn step(state: &mut State<String>, words: &[&str]) -> String {
         ["not-synced"] => {
             Event::Prepared(Err(TurnResult::NotSynced(SyncRefusal::Incomplete.into())))
         }
+        ["rehearsed"] => Event::Prepared(Err(TurnResult::Rehearsed)),
         ["ran"] => Event::Ran(TurnResult::Ended(Box::new(end_of("any")))),
         ["stopped"] => Event::SandboxStopped,
         _ => panic!("no such event: {words:?}"),
@@ -50,6 +52,7 @@ fn step(state: &mut State<String>, words: &[&str]) -> String {
             TurnResult::Cancelled => format!("{claim} cancelled"),
             TurnResult::NotSynced(_) => format!("{claim} not synced"),
             TurnResult::Refused(failure) => format!("{claim} refused {:?}", failure.kind),
+            TurnResult::Rehearsed => format!("{claim} rehearsed"),
             TurnResult::Withdrawn => format!("{claim} withdrawn"),
         },
         Effect::Prepare(request) => format!("prepare {request}"),
@@ -77,6 +80,14 @@ fn turns_run_one_at_a_time_and_once() {
              prepared -> run
              ran -> 1 ended, save, prepare b1#2
              not-synced -> 2 not synced, save, prepare a2#3",
+        ),
+        (
+            "none is refused for the sake of a rehearsal, and a rehearsal waits for none",
+            "submit a1 as 1 rehearsal no-queue -> prepare a1#1
+             submit b1 as 2 rehearsal no-queue -> 2 refused Busy
+             submit b2 as 3 no-queue
+             rehearsed -> 1 rehearsed, save, prepare b2#3
+             submit a2 as 4 rehearsal no-queue -> 4 refused Busy",
         ),
         (
             "a turn that is sent again joins the one that runs",

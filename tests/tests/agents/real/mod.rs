@@ -3,6 +3,7 @@
 
 mod commits;
 mod conversation;
+mod early;
 mod personal;
 mod providers;
 mod scenarios;
@@ -95,6 +96,18 @@ async fn groks_plan_reaches_the_client() {
     let plan = client.wait_for(|frame| frame["params"]["update"]["sessionUpdate"] == "plan").await;
     assert_eq!(plan["params"]["update"]["entries"][0]["content"], "Look");
 }
+
+macro_rules! early_starts {
+    ($($name:ident, $agent:ident;)*) => {
+        $(scenarios!($name, $agent, early:
+            it_waits_without_a_call_and_sees_later_instructions_skills_and_commits,
+            the_next_run_finds_it_waiting_unless_a_pin_or_a_stricter_mode_has_come,
+            its_effort_and_its_model_change_and_it_keeps_the_chat
+        );)*
+    };
+}
+
+early_starts!(early_claude, claude; early_codex, codex; early_grok, grok;);
 
 macro_rules! conversations {
     ($name:ident, $agent:ident: $($own:ident),*) => {

@@ -69,10 +69,14 @@ impl Local {
         Self { shared, over: CancellationToken::new(), bell: None, tasks: JoinSet::new() }
     }
 
-    /// For a prompt. The first one starts the servers, and asks about those that are new.
-    pub fn servers(&self, place: Place) -> impl Future<Output = Vec<LocalServer>> + use<> {
+    /// For a prompt. The first one starts the servers, and asks about those that are new if it `may_ask`.
+    pub fn servers(
+        &self,
+        place: Place,
+        may_ask: bool,
+    ) -> impl Future<Output = Vec<LocalServer>> + use<> {
         let (shared, over) = (self.shared.clone(), self.over.clone());
-        async move { shared.servers.offer(&shared.user, &place, &over).await }
+        async move { shared.servers.offer(&shared.user, &place, may_ask, &over).await }
     }
 
     /// Hears all that the chat's state does. Until the chat `was_opened`, its events are the past.

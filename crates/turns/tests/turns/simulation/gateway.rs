@@ -161,7 +161,8 @@ impl Session {
                     _ => None,
                 });
                 let request = Request(key.clone(), chat.mode);
-                let submission = Submission { key, request, may_queue, awaits_upload };
+                let submission =
+                    Submission { key, request, may_queue, awaits_upload, is_rehearsal: false };
                 self.step(Event::Submitted { claim, submission, logged }, None);
             }
             Up::Cancel(turn) => {
@@ -238,7 +239,7 @@ impl Session {
             TurnResult::Cancelled => Ok(TurnReply::Cancelled),
             TurnResult::NotSynced(refusal) => Ok(TurnReply::NotSynced { refusal: *refusal }),
             TurnResult::Refused(failure) => Err(failure),
-            TurnResult::Withdrawn => return,
+            TurnResult::Withdrawn | TurnResult::Rehearsed => return,
         };
         let socket = self.sockets.values_mut().find(|socket| socket.claims.contains(&claim));
         socket

@@ -30,7 +30,7 @@ pub struct ProposalCall {
 
 impl Toolbox<'_> {
     pub(super) async fn ask_user(&self, call: &QuestionsCall) -> Value {
-        let shown = self.turn.show_call("Ask you", |call| call).await;
+        let shown = self.turn.show_call("Question", |call| call).await;
         let asking = async {
             let answer = self.turn.ask_form(call.message()?, call.schema()).await;
             Ok(ToolResult::saying(call.told(answer.ok_or_else(cancelled)?)))

@@ -43,15 +43,16 @@ impl Servers {
         Self { of_editor, running: OnceCell::new() }
     }
 
-    /// If the prompt is `over` first, the next one begins again.
+    /// If the prompt is `over` first, or would have to ask and may not, the next one begins again.
     pub async fn offer(
         &self,
         user: &User,
         place: &Place,
+        may_ask: bool,
         over: &CancellationToken,
     ) -> Vec<LocalServer> {
         let start = async || {
-            let allowed = self.allowed(user, place, over).await.ok_or(())?;
+            let allowed = self.allowed(user, place, may_ask, over).await.ok_or(())?;
             over.run_until_cancelled(start_all(user, allowed)).await.ok_or(())
         };
         let running = self.running.get_or_try_init(start).await;
@@ -62,22 +63,31 @@ impl Servers {
         &self,
         user: &User,
         place: &Place,
+        may_ask: bool,
         over: &CancellationToken,
     ) -> Option<Vec<Spec>> {
         let (project, of_editor) = (place.project.clone(), self.of_editor.clone());
         let (found, problems) = blocking(move || {
             let (named, problems) = sources::read(&of_editor, &project.root);
-            let resolve = |named: Named| (Spec::of(&named, &project), named);
+            let resolve = |named: Named| {
+                let spec = Spec::of(&named, &project);
+                let fingerprint =
+                    spec.as_ref().map_or_else(|_| named.fingerprint(), Spec::fingerprint);
+                (spec, named, fingerprint)
+            };
             (Vec::from_iter(named.into_iter().map(resolve)), problems)
         })
         .await;
+        let decisions = ServerDecisions::of(&place.project, &place.http);
+        if !may_ask && found.iter().any(|(_, it, print)| decisions.find(&it.name, print).is_none())
+        {
+            return None;
+        }
         for problem in problems {
             user.warn(problem).await;
         }
-        let decisions = ServerDecisions::of(&place.project, &place.http);
         let (mut allowed, mut unasked) = (Vec::new(), Vec::new());
-        for (spec, named) in found {
-            let fingerprint = spec.as_ref().map_or_else(|_| named.fingerprint(), Spec::fingerprint);
+        for (spec, named, fingerprint) in found {
             let (spec, is_allowed) = match (decisions.find(&named.name, &fingerprint), spec) {
                 (Some(false), _) | (Some(true), Err(_)) => continue,
                 (Some(true), Ok(spec)) => {
@@ -158,7 +168,7 @@ impl Task {
     ) -> Result<CallToolResult, Failure> {
         let (user, servers) = (&self.shared.user, &self.shared.servers);
         // A client that has joined a running turn has started none yet.
-        servers.offer(user, &self.place, &self.withdrawn).await;
+        servers.offer(user, &self.place, true, &self.withdrawn).await;
         let running = servers.running.get().and_then(|running| running.get(server));
         let running = running.filter(|running| running.tools.iter().any(|name| name == tool));
         let running =
