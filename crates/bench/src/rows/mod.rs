@@ -1,8 +1,10 @@
 //! One module for each row of `docs/performance.md`.
 
 mod admin;
+mod agents;
 mod broker;
 mod commands;
+mod copies;
 mod editor;
 mod history;
 mod memory;
@@ -23,6 +25,8 @@ pub struct Row {
 }
 
 pub const ROWS: &[Row] = &[
+    Row { name: "agents", title: "Beside the local agent", measure: agents::measure },
+    Row { name: "copies", title: "A further copy", measure: copies::measure },
     Row { name: "turn", title: "Warm turn", measure: turn::measure },
     Row { name: "unchanged", title: "No change", measure: turn::unchanged },
     Row { name: "upload", title: "Cold upload and second session", measure: upload::measure },
