@@ -34,7 +34,7 @@ pub struct Options {
     /// Samples of what takes seconds; quick things get five times as many
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..))]
     runs: u8,
-    /// Put the tables and charts into docs/performance.md
+    /// Put the tables and charts into the docs
     #[arg(long, conflicts_with_all = ["trees", "links", "peers"])]
     write: bool,
     #[arg(long, env = "BENCH_TREES", value_name = "DIR")]

@@ -1,30 +1,38 @@
-//! Puts findings into `docs/performance.md`, each after the comment that names it.
+//! Puts findings into the docs, each after the comment that names it.
 
 use std::fs;
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, bail};
 
 use crate::findings::Findings;
 
-const PAGE: &str = "docs/performance.md";
+const PAGES: [&str; 2] = ["docs/performance.md", "docs/benchmarks.md"];
 const END: &str = "<!-- end -->";
 
 pub fn write(row: &str, findings: &Findings) -> Result<()> {
-    let page = fs::read_to_string(PAGE).with_context(|| format!("cannot read {PAGE}"))?;
-    let page = replace(&page, row, |_| findings.table.to_string())?;
-    let page = replace(&page, "targets", |old| merge(old, &findings.verdicts.to_string()))?;
+    rewrite(row, |_| findings.table.to_string())?;
+    rewrite("targets", |old| merge(old, &findings.verdicts.to_string()))?;
     if let Some(chart) = &findings.chart {
         fs::write(format!("docs/images/{row}.svg"), chart.to_string())?;
     }
-    Ok(fs::write(PAGE, page)?)
+    Ok(())
 }
 
-fn replace(page: &str, name: &str, new: impl FnOnce(&str) -> String) -> Result<String> {
+fn rewrite(name: &str, new: impl Fn(&str) -> String) -> Result<()> {
+    for path in PAGES {
+        let page = fs::read_to_string(path).with_context(|| format!("cannot read {path}"))?;
+        if let Some(page) = replace(&page, name, &new) {
+            return Ok(fs::write(path, page)?);
+        }
+    }
+    bail!("no page has a place for the table `{name}`")
+}
+
+fn replace(page: &str, name: &str, new: impl FnOnce(&str) -> String) -> Option<String> {
     let start = format!("<!-- scripts/bench: {name} -->\n");
-    let (before, rest) =
-        page.split_once(&start).with_context(|| format!("no {start} in {PAGE}"))?;
-    let (old, after) = rest.split_once(END).with_context(|| format!("no {END} after {start}"))?;
-    Ok(format!("{before}{start}\n{}\n{END}{after}", new(old.trim())))
+    let (before, rest) = page.split_once(&start)?;
+    let (old, after) = rest.split_once(END)?;
+    Some(format!("{before}{start}\n{}\n{END}{after}", new(old.trim())))
 }
 
 /// A line of the new table replaces the one with the same first cell, or else goes last.
@@ -49,6 +57,6 @@ mod tests {
         let old = page("| What |\n|---|\n| one | 1 |\n| two | 2 |\n");
         let new = replace(&old, "x", |old| merge(old, "| What |\n|---|\n| one | 9 |\n| ten | 0 |"));
         assert_eq!(new.unwrap(), page("| What |\n|---|\n| one | 9 |\n| two | 2 |\n| ten | 0 |\n"));
-        assert!(replace(&old, "y", str::to_owned).is_err());
+        assert!(replace(&old, "y", str::to_owned).is_none());
     }
 }

@@ -56,7 +56,7 @@ async fn a_new_copy_starts_with_what_the_script_made_and_with_nothing_else_of_an
     assert_ne!(in_copy(&others, "one", SHOW).await, first);
     let variables = project.home().join("variables");
     fs::write(&variables, "REGISTRY=other\n").unwrap();
-    project.run(&["env", "import", "--yes", variables.to_str().unwrap()]).await.success();
+    project.run(&["env", "import", variables.to_str().unwrap()]).await.success();
     let with_variable = in_copy(project, "four", SHOW).await;
     assert_ne!(with_variable, first);
     project.write("web/package.json", "{}");

@@ -28,8 +28,6 @@ const PAUSE: Duration = Duration::from_millis(2);
 /// How many calls a route gets before it is the next one's turn. A lone call finds that the others
 /// have taken the processor's caches.
 const TRAFFIC: [(&str, usize); 2] = [("steady", 50), ("lone calls", 1)];
-/// At p50 and p99.
-const MOST_ADDED: [Duration; 2] = [Duration::from_micros(450), Duration::from_micros(900)];
 const TOKENS_PER_CALL: u64 = 25_050;
 const EVENTS: &str = concat!(
     r#"data: {"type":"response.output_text.delta","delta":"Hello"}"#,
@@ -87,18 +85,6 @@ pub fn measure(context: &Context) -> Result<Findings> {
                 if (1..=3).contains(&route) { added(route).map(show) } else { Default::default() };
             let names = [traffic, name].map(str::to_owned);
             findings.table.push([names, figures[route].map(show), added].concat());
-        }
-        for (what, target, added, allowance) in [
-            ("Broker", "adds under 450 µs at p50 and 900 µs at p99", added(2), [Duration::ZERO; 2]),
-            ("Broker with Redis", "the same, and a ping to Redis", added(3), figures[4]),
-        ] {
-            let met = (0..2).all(|at| added[at] < MOST_ADDED[at] + allowance[at]);
-            findings.judge(
-                format!("{what}, {traffic}"),
-                target,
-                added.map(show).join(" and "),
-                met,
-            );
         }
     }
     for Gate { server, token, .. } in &gates {

@@ -1,4 +1,4 @@
-//! One module for each row of `docs/performance.md`.
+//! One module for each row of `docs/performance.md` and `docs/benchmarks.md`.
 
 mod admin;
 mod agents;

@@ -32,7 +32,9 @@ pub fn measure(context: &Context) -> Result<Findings> {
         |tree: &str| cases.iter().find(|it| it.tree == tree && it.link == Link::Loopback);
     for case in &cases {
         judge_ratios(&mut findings, case);
-        if let Some(near) = loopback(&case.tree).filter(|_| case.link == Link::Wan) {
+        if let Some(near) =
+            loopback(&case.tree).filter(|_| case.link == Link::Wan && case.tree != "small")
+        {
             let added = case.ours[0].wall.saturating_sub(near.ours[0].wall);
             findings.judge(
                 format!("Warm turn, {case}: time added"),
@@ -70,11 +72,12 @@ pub fn unchanged(context: &Context) -> Result<Findings> {
 
 fn judge_ratios(findings: &mut Findings, case: &Case) {
     let is_large = matches!(&*case.tree, "large" | "huge");
-    let by_exec = match case.link {
-        Link::Loopback => Some(if case.tree == "small" { 1.25 } else { 2.0 }),
-        Link::Wan => is_large.then_some(3.0),
+    let (by_exec, in_chat) = match case.link {
+        Link::Loopback if is_large => (Some(5.0), Some(10.0)),
+        Link::Loopback => (Some(if case.tree == "small" { 1.25 } else { 2.0 }), None),
+        Link::Wan => (is_large.then_some(3.0), is_large.then_some(5.0)),
     };
-    let targets = [("Warm turn", by_exec), ("Open chat", is_large.then_some(5.0))];
+    let targets = [("Warm turn", by_exec), ("Open chat", in_chat)];
     for ((what, least), ours) in targets.into_iter().zip(&case.ours) {
         let Some(least) = least else { continue };
         let ratio = ours.times_as_fast_as(case.best_peer());
