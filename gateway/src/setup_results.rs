@@ -6,8 +6,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use remote_llm_protocol::files::ContentHash;
-use remote_llm_protocol::{Failure, ProjectKey, random_hex};
+use remote_llm_protocol::{Failure, ProjectKey};
 use remote_llm_storage::Key;
+use remote_llm_storage::atomic::{Draft, Flush};
 use remote_llm_store::UserId;
 use tokio::fs::{self, File};
 
@@ -21,12 +22,6 @@ const FORMAT: u32 = 1;
 pub struct SetupResult {
     directory: PathBuf,
     name: String,
-}
-
-/// An archive that is being written. It is removed unless it is published.
-pub struct Draft {
-    pub file: File,
-    path: PathBuf,
 }
 
 impl SetupResult {
@@ -46,17 +41,17 @@ impl SetupResult {
         (age < FRESH_FOR).then_some(file)
     }
 
-    pub async fn draft(&self) -> io::Result<Draft> {
-        fs::create_dir_all(&self.directory).await?;
-        let path = self.directory.join(format!("draft-{}", random_hex::<8>()));
-        Ok(Draft { file: File::create_new(&path).await?, path })
+    /// Also gives a handle to write it with.
+    pub fn draft(&self) -> io::Result<(Draft, File)> {
+        let draft = Draft::new(&self.directory.join(&self.name), &[])?;
+        let file = draft.file().try_clone()?;
+        Ok((draft, file.into()))
     }
 
     /// It takes the place of all else that the project has.
     pub async fn publish(self, draft: Draft) -> io::Result<()> {
         // After a crash, a stretch of zeros would pass for the archive's end.
-        draft.file.sync_all().await?;
-        fs::rename(&draft.path, self.directory.join(&self.name)).await?;
+        tokio::task::spawn_blocking(|| draft.publish(Flush::Yes)).await??;
         let mut entries = fs::read_dir(&self.directory).await?;
         while let Some(entry) = entries.next_entry().await? {
             if entry.file_name() != *self.name {
@@ -64,12 +59,6 @@ impl SetupResult {
             }
         }
         Ok(())
-    }
-}
-
-impl Drop for Draft {
-    fn drop(&mut self) {
-        _ = std::fs::remove_file(&self.path);
     }
 }
 

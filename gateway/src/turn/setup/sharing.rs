@@ -40,9 +40,9 @@ pub async fn keep(result: SetupResult, sandbox: &Sandbox) -> io::Result<()> {
     let script = format!("exec 2>/dev/null\n{}", include_str!("pack.sh"));
     let command = Command::new("/bin/sh", ["-c", &script, "sh", STAMP]);
     let mut process = sandbox.spawn(command).await.map_err(io::Error::other)?;
-    let (mut draft, output) = (result.draft().await?, process.stdout.take());
+    let ((draft, file), output) = (result.draft()?, process.stdout.take());
     let output = output.ok_or(io::ErrorKind::BrokenPipe)?.take(MOST_BYTES);
-    let mut file = tokio::io::BufWriter::with_capacity(BUFFER_BYTES, &mut draft.file);
+    let mut file = tokio::io::BufWriter::with_capacity(BUFFER_BYTES, file);
     let bytes = copy_buf(&mut BufReader::new(output), &mut file).await?;
     file.flush().await?;
     if bytes < MOST_BYTES && process.wait().await == Ok(0) {
