@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use futures_util::{SinkExt, StreamExt};
 use remote_llm_protocol::extension::META_KEY;
 use remote_llm_protocol::rpc;
-use remote_llm_testkit::within;
+use remote_llm_testkit::{DEADLINE, within, within_time};
 use serde_json::{Value, json};
 use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::Message;
@@ -18,6 +18,8 @@ use crate::Server;
 pub struct AcpClient {
     /// Every frame that has been read, in order.
     pub frames: Vec<Value>,
+    /// How long it waits for a frame.
+    pub deadline: std::time::Duration,
     socket: WebSocketStream<reqwest::Upgraded>,
     requests: u64,
     close_code: Option<u16>,
@@ -51,7 +53,7 @@ impl AcpClient {
         let limits = WebSocketConfig::default().max_frame_size(None);
         let stream = response.upgrade().await.unwrap();
         let socket = WebSocketStream::from_raw_socket(stream, Role::Client, Some(limits)).await;
-        Ok(Self { frames: Vec::new(), socket, requests: 0, close_code: None })
+        Ok(Self { frames: Vec::new(), deadline: DEADLINE, socket, requests: 0, close_code: None })
     }
 
     /// As a stock client, without our extension.
@@ -120,6 +122,7 @@ impl AcpClient {
 
     /// Gives the first frame that fits, among those read already or the next ones.
     pub async fn wait_for(&mut self, fits: impl Fn(&Value) -> bool) -> Value {
+        let deadline = self.deadline;
         let search = async {
             let mut checked = 0;
             loop {
@@ -130,7 +133,7 @@ impl AcpClient {
                 assert!(self.read().await, "the socket closed with code {:?}", self.close_code);
             }
         };
-        within("a frame", search).await
+        within_time(deadline, "a frame", search).await
     }
 
     /// Waits for a chunk of the agent's that holds `text`.

@@ -17,4 +17,4 @@ pub use provider::{
 };
 pub use proxy::{Proxy, ProxyKind};
 pub use relay::{Link, Relay, Traffic};
-pub use wait::{DEADLINE, eventually, within};
+pub use wait::{DEADLINE, eventually, within, within_time};

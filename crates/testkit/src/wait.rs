@@ -5,7 +5,12 @@ pub const DEADLINE: Duration = Duration::from_secs(60);
 
 /// Awaits `future`, and fails the test if that takes longer than [`DEADLINE`].
 pub async fn within<T>(what: &str, future: impl Future<Output = T>) -> T {
-    let outcome = tokio::time::timeout(DEADLINE, future).await;
+    within_time(DEADLINE, what, future).await
+}
+
+/// As [`within`], for work that takes a good part of [`DEADLINE`] on an idle machine.
+pub async fn within_time<T>(time: Duration, what: &str, future: impl Future<Output = T>) -> T {
+    let outcome = tokio::time::timeout(time, future).await;
     outcome.unwrap_or_else(|_| panic!("gave up waiting for {what}"))
 }
 

@@ -76,6 +76,8 @@ async fn a_chat_with_llama_cpp_outlives_an_overflow_and_a_cancel_and_is_metered_
     let setting = Setting::on(server.start().await).await;
     let server = &setting.server;
     let (mut client, chat) = setting.chat("auto").await;
+    // The model reads thousands of tokens on one thread, which it shares with other tests.
+    client.deadline *= 5;
 
     // A digit is a token, so each prompt fits beside the instructions, and both do not.
     for digit in ["1", "2"] {

@@ -12,8 +12,9 @@ pub async fn a_question_is_answered_after_a_reconnect_and_a_message_joins_the_tu
     setting: Setting,
 ) {
     let hold = Hold::new();
-    let command = setting.runs("echo quince | rev");
-    setting.script([asks(&setting), command.hold(&hold)]);
+    // Codex may give up the held call when the message comes, so nothing depends on its command.
+    let held = setting.runs("true").hold(&hold);
+    setting.script([asks(&setting), setting.runs("echo quince | rev"), held]);
     let (mut first, chat) = open(&setting, "auto").await;
     first.start_prompt(&chat, "Go on.").await;
     first.wait_for(is_form).await;
