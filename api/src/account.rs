@@ -4,7 +4,7 @@ use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
 use remote_llm_protocol::http::Page;
-use remote_llm_store::{LedgerRow, Store, TokenId};
+use remote_llm_store::{Actor, LedgerRow, Store, TokenId};
 use remote_llm_web::tokens::{self, IssuedToken, NewToken, TokenInfo};
 use remote_llm_web::usage::{self, Report};
 use remote_llm_web::{Answer, ApiError, Authenticated, JsonBody, Paging, PathParameters};
@@ -62,7 +62,8 @@ async fn create_token(
     Authenticated(caller): Authenticated,
     JsonBody(new): JsonBody<NewToken>,
 ) -> Result<(StatusCode, Json<IssuedToken>), ApiError> {
-    let issued = tokens::issue(&store, Some(&caller), &caller.user, &new.name).await?;
+    let (who, request) = (Actor::User(caller.user.clone()), new.request(Some(&caller.token)));
+    let issued = tokens::issue(&store, who, &caller.user, request).await?;
     Ok((StatusCode::CREATED, Json(issued)))
 }
 
@@ -74,6 +75,6 @@ async fn revoke_token(
     Authenticated(caller): Authenticated,
     PathParameters(token): PathParameters<TokenId>,
 ) -> Result<StatusCode, ApiError> {
-    tokens::revoke(&store, Some(&caller), &caller.user, &token).await?;
+    tokens::revoke(&store, Actor::User(caller.user.clone()), &caller.user, &token).await?;
     Ok(StatusCode::NO_CONTENT)
 }

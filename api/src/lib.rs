@@ -4,6 +4,7 @@
 mod account;
 mod forward;
 mod mcp;
+mod oauth;
 mod remote;
 
 use axum::Router;
@@ -12,13 +13,20 @@ use remote_llm_store::Store;
 use remote_llm_web::{openapi, with_problem_fallbacks};
 use utoipa::openapi::OpenApi;
 
+pub use oauth::Authority;
 pub use remote::remote_gateway;
 
 /// `gateway` is the gateway's own router, or a [`remote_gateway`]. `forwarded` describes those of
-/// its routes that the api offers.
-pub fn router(store: Store, gateway: Router, forwarded: OpenApi) -> Router {
+/// its routes that the api offers. With an `authority`, MCP hosts can sign in by OAuth.
+pub fn router(
+    store: Store,
+    gateway: Router,
+    forwarded: OpenApi,
+    authority: Option<Authority>,
+) -> Router {
     let routes = account::routes().merge(forward::routes(forwarded));
-    let routes = openapi::publish(routes, "remote-llm API", "A user's token").merge(mcp::routes());
+    let routes = openapi::publish(routes, "remote-llm API", "A user's token")
+        .merge(oauth::protect(mcp::routes(), authority));
     with_problem_fallbacks(routes).with_state(Api { store, gateway })
 }
 

@@ -163,7 +163,7 @@ pub enum Command {
         #[command(subcommand)]
         action: Option<PersonalAction>,
     },
-    /// Ask for your token, check it and save it
+    /// Sign in with your browser, a token or an invitation
     Login {
         /// The gateway's address, such as https://llm.example.com [default: that of the latest login]
         url: Option<String>,

@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use remote_llm_agents::{AgentInfo, Agents};
 use remote_llm_protocol::http::ModelInfo;
 use remote_llm_protocol::{Failure, FailureKind, Model};
-use remote_llm_store::{Store, User, UserId};
+use remote_llm_store::{AllowedModels, Store, Terms, UserId};
 
 use crate::revocation::revoked;
 
@@ -23,8 +23,10 @@ pub struct Models {
 /// The models as one user sees them.
 pub struct ModelCatalog {
     agents: Vec<AgentInfo>,
-    pin: Option<Model>,
+    allowed: AllowedModels,
     last: Option<Model>,
+    /// The admin's cheaper model, while the user is near a limit.
+    cheaper: Option<Model>,
 }
 
 impl Models {
@@ -39,10 +41,20 @@ impl Models {
 
     /// Every model of the server.
     pub fn whole_catalog(&self) -> ModelCatalog {
-        ModelCatalog { agents: self.agents.list(), pin: None, last: None }
+        ModelCatalog {
+            agents: self.agents.list(),
+            allowed: AllowedModels::Any,
+            last: None,
+            cheaper: None,
+        }
     }
 
-    pub fn catalog_of(&self, user: &User) -> ModelCatalog {
+    pub async fn catalog_of(&self, terms: &Terms) -> Result<ModelCatalog, Failure> {
+        let (user, settings) = (&terms.user, self.store.settings().await?);
+        let mut cheaper = settings.cheaper_model.clone();
+        if cheaper.is_some() && self.store.budgets(terms, &settings).await?.nearest().is_none() {
+            cheaper = None;
+        }
         let mut agents = self.agents.list();
         let offered = self.offered.lock();
         for agent in &mut agents {
@@ -52,13 +64,17 @@ impl Models {
                 }
             }
         }
-        let (pin, last) = (user.allowance.pinned_model.clone(), user.last_model.clone());
-        ModelCatalog { agents, pin, last }
+        Ok(ModelCatalog {
+            agents,
+            allowed: terms.models.clone(),
+            last: user.last_model.clone(),
+            cheaper,
+        })
     }
 
     /// With the user's pin and last choice as the store has them now.
     pub async fn read_catalog(&self, user: &UserId) -> Result<ModelCatalog, Failure> {
-        Ok(self.catalog_of(&self.store.user(user).await?.ok_or_else(revoked)?))
+        self.catalog_of(&*self.store.terms(user).await?.ok_or_else(revoked)?).await
     }
 }
 
@@ -70,8 +86,10 @@ impl ModelCatalog {
             let ids = agent.models.iter().map(|id| format!("{}/{id}", agent.name));
             models.extend([agent.name.clone()].into_iter().chain(ids).flat_map(|it| it.parse()));
         }
-        models.retain(|model| self.allows(model));
-        models.extend(default.clone().filter(|default| !models.contains(default)));
+        models.retain(|model| self.allowed.allows(model));
+        for named in self.allowed.named().iter().chain(&default) {
+            models.extend(Some(named.clone()).filter(|named| !models.contains(named)));
+        }
         let describe = |model: Model| {
             let agent = self.agent(&model);
             let name = agent.as_ref().map_or(model.agent(), |agent| &agent.title);
@@ -87,12 +105,25 @@ impl ModelCatalog {
 
     /// What a chat that asks for `wanted` runs on.
     pub fn choose(&self, wanted: Option<&Model>) -> Option<Model> {
-        let ready = |model: &Model| self.agent(model).is_ok_and(|agent| agent.problem.is_none());
-        let wanted = wanted.filter(|model| self.allows(model));
+        let wanted = wanted.and_then(|model| self.allowed.closest_to(model));
         // Echo stands in while nothing else is ready, so it is nobody's lasting choice.
-        let last = self.last.as_ref().filter(|model| ready(model) && model.agent() != "echo");
-        wanted.or(self.pin.as_ref()).or(last).cloned().or_else(|| {
-            self.agents.iter().flat_map(|agent| agent.name.parse()).find(|model| ready(model))
+        let last = self.last.as_ref().filter(|it| self.can_run(it) && it.agent() != "echo");
+        let named = self.allowed.named();
+        let first_named = named.iter().find(|model| self.can_run(model)).or(named.first());
+        wanted.or(self.cheaper()).or(last).or(first_named).cloned().or_else(|| {
+            self.agents
+                .iter()
+                .flat_map(|agent| agent.name.parse())
+                .find(|model| self.can_run(model))
+        })
+    }
+
+    /// For a chat that has named no model, and has got `chosen`.
+    pub fn notice_of_cheaper(&self, chosen: &Model) -> Option<String> {
+        (self.cheaper() == Some(chosen)).then(|| {
+            format!(
+                "You are near a limit, so this chat starts on {chosen}. You can pick another model."
+            )
         })
     }
 
@@ -102,15 +133,11 @@ impl ModelCatalog {
 
     /// Refuses a model that the user names and cannot have.
     pub fn check(&self, model: &Model) -> Result<(), Failure> {
-        match &self.pin {
-            Some(pin)
-                if pin.agent() != model.agent()
-                    || (model.id().is_some() && !self.allows(model)) =>
-            {
-                Err(Failure::invalid(format!("you are pinned to {pin}, so you cannot use {model}"))
-                    .hint("leave the model out, or ask your admin to change the pin"))
+        match self.allowed.closest_to(model) {
+            Some(closest) if closest == model || model.id().is_none() => {
+                self.agent(model).map(drop)
             }
-            _ => self.agent(model).map(drop),
+            _ => Err(self.allowed.refusal(model)),
         }
     }
 
@@ -125,11 +152,12 @@ impl ModelCatalog {
         })
     }
 
-    /// A pin without an id leaves the choice among that agent's models.
-    fn allows(&self, model: &Model) -> bool {
-        self.pin.as_ref().is_none_or(|pin| {
-            pin.agent() == model.agent() && pin.id().is_none_or(|id| Some(id) == model.id())
-        })
+    fn cheaper(&self) -> Option<&Model> {
+        self.cheaper.as_ref().filter(|model| self.can_run(model))
+    }
+
+    fn can_run(&self, model: &Model) -> bool {
+        self.allowed.allows(model) && self.agent(model).is_ok_and(|agent| agent.problem.is_none())
     }
 }
 
@@ -152,7 +180,12 @@ mod tests {
             agent("claude", true),
             agent("echo", true),
         ];
-        ModelCatalog { agents, pin: pin.parse().ok(), last: last.parse().ok() }
+        ModelCatalog {
+            agents,
+            allowed: pin.parse().map(AllowedModels::Pinned).unwrap_or_default(),
+            last: last.parse().ok(),
+            cheaper: None,
+        }
     }
 
     #[test]
@@ -174,6 +207,18 @@ mod tests {
                 "pin {pin:?}, last {last:?}, wanted {wanted:?}"
             );
         }
+    }
+
+    #[test]
+    fn near_a_limit_a_chat_that_names_no_model_gets_the_cheaper_one_if_it_is_allowed() {
+        let near =
+            |pin| ModelCatalog { cheaper: "gpt/small".parse().ok(), ..catalog(pin, "claude") };
+        let chosen = [
+            near("").choose(None),
+            near("").choose("claude".parse().ok().as_ref()),
+            near("claude").choose(None),
+        ];
+        assert_eq!(chosen.map(|it| it.unwrap().to_string()), ["gpt/small", "claude", "claude"]);
     }
 
     #[test]

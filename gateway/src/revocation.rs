@@ -45,6 +45,9 @@ impl Revocations {
 }
 
 pub fn revoked() -> Failure {
-    Failure::new(FailureKind::Unauthorized, "the token was revoked or its user disabled")
-        .hint("ask your admin for a new token, then run `remote-llm login`")
+    Failure::new(
+        FailureKind::Unauthorized,
+        "the token was revoked or has expired, or its user has no access",
+    )
+    .hint("run `remote-llm login`; you may need a new token from your admin")
 }

@@ -13,6 +13,7 @@ await inBrowser(async (page) => {
   await page.waitForFunction(() => document.activeElement.id === "name");
   await page.keyboard.type("web-team");
   await page.keyboard.press("Tab");
+  await page.keyboard.press("Tab");
   await page.keyboard.type("2M\n");
   await page.waitForURL(/users\/[0-9a-f]+$/);
   await checkAccess(page);

@@ -1,13 +1,16 @@
 // Checks and pictures each page in each look. The argument is a user's id.
 
-import { checkAccess, inBrowser, picture, signIn } from "./admin.js";
+import { api, checkAccess, inBrowser, picture, signIn } from "./admin.js";
 
 const [user] = process.argv.slice(2);
+const [group] = (await api("GET", "groups")).items;
 const PAGES = {
   overview: "/",
   users: "/users",
   user: `/users/${user}`,
   "new-user": "/users/new",
+  groups: "/groups",
+  group: `/groups/${group.id}`,
   usage: "/usage",
   sessions: "/sessions",
   network: "/network",

@@ -18,13 +18,18 @@ await inBrowser(async (page) => {
   const main = page.getByRole("main");
   const { source, date, models } = await api("GET", "shipped-prices");
   const shipped = models["gpt-5.5"].price;
-  const costs = async (dollars) => {
+  const cost = (0.3 * shipped.longContext.input + 0.1 * shipped.longContext.output).toFixed(2);
+  const keepsItsCost = async () => {
     await press(page, "Overview");
-    await shows(main, new RegExp(`Cost \\$${dollars.toFixed(2)} At today`));
+    await press(page, "Dollars");
+    await shows(
+      main,
+      new RegExp(`Cost \\$${cost} At the prices.*Cost by user.*ci \\$${cost} 100%`),
+    );
     await press(page, "Settings");
   };
   await signIn(page);
-  await costs(0.3 * shipped.longContext.input + 0.1 * shipped.longContext.output);
+  await keepsItsCost();
   await shows(main, new RegExp(`The shipped price applies.*from ${source} on ${date}`));
   const placeholder = await page
     .getByLabel("Output, row 1", { exact: true })
@@ -33,7 +38,7 @@ await inBrowser(async (page) => {
 
   await type(page, { "Model, row 2": "gpt-5.5", "Fresh input, row 2": "1", "Output, row 2": "2" });
   await press(page, "Save prices");
-  await costs(0.5);
+  await keepsItsCost();
   await shows(main, /Overrides the shipped price.*Your price for its plain id applies/);
 
   await page.getByText("Long context", { exact: true }).first().click();
@@ -46,7 +51,7 @@ await inBrowser(async (page) => {
   );
   await type(page, { "Long context above, row 1": "200k" });
   await press(page, "Save prices");
-  await costs(5);
+  await keepsItsCost();
   await holds(page, tier);
   await page.getByText("Shipped prices").click();
   await shows(page.getByRole("row").filter({ hasText: "Overridden" }), /^gpt-5.5 Overridden/);

@@ -7,6 +7,7 @@ mod agents;
 mod bounds;
 mod bridge;
 mod cluster;
+mod company;
 mod deploy;
 mod durability;
 mod editor;

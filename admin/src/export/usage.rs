@@ -1,29 +1,51 @@
-//! Usage as CSV, one line for each user, span and model.
+//! Usage: one line for each user, span and model, or for each group or project.
 
-use axum::http::header::{CONTENT_DISPOSITION, CONTENT_TYPE};
-use axum::response::{IntoResponse, Response};
+use axum::response::Response;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use remote_llm_protocol::Failure;
+use remote_llm_protocol::{Dollars, Failure};
 use remote_llm_store::{Series, Span, UserId};
 use remote_llm_web::Paging;
-use remote_llm_web::usage::{self, ModelUsage, Report};
+use remote_llm_web::usage::{self, Figures, Report};
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
 
+use super::{MARK, as_text, csv, download};
 use crate::Admin;
 use crate::operations::usage::Days;
 
-/// The mark at the start makes Excel read the file as UTF-8.
-const HEADER: &str =
-    "\u{feff}user,start,end,model,calls,input,cacheRead,cacheWrite,output,total,estimated,cost\r\n";
+#[derive(Default, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct Split {
+    #[serde(default)]
+    #[param(inline)]
+    pub by: SplitBy,
+}
+
+#[derive(Clone, Copy, Default, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum SplitBy {
+    #[default]
+    User,
+    Group,
+    Project,
+}
 
 impl Admin {
-    pub async fn export_usage(&self, days: Days) -> Result<Response, Failure> {
-        let span = self.span(days).await?;
-        let rows = self.usage_of(self.active_users(span).await?, span).await?;
-        let reports = rows.iter().map(|row| (row.name.as_str(), &row.report));
-        let zone = &self.store.settings().await?.time_zone;
+    pub async fn export_usage(&self, days: Days, by: SplitBy) -> Result<Response, Failure> {
+        let (span, zone) = (self.span(days).await?, &self.store.settings().await?.time_zone);
         let (from, to) = days.resolve(self.store.now(), zone);
-        Ok(download(&format!("{from} to {to}"), reports, zone))
+        let (first, shares) = match by {
+            SplitBy::Group => ("group", self.usage_by_group(span).await?),
+            SplitBy::Project => ("project", self.usage_by_project(span).await?),
+            SplitBy::User => {
+                let rows = self.usage_of(self.active_users(span).await?, span).await?;
+                let reports = rows.iter().map(|row| (row.name.as_str(), &row.report));
+                return Ok(by_model(&format!("{from} to {to}"), reports, zone));
+            }
+        };
+        let lines = shares.iter().map(|share| line(&share.name, span, "", &share.figures, zone));
+        Ok(download(&format!("usage by {first} {from} to {to}"), csv(&header(first), lines)))
     }
 
     /// Every period in which the user called a model, newest first.
@@ -39,7 +61,7 @@ impl Admin {
         }
         let reports = periods.iter().map(|report| (name.as_str(), report));
         let zone = &self.store.settings().await?.time_zone;
-        Ok(download(
+        Ok(by_model(
             &format!("{name} {}", zone.to_datetime(self.store.now()).date()),
             reports,
             zone,
@@ -62,60 +84,45 @@ impl Admin {
     }
 }
 
-fn download<'a>(
+fn by_model<'a>(
     title: &str,
     reports: impl Iterator<Item = (&'a str, &'a Report)>,
     zone: &TimeZone,
 ) -> Response {
-    let mut writer =
-        csv::WriterBuilder::new().terminator(csv::Terminator::CRLF).from_writer(Vec::from(HEADER));
-    for (name, report) in reports {
-        let [start, end] = [report.start, report.end]
-            .map(|time| time.display_with_offset(zone.to_offset(time)).to_string());
-        for ModelUsage { model, figures } in &report.models {
-            let tokens = [figures.input, figures.cache_read, figures.cache_write, figures.output];
-            let cost = figures.cost.map(|cost| format!("{cost:.6}"));
-            let what = (as_text(name), &start, &end, as_text(model));
-            let line = (what, figures.calls, tokens, figures.total, figures.estimated, cost);
-            writer.serialize(line).expect("a line is plain values, written to memory");
-        }
-    }
-    let headers = [
-        (CONTENT_TYPE, "text/csv; charset=utf-8".to_owned()),
-        (CONTENT_DISPOSITION, attachment(title)),
-    ];
-    (headers, writer.into_inner().expect("memory can be written")).into_response()
+    let lines = reports.flat_map(|(name, report)| {
+        let span = Span { start: report.start, end: report.end };
+        report.models.iter().map(move |usage| line(name, span, &usage.model, &usage.figures, zone))
+    });
+    download(&format!("usage {title}"), csv(&header("user"), lines))
 }
 
-/// Names the file after `title`, of which only letters and digits stay.
-fn attachment(title: &str) -> String {
-    let words = title.split(|character: char| !character.is_alphanumeric());
-    let name =
-        format!("usage-{}.csv", Vec::from_iter(words.filter(|word| !word.is_empty())).join("-"));
-    let ascii = name.replace(|character: char| !character.is_ascii(), "_");
-    let encoded = String::from_iter(url::form_urlencoded::byte_serialize(name.as_bytes()));
-    format!("attachment; filename=\"{ascii}\"; filename*=UTF-8''{encoded}")
+fn header(first: &str) -> String {
+    format!(
+        "{MARK}{first},start,end,model,calls,input,cacheRead,cacheWrite,output,total,estimated,cost\r\n"
+    )
 }
 
-/// A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first. Where
-/// it splits at `;` or a tab in place of `,`, what follows those starts a cell too.
-fn as_text(text: &str) -> String {
-    let cells = text.split_inclusive([';', '\t', '\r', '\n']);
-    let formula =
-        |cell: &str| cell.trim_start_matches([' ', '"']).starts_with(['=', '+', '-', '@']);
-    cells.flat_map(|cell| [if formula(cell) { "'" } else { "" }, cell]).collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn no_cell_starts_a_formula() {
-        for (name, cell) in
-            [("=1+1", "'=1+1"), (" @x", "' @x"), ("a;-1", "a;'-1"), ("web-team", "web-team")]
-        {
-            assert_eq!(as_text(name), cell);
-        }
-    }
+fn line(
+    name: &str,
+    span: Span,
+    model: &str,
+    figures: &Figures,
+    zone: &TimeZone,
+) -> impl Serialize + use<> {
+    let [start, end] = [span.start, span.end]
+        .map(|time| time.display_with_offset(zone.to_offset(time)).to_string());
+    let tokens = [figures.input, figures.cache_read, figures.cache_write, figures.output];
+    // Six places, or all nine where the rest is not zero.
+    let cost = figures.cost.map(Dollars::parts).map(|(whole, nanos)| match nanos % 1000 {
+        0 => format!("{whole}.{:06}", nanos / 1000),
+        _ => format!("{whole}.{nanos:09}"),
+    });
+    (
+        (as_text(name), start, end, as_text(model)),
+        figures.calls,
+        tokens,
+        figures.total,
+        figures.estimated,
+        cost,
+    )
 }

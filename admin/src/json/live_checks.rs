@@ -1,6 +1,5 @@
-use axum::Json;
-use axum::extract::State;
 use axum::http::StatusCode;
+use axum::{Extension, Json};
 use remote_llm_protocol::http::Page;
 use remote_llm_store::LiveCheck;
 use remote_llm_web::{Answer, ApiError, JsonBody, Paging};
@@ -25,7 +24,10 @@ struct NewLiveCheck {
 /// The last live check of each running gateway
 #[utoipa::path(get, path = "/admin/v1/live-checks", tag = "settings", params(Paging),
     responses((status = OK, body = Page<LiveCheck>)))]
-async fn list_live_checks(State(admin): State<Admin>, paging: Paging) -> Answer<Page<LiveCheck>> {
+async fn list_live_checks(
+    Extension(admin): Extension<Admin>,
+    paging: Paging,
+) -> Answer<Page<LiveCheck>> {
     Ok(Json(paging.page(admin.live_checks().await?)))
 }
 
@@ -33,7 +35,7 @@ async fn list_live_checks(State(admin): State<Admin>, paging: Paging) -> Answer<
 #[utoipa::path(post, path = "/admin/v1/live-checks", tag = "settings", request_body = NewLiveCheck,
     responses((status = ACCEPTED)))]
 async fn start_live_check(
-    State(admin): State<Admin>,
+    Extension(admin): Extension<Admin>,
     JsonBody(new): JsonBody<NewLiveCheck>,
 ) -> Result<StatusCode, ApiError> {
     admin.start_live_check(&new.node).await?;

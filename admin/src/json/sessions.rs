@@ -1,6 +1,5 @@
-use axum::Json;
-use axum::extract::State;
 use axum::http::StatusCode;
+use axum::{Extension, Json};
 use remote_llm_protocol::SessionId;
 use remote_llm_protocol::http::Page;
 use remote_llm_store::UserId;
@@ -22,7 +21,7 @@ pub fn routes() -> OpenApiRouter<Admin> {
 #[utoipa::path(get, path = "/admin/v1/sessions", tag = "sessions", params(SessionQuery, Paging),
     responses((status = OK, body = Page<SessionSummary>)))]
 async fn list_sessions(
-    State(admin): State<Admin>,
+    Extension(admin): Extension<Admin>,
     QueryParameters(query): QueryParameters<SessionQuery>,
     paging: Paging,
 ) -> Answer<Page<SessionSummary>> {
@@ -33,7 +32,7 @@ async fn list_sessions(
 #[utoipa::path(post, path = "/admin/v1/users/{id}/sessions/{session}/stop", tag = "sessions",
     params(("id" = UserId, Path), ("session" = SessionId, Path)), responses((status = ACCEPTED)))]
 async fn stop_session(
-    State(admin): State<Admin>,
+    Extension(admin): Extension<Admin>,
     PathParameters((user, session)): PathParameters<(UserId, SessionId)>,
 ) -> Result<StatusCode, ApiError> {
     admin.stop_session(user, session).await?;
@@ -44,7 +43,7 @@ async fn stop_session(
 #[utoipa::path(delete, path = "/admin/v1/users/{id}/sessions/{session}", tag = "sessions",
     params(("id" = UserId, Path), ("session" = SessionId, Path)), responses((status = ACCEPTED)))]
 async fn delete_session(
-    State(admin): State<Admin>,
+    Extension(admin): Extension<Admin>,
     PathParameters((user, session)): PathParameters<(UserId, SessionId)>,
 ) -> Result<StatusCode, ApiError> {
     admin.delete_session(user, session).await?;

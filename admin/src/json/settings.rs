@@ -1,7 +1,6 @@
 use std::sync::Arc;
 
-use axum::Json;
-use axum::extract::State;
+use axum::{Extension, Json};
 use remote_llm_store::ShippedPrices;
 use remote_llm_web::{Answer, JsonBody};
 use utoipa_axum::router::OpenApiRouter;
@@ -22,7 +21,7 @@ pub fn routes() -> OpenApiRouter<Admin> {
 /// The network policy, the account's limit, defaults and prices
 #[utoipa::path(get, path = "/admin/v1/settings", tag = "settings",
     responses((status = OK, body = SettingsFields)))]
-async fn get_settings(State(admin): State<Admin>) -> Answer<SettingsFields> {
+async fn get_settings(Extension(admin): Extension<Admin>) -> Answer<SettingsFields> {
     Ok(Json(Arc::unwrap_or_clone(admin.store.settings().await?).into()))
 }
 
@@ -30,7 +29,7 @@ async fn get_settings(State(admin): State<Admin>) -> Answer<SettingsFields> {
 #[utoipa::path(patch, path = "/admin/v1/settings", tag = "settings", request_body = SettingsFields,
     responses((status = OK, body = SettingsFields)))]
 async fn change_settings(
-    State(admin): State<Admin>,
+    Extension(admin): Extension<Admin>,
     JsonBody(change): JsonBody<SettingsFields>,
 ) -> Answer<SettingsFields> {
     Ok(Json(admin.change_settings(change, None).await?.into()))
@@ -46,14 +45,17 @@ async fn get_shipped_prices() -> Json<&'static ShippedPrices> {
 /// The outbound proxy, without its password
 #[utoipa::path(get, path = "/admin/v1/proxy", tag = "settings",
     responses((status = OK, body = Proxy)))]
-async fn get_proxy(State(admin): State<Admin>) -> Answer<Proxy> {
+async fn get_proxy(Extension(admin): Extension<Admin>) -> Answer<Proxy> {
     Ok(Json(admin.proxy().await?))
 }
 
 /// Set or clear the outbound proxy, from the next call on
 #[utoipa::path(put, path = "/admin/v1/proxy", tag = "settings", request_body = Proxy,
     responses((status = OK, body = Proxy)))]
-async fn set_proxy(State(admin): State<Admin>, JsonBody(proxy): JsonBody<Proxy>) -> Answer<Proxy> {
+async fn set_proxy(
+    Extension(admin): Extension<Admin>,
+    JsonBody(proxy): JsonBody<Proxy>,
+) -> Answer<Proxy> {
     Ok(Json(admin.set_proxy(proxy, None).await?))
 }
 
@@ -61,7 +63,7 @@ async fn set_proxy(State(admin): State<Admin>, JsonBody(proxy): JsonBody<Proxy>)
 #[utoipa::path(post, path = "/admin/v1/proxy/test", tag = "settings", request_body = Proxy,
     responses((status = OK, body = ProxyTest)))]
 async fn test_proxy(
-    State(admin): State<Admin>,
+    Extension(admin): Extension<Admin>,
     JsonBody(proxy): JsonBody<Proxy>,
 ) -> Answer<ProxyTest> {
     Ok(Json(admin.test_proxy(proxy).await?))

@@ -1,8 +1,7 @@
-use axum::Json;
-use axum::extract::State;
 use axum::http::StatusCode;
+use axum::{Extension, Json};
 use remote_llm_protocol::http::Page;
-use remote_llm_store::{TokenId, UserId};
+use remote_llm_store::{TokenId, TokenRequest, UserId};
 use remote_llm_web::tokens::{self, IssuedToken, NewToken, TokenInfo};
 use remote_llm_web::{Answer, ApiError, JsonBody, Paging, PathParameters};
 use utoipa_axum::router::OpenApiRouter;
@@ -14,6 +13,7 @@ pub fn routes() -> OpenApiRouter<Admin> {
     OpenApiRouter::new()
         .routes(routes!(rotate_tokens))
         .routes(routes!(list_tokens, create_token))
+        .routes(routes!(invite))
         .routes(routes!(revoke_token))
 }
 
@@ -21,7 +21,7 @@ pub fn routes() -> OpenApiRouter<Admin> {
 #[utoipa::path(post, path = "/admin/v1/users/{id}/token", tag = "tokens",
     params(("id" = UserId, Path)), responses((status = OK, body = IssuedToken)))]
 async fn rotate_tokens(
-    State(admin): State<Admin>,
+    Extension(admin): Extension<Admin>,
     PathParameters(id): PathParameters<UserId>,
 ) -> Answer<IssuedToken> {
     Ok(Json(admin.rotate_tokens(&id).await?))
@@ -31,7 +31,7 @@ async fn rotate_tokens(
 #[utoipa::path(get, path = "/admin/v1/users/{id}/tokens", tag = "tokens",
     params(("id" = UserId, Path), Paging), responses((status = OK, body = Page<TokenInfo>)))]
 async fn list_tokens(
-    State(admin): State<Admin>,
+    Extension(admin): Extension<Admin>,
     PathParameters(id): PathParameters<UserId>,
     paging: Paging,
 ) -> Answer<Page<TokenInfo>> {
@@ -43,20 +43,32 @@ async fn list_tokens(
     params(("id" = UserId, Path)), request_body = NewToken,
     responses((status = CREATED, body = IssuedToken)))]
 async fn create_token(
-    State(admin): State<Admin>,
+    Extension(admin): Extension<Admin>,
     PathParameters(id): PathParameters<UserId>,
     JsonBody(new): JsonBody<NewToken>,
 ) -> Result<(StatusCode, Json<IssuedToken>), ApiError> {
-    Ok((StatusCode::CREATED, Json(tokens::issue(&admin.store, None, &id, &new.name).await?)))
+    Ok((StatusCode::CREATED, Json(admin.issue_token(&id, new.request(None)).await?)))
+}
+
+/// Make an invitation that lasts a week, in place of any earlier one
+///
+/// `remote-llm login` takes it as it takes a token, and exchanges it for one, once.
+#[utoipa::path(post, path = "/admin/v1/users/{id}/invitation", tag = "tokens",
+    params(("id" = UserId, Path)), responses((status = CREATED, body = IssuedToken)))]
+async fn invite(
+    Extension(admin): Extension<Admin>,
+    PathParameters(id): PathParameters<UserId>,
+) -> Result<(StatusCode, Json<IssuedToken>), ApiError> {
+    Ok((StatusCode::CREATED, Json(admin.issue_token(&id, TokenRequest::INVITATION).await?)))
 }
 
 /// Revoke one token and close its connections
 #[utoipa::path(delete, path = "/admin/v1/users/{id}/tokens/{token}", tag = "tokens",
     params(("id" = UserId, Path), ("token" = TokenId, Path)), responses((status = NO_CONTENT)))]
 async fn revoke_token(
-    State(admin): State<Admin>,
+    Extension(admin): Extension<Admin>,
     PathParameters((id, token)): PathParameters<(UserId, TokenId)>,
 ) -> Result<StatusCode, ApiError> {
-    tokens::revoke(&admin.store, None, &id, &token).await?;
+    admin.revoke_token(&id, &token).await?;
     Ok(StatusCode::NO_CONTENT)
 }

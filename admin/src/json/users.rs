@@ -1,8 +1,8 @@
-use axum::Json;
-use axum::extract::State;
 use axum::http::StatusCode;
+use axum::{Extension, Json};
 use remote_llm_protocol::http::Page;
-use remote_llm_store::UserId;
+use remote_llm_protocol::{Dollars, Failure};
+use remote_llm_store::{TokenRequest, TopUp, UserId};
 use remote_llm_web::{Answer, ApiError, JsonBody, Paging, PathParameters, QueryParameters};
 use serde::Deserialize;
 use utoipa::{IntoParams, ToSchema};
@@ -10,7 +10,8 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use crate::Admin;
-use crate::operations::users::{CreatedUser, TopUpChange, UserChange, UserInfo, UserQuery};
+use crate::operations::user_list::{UserInfo, UserQuery};
+use crate::operations::users::{CreatedUser, TopUpChange, UserChange};
 
 pub fn routes() -> OpenApiRouter<Admin> {
     OpenApiRouter::new()
@@ -19,26 +20,38 @@ pub fn routes() -> OpenApiRouter<Admin> {
         .routes(routes!(top_up, take_back_top_up))
 }
 
-#[derive(Deserialize, ToSchema)]
+/// Tokens, US dollars or both.
+#[derive(Deserialize, ToSchema, IntoParams)]
 #[serde(deny_unknown_fields)]
-struct TopUp {
-    tokens: u64,
+#[into_params(parameter_in = Query)]
+struct Amount {
+    #[param(nullable = false)]
+    tokens: Option<u64>,
+    #[param(value_type = Option<f64>, nullable = false)]
+    cost: Option<Dollars>,
 }
 
 #[derive(Deserialize, IntoParams)]
-#[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
-struct TakeBack {
-    /// Unless given, the whole top-up.
-    #[param(nullable = false)]
-    tokens: Option<u64>,
+struct FirstToken {
+    /// The `token` of the answer is then an invitation, and the user has no token yet.
+    #[serde(default)]
+    invite: bool,
+}
+
+impl Amount {
+    fn given(&self) -> Option<TopUp> {
+        let top_up =
+            TopUp { tokens: self.tokens.unwrap_or_default(), cost: self.cost.unwrap_or_default() };
+        (self.tokens.is_some() || self.cost.is_some()).then_some(top_up)
+    }
 }
 
 /// The users
 #[utoipa::path(get, path = "/admin/v1/users", tag = "users", params(UserQuery, Paging),
     responses((status = OK, body = Page<UserInfo>)))]
 async fn list_users(
-    State(admin): State<Admin>,
+    Extension(admin): Extension<Admin>,
     QueryParameters(query): QueryParameters<UserQuery>,
     paging: Paging,
 ) -> Answer<Page<UserInfo>> {
@@ -46,30 +59,32 @@ async fn list_users(
 }
 
 /// Make a user and their first token
-#[utoipa::path(post, path = "/admin/v1/users", tag = "users", request_body = UserChange,
-    responses((status = CREATED, body = CreatedUser)))]
+#[utoipa::path(post, path = "/admin/v1/users", tag = "users", params(FirstToken),
+    request_body = UserChange, responses((status = CREATED, body = CreatedUser)))]
 async fn create_user(
-    State(admin): State<Admin>,
+    Extension(admin): Extension<Admin>,
+    QueryParameters(FirstToken { invite }): QueryParameters<FirstToken>,
     JsonBody(fields): JsonBody<UserChange>,
 ) -> Result<(StatusCode, Json<CreatedUser>), ApiError> {
-    Ok((StatusCode::CREATED, Json(admin.create_user(fields).await?)))
+    let first = if invite { TokenRequest::INVITATION } else { TokenRequest::FIRST };
+    Ok((StatusCode::CREATED, Json(admin.create_user(fields, first).await?)))
 }
 
 /// One user
 #[utoipa::path(get, path = "/admin/v1/users/{id}", tag = "users", params(("id" = UserId, Path)),
     responses((status = OK, body = UserInfo)))]
 async fn get_user(
-    State(admin): State<Admin>,
+    Extension(admin): Extension<Admin>,
     PathParameters(id): PathParameters<UserId>,
 ) -> Answer<UserInfo> {
     Ok(Json(admin.user(&id).await?))
 }
 
-/// Rename, disable, pin or limit a user
+/// Change a user's name, role, groups, link, pin or limits, or disable them
 #[utoipa::path(patch, path = "/admin/v1/users/{id}", tag = "users", params(("id" = UserId, Path)),
     request_body = UserChange, responses((status = OK, body = UserInfo)))]
 async fn change_user(
-    State(admin): State<Admin>,
+    Extension(admin): Extension<Admin>,
     PathParameters(id): PathParameters<UserId>,
     JsonBody(change): JsonBody<UserChange>,
 ) -> Answer<UserInfo> {
@@ -80,7 +95,7 @@ async fn change_user(
 #[utoipa::path(delete, path = "/admin/v1/users/{id}", tag = "users", params(("id" = UserId, Path)),
     responses((status = NO_CONTENT)))]
 async fn delete_user(
-    State(admin): State<Admin>,
+    Extension(admin): Extension<Admin>,
     PathParameters(id): PathParameters<UserId>,
 ) -> Result<StatusCode, ApiError> {
     admin.delete_user(&id).await?;
@@ -89,22 +104,24 @@ async fn delete_user(
 
 /// Raise a user's limit until the period ends
 #[utoipa::path(post, path = "/admin/v1/users/{id}/top-up", tag = "users",
-    params(("id" = UserId, Path)), request_body = TopUp, responses((status = OK, body = UserInfo)))]
+    params(("id" = UserId, Path)), request_body = Amount, responses((status = OK, body = UserInfo)))]
 async fn top_up(
-    State(admin): State<Admin>,
+    Extension(admin): Extension<Admin>,
     PathParameters(id): PathParameters<UserId>,
-    JsonBody(top_up): JsonBody<TopUp>,
+    JsonBody(amount): JsonBody<Amount>,
 ) -> Answer<UserInfo> {
-    Ok(Json(admin.top_up(&id, TopUpChange::Add(top_up.tokens)).await?))
+    let more =
+        amount.given().ok_or_else(|| Failure::invalid("a top-up needs `tokens` or `cost`"))?;
+    Ok(Json(admin.top_up(&id, TopUpChange::Add(more)).await?))
 }
 
 /// Take back this period's top-up, or a part of it
 #[utoipa::path(delete, path = "/admin/v1/users/{id}/top-up", tag = "users",
-    params(("id" = UserId, Path), TakeBack), responses((status = OK, body = UserInfo)))]
+    params(("id" = UserId, Path), Amount), responses((status = OK, body = UserInfo)))]
 async fn take_back_top_up(
-    State(admin): State<Admin>,
+    Extension(admin): Extension<Admin>,
     PathParameters(id): PathParameters<UserId>,
-    QueryParameters(part): QueryParameters<TakeBack>,
+    QueryParameters(part): QueryParameters<Amount>,
 ) -> Answer<UserInfo> {
-    Ok(Json(admin.top_up(&id, TopUpChange::TakeBack(part.tokens)).await?))
+    Ok(Json(admin.top_up(&id, TopUpChange::TakeBack(part.given())).await?))
 }

@@ -1,7 +1,9 @@
+use std::collections::HashMap;
+
 use jiff::Timestamp;
 use remote_llm_protocol::Failure;
 use remote_llm_protocol::http::Page;
-use remote_llm_store::{Actor, AuditEntry, AuditFilter, AuditKind, UserId};
+use remote_llm_store::{Actor, AuditEntry, AuditFilter, AuditKind, AuditRecord, UserId};
 use remote_llm_web::Paging;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
@@ -13,7 +15,7 @@ use crate::Admin;
 pub struct AuditQuery {
     #[param(inline, nullable = false)]
     pub only: Option<AuditPart>,
-    /// Only this user's permission decisions. It wins over `only`.
+    /// Only this user's permission decisions and recorded commands. It wins over `only`.
     #[param(nullable = false)]
     pub user: Option<UserId>,
 }
@@ -29,7 +31,7 @@ pub enum AuditPart {
 pub struct AuditLine {
     #[schema(value_type = String, format = DateTime)]
     pub at: Timestamp,
-    /// `admin`, a user's name, or the address that signed in.
+    /// `admin` for the admin token, a user's name, or the address that signed in.
     pub who: String,
     /// Set when a user acted, since a user may be named `admin`.
     pub user: Option<UserId>,
@@ -51,15 +53,19 @@ impl Admin {
         let filter = query.user.clone().map(AuditFilter::Permissions).or(part);
         let page = self.store.audit_log(filter.as_ref(), paging.cursor, paging.limit()).await?;
         let names = self.names().await?;
-        let items = page.items.into_iter().map(|record| {
-            let AuditEntry { who, kind, subject, outcome } = record.entry;
-            let (who, user) = match who {
-                Actor::Admin => ("admin".to_owned(), None),
-                Actor::Visitor(address) => (address, None),
-                Actor::User(id) => (names.get(&id).cloned().unwrap_or_default(), Some(id)),
-            };
-            AuditLine { at: record.at, who, user, kind, subject, outcome }
-        });
+        let items = page.items.into_iter().map(|record| AuditLine::of(record, &names));
         Ok(Page { items: items.collect(), next: page.next })
+    }
+}
+
+impl AuditLine {
+    pub fn of(record: AuditRecord, names: &HashMap<UserId, String>) -> Self {
+        let AuditEntry { who, kind, subject, outcome } = record.entry;
+        let (who, user) = match who {
+            Actor::Admin => ("admin".to_owned(), None),
+            Actor::Visitor(address) => (address, None),
+            Actor::User(id) => (names.get(&id).cloned().unwrap_or_default(), Some(id)),
+        };
+        Self { at: record.at, who, user, kind, subject, outcome }
     }
 }

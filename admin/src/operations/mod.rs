@@ -2,6 +2,7 @@
 
 pub mod access;
 pub mod audit;
+pub mod groups;
 pub mod live_checks;
 pub mod overview;
 pub mod pins;
@@ -9,13 +10,14 @@ pub mod proxy;
 pub mod sessions;
 pub mod settings;
 pub mod usage;
+pub mod user_list;
 pub mod users;
 
 use std::collections::HashMap;
 use std::fmt::Display;
 
-use remote_llm_protocol::{Failure, FailureKind};
-use remote_llm_store::{Actor, AuditEntry, AuditKind, MAX_AUDIT_TEXT_BYTES, UserId};
+use remote_llm_protocol::{Dollars, Failure, FailureKind};
+use remote_llm_store::{Allowance, AuditEntry, AuditKind, MAX_AUDIT_TEXT_BYTES, UserId};
 use serde::{Deserialize, Deserializer};
 
 use crate::Admin;
@@ -23,7 +25,9 @@ use crate::Admin;
 impl Admin {
     async fn log(&self, kind: AuditKind, subject: impl Display, outcome: impl Display) {
         let (subject, outcome) = (subject.to_string(), outcome.to_string());
-        self.store.audit_change(AuditEntry { who: Actor::Admin, kind, subject, outcome }).await;
+        self.store
+            .audit_change(AuditEntry { who: self.actor.clone(), kind, subject, outcome })
+            .await;
     }
 
     async fn log_changes(&self, kind: AuditKind, subject: &str, changes: Vec<String>) {
@@ -85,6 +89,20 @@ fn packed(changes: Vec<String>) -> Vec<String> {
 fn concurrent_change() -> Failure {
     Failure::new(FailureKind::Conflict, "someone else saved at the same moment")
         .hint("check the values and save again")
+}
+
+fn allowance_fields(allowance: &Allowance) -> Vec<Field> {
+    vec![
+        ("limit", or_none(allowance.token_limit)),
+        ("period", allowance.reset_every.to_string()),
+        ("pin", or_none(allowance.pinned_model.as_ref())),
+        ("session cap", or_none(allowance.session_cap)),
+        ("budget", dollars_or_none(allowance.cost_limit)),
+    ]
+}
+
+fn dollars_or_none(amount: Option<Dollars>) -> String {
+    or_none(amount.map(|amount| format!("${}", amount.exact())))
 }
 
 fn or_none(value: Option<impl Display>) -> String {

@@ -37,7 +37,7 @@ pub fn check_agent(offered: &[ModelInfo], pin: &Model) -> Result<(), Failure> {
         return Ok(());
     }
     Err(Failure::invalid(format!("no gateway has an agent called {}", pin.agent())).hint(format!(
-        "pin one of {}, alone or with a model's id, as in gpt/gpt-5.5",
+        "name one of {}, alone or with a model's id, as in gpt/gpt-5.5",
         Vec::from_iter(agents).join(", ")
     )))
 }

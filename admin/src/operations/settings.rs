@@ -1,15 +1,18 @@
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Display;
 
 use jiff::tz::TimeZone;
-use remote_llm_protocol::Failure;
+use remote_llm_protocol::{Dollars, Failure, Model};
 use remote_llm_store::{
-    Allowance, AuditKind, HostPattern, NetworkPolicy, Period, Price, Settings, Switch,
+    Allowance, AuditKind, HostPattern, NetworkPolicy, Period, Price, Settings, Switch, WebhookUrl,
 };
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::users::allowance_fields;
-use super::{Field, concurrent_change, differences, listed, or_none, present, set};
+use super::{
+    Field, allowance_fields, concurrent_change, differences, dollars_or_none, listed, or_none,
+    present, set,
+};
 use crate::Admin;
 
 /// In a change, a field that is left out keeps its value, and one that is given is replaced whole.
@@ -33,9 +36,32 @@ pub struct SettingsFields {
     #[serde(default, deserialize_with = "present")]
     #[schema(value_type = Option<u64>)]
     pub account_limit: Option<Option<u64>>,
+    /// The same in US dollars.
+    #[serde(default, deserialize_with = "present")]
+    #[schema(value_type = Option<Dollars>)]
+    pub account_cost_limit: Option<Option<Dollars>>,
     #[schema(value_type = Option<String>, examples("month"))]
     pub account_reset_every: Option<Period>,
     pub new_users: Option<Allowance>,
+    /// What new chats start on while their user is near a limit.
+    #[serde(default, deserialize_with = "present")]
+    #[schema(value_type = Option<Model>)]
+    pub cheaper_model: Option<Option<Model>>,
+    /// Hears of each budget at 80% and at its end. Answers have `***` for its path, and sending that
+    /// back keeps it.
+    #[serde(default, deserialize_with = "present")]
+    #[schema(value_type = Option<String>, max_length = 2048)]
+    pub webhook: Option<Option<String>>,
+    /// The audit log gets the commands that agents run. Users are told.
+    pub record_commands: Option<bool>,
+    /// Older entries are removed. `null` keeps all.
+    #[serde(default, deserialize_with = "present")]
+    #[schema(value_type = Option<u32>, minimum = 1)]
+    pub audit_retention_days: Option<Option<u32>>,
+    /// Older calls are removed from the ledger, and stay in every total. `null` keeps all.
+    #[serde(default, deserialize_with = "present")]
+    #[schema(value_type = Option<u32>, minimum = 1)]
+    pub ledger_retention_days: Option<Option<u32>>,
     /// By the model's id. Each replaces the whole price that ships for that model.
     pub prices: Option<BTreeMap<String, Price>>,
 }
@@ -48,9 +74,13 @@ impl Admin {
         base: Option<&Settings>,
     ) -> Result<Settings, Failure> {
         let time_zone = change.time_zone.as_deref().map(time_zone).transpose()?;
-        let old_pin = self.store.settings().await?.new_users.pinned_model.clone();
+        let old = self.store.settings().await?;
         let new_pin = change.new_users.as_ref().and_then(|new| new.pinned_model.as_ref());
-        self.check_new_pin(old_pin.as_ref(), new_pin).await?;
+        self.check_new_pin(old.new_users.pinned_model.as_ref(), new_pin).await?;
+        let cheaper = change.cheaper_model.as_ref().and_then(Option::as_ref);
+        self.check_new_pin(old.cheaper_model.as_ref(), cheaper).await?;
+        let webhook =
+            change.webhook.as_ref().map(|typed| webhook(typed.as_deref(), &old)).transpose()?;
         let apply = |settings: &mut Settings| {
             set(&mut settings.network_policy, &change.network_policy);
             set(&mut settings.allowed_hosts, &change.allowed_hosts);
@@ -60,6 +90,12 @@ impl Admin {
             set(&mut settings.cache_read_weight, &change.cache_read_weight);
             set(&mut settings.account_limit, &change.account_limit);
             set(&mut settings.account_period, &change.account_reset_every);
+            set(&mut settings.account_cost_limit, &change.account_cost_limit);
+            set(&mut settings.cheaper_model, &change.cheaper_model);
+            set(&mut settings.webhook, &webhook);
+            set(&mut settings.record_commands, &change.record_commands);
+            set(&mut settings.audit_retention_days, &change.audit_retention_days);
+            set(&mut settings.ledger_retention_days, &change.ledger_retention_days);
             set(&mut settings.new_users, &change.new_users);
             set(&mut settings.prices, &change.prices);
         };
@@ -97,6 +133,12 @@ impl From<Settings> for SettingsFields {
             cache_read_weight: Some(settings.cache_read_weight),
             account_limit: Some(settings.account_limit),
             account_reset_every: Some(settings.account_period),
+            account_cost_limit: Some(settings.account_cost_limit),
+            cheaper_model: Some(settings.cheaper_model),
+            webhook: Some(settings.webhook.map(|url| url.to_string())),
+            record_commands: Some(settings.record_commands),
+            audit_retention_days: Some(settings.audit_retention_days),
+            ledger_retention_days: Some(settings.ledger_retention_days),
             new_users: Some(settings.new_users),
             prices: Some(settings.prices),
         }
@@ -108,6 +150,19 @@ pub fn time_zone(name: &str) -> Result<TimeZone, Failure> {
     named.ok_or_else(|| {
         Failure::invalid("the time zone must be a name such as Europe/Berlin or UTC")
     })
+}
+
+/// What an answer showed stands for the stored address.
+pub fn webhook(typed: Option<&str>, settings: &Settings) -> Result<Option<WebhookUrl>, Failure> {
+    match typed.map(str::trim).filter(|typed| !typed.is_empty()) {
+        Some(typed) if settings.webhook.as_ref().is_some_and(|it| it.to_string() == typed) => {
+            Ok(settings.webhook.clone())
+        }
+        Some(typed) if typed.ends_with("***") => {
+            Err(Failure::invalid("type the webhook's whole address"))
+        }
+        typed => typed.map(str::parse).transpose(),
+    }
 }
 
 pub fn zone_name(settings: &Settings) -> &str {
@@ -124,7 +179,9 @@ fn changes(before: &Settings, after: &Settings) -> Vec<(String, Vec<String>)> {
     };
     let mut changes = Vec::from(
         [
-            ("proxy", proxy_changes(before, after)),
+            ("proxy", secret_changes(&before.proxy, &after.proxy, "new password")),
+            ("webhook", secret_changes(&before.webhook, &after.webhook, "new path")),
+            ("records", differing(record_fields)),
             ("network", differing(network_fields)),
             ("hosts", [hosts(after, before, "added"), hosts(before, after, "removed")].concat()),
             ("account", differing(account_fields)),
@@ -139,11 +196,16 @@ fn changes(before: &Settings, after: &Settings) -> Vec<(String, Vec<String>)> {
     changes
 }
 
-fn proxy_changes(before: &Settings, after: &Settings) -> Vec<String> {
-    let [old, new] = [before, after].map(|settings| or_none(settings.proxy.as_ref()));
-    match (before.proxy == after.proxy, old == new) {
+/// `hidden` names a change in the part that does not show.
+fn secret_changes<T: PartialEq + Display>(
+    before: &Option<T>,
+    after: &Option<T>,
+    hidden: &'static str,
+) -> Vec<String> {
+    let [old, new] = [before, after].map(|address| or_none(address.as_ref()));
+    match (before == after, old == new) {
         (true, _) => Vec::new(),
-        (false, true) => listed(vec![("new password", new)]),
+        (false, true) => listed(vec![(hidden, new)]),
         (false, false) => vec![format!("{old} → {new}")],
     }
 }
@@ -165,6 +227,16 @@ fn account_fields(settings: &Settings) -> Vec<Field> {
         ("period", settings.account_period.to_string()),
         ("time zone", zone_name(settings).to_owned()),
         ("cache read weight", settings.cache_read_weight.to_string()),
+        ("budget", dollars_or_none(settings.account_cost_limit)),
+        ("cheaper model", or_none(settings.cheaper_model.as_ref())),
+    ]
+}
+
+fn record_fields(settings: &Settings) -> Vec<Field> {
+    vec![
+        ("commands", if settings.record_commands { "recorded" } else { "not recorded" }.to_owned()),
+        ("days of the audit log", or_none(settings.audit_retention_days)),
+        ("days of the ledger", or_none(settings.ledger_retention_days)),
     ]
 }
 

@@ -1,53 +1,22 @@
-use std::cmp::Reverse;
+//! Making and changing users.
 
-use jiff::Timestamp;
+use std::sync::Arc;
+
 use parking_lot::Mutex;
-use remote_llm_protocol::{Failure, FailureKind, Model};
-use remote_llm_store::{Allowance, AuditKind, NewUser, Period, Standing, User, UserId};
-use remote_llm_web::tokens::IssuedToken;
+use remote_llm_protocol::{Dollars, Failure, FailureKind, Model};
+use remote_llm_store::{
+    Allowance, AuditKind, Group, GroupId, Link, Period, Role, Terms, TokenId, TokenRequest, TopUp,
+    User, UserId,
+};
+use remote_llm_web::tokens::{self, IssuedToken};
 use serde::{Deserialize, Serialize};
-use utoipa::{IntoParams, ToSchema};
+use utoipa::ToSchema;
 
-use super::{Field, concurrent_change, differences, listed, or_none, present, set};
+use super::user_list::UserInfo;
+use super::{
+    Field, allowance_fields, concurrent_change, differences, listed, or_none, present, set,
+};
 use crate::Admin;
-
-#[derive(Serialize, ToSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct UserInfo {
-    pub id: UserId,
-    pub name: String,
-    pub disabled: bool,
-    pub pinned_model: Option<Model>,
-    pub token_limit: Option<u64>,
-    #[schema(value_type = String)]
-    pub reset_every: Period,
-    pub session_cap: Option<u32>,
-    /// Tokens above the limit, for this period only.
-    pub top_up: u64,
-    /// In this period, with cache reads at their weight.
-    pub tokens_used: u64,
-    #[schema(value_type = String, format = DateTime)]
-    pub reset_at: Timestamp,
-    #[schema(value_type = String, format = DateTime)]
-    pub created_at: Timestamp,
-    /// The last use of any of the user's tokens.
-    #[schema(value_type = Option<String>, format = DateTime)]
-    pub last_seen_at: Option<Timestamp>,
-    /// The limit that is spent, and refuses the user's calls. Of two, the one that resets later.
-    #[schema(inline)]
-    pub stopped_by: Option<Limit>,
-    #[serde(skip)]
-    pub standing: Standing,
-    #[serde(skip)]
-    pub account: Standing,
-}
-
-#[derive(Clone, Copy, PartialEq, Serialize, ToSchema)]
-#[serde(rename_all = "camelCase")]
-pub enum Limit {
-    User,
-    Account,
-}
 
 /// A field that is left out keeps its value, or for a new user takes the default. `null` clears it.
 #[derive(Default, Deserialize, ToSchema)]
@@ -56,6 +25,19 @@ pub struct UserChange {
     /// Needed for a new user.
     #[schema(min_length = 1, max_length = 64)]
     pub name: Option<String>,
+    /// The first sign-in for which the identity provider has verified this address is this user's.
+    #[serde(default, deserialize_with = "present")]
+    #[schema(value_type = Option<String>)]
+    pub email: Option<Option<String>>,
+    /// Links the user to this account at the identity provider.
+    #[serde(default, deserialize_with = "present")]
+    #[schema(value_type = Option<String>)]
+    pub subject: Option<Option<String>>,
+    #[serde(default, deserialize_with = "present")]
+    #[schema(value_type = Option<Role>)]
+    pub role: Option<Option<Role>>,
+    /// Groups that follow the identity provider stay, whatever this says.
+    pub groups: Option<Vec<GroupId>>,
     pub disabled: Option<bool>,
     #[serde(default, deserialize_with = "present")]
     #[schema(value_type = Option<Model>)]
@@ -63,6 +45,10 @@ pub struct UserChange {
     #[serde(default, deserialize_with = "present")]
     #[schema(value_type = Option<u64>)]
     pub token_limit: Option<Option<u64>>,
+    /// In US dollars.
+    #[serde(default, deserialize_with = "present")]
+    #[schema(value_type = Option<Dollars>)]
+    pub cost_limit: Option<Option<Dollars>>,
     /// `day`, `week`, `month`, or a duration such as `12h`.
     #[schema(value_type = Option<String>, examples("month", "12h"))]
     pub reset_every: Option<Period>,
@@ -73,9 +59,9 @@ pub struct UserChange {
 
 #[derive(Clone, Copy)]
 pub enum TopUpChange {
-    Add(u64),
-    /// That many tokens, or else all.
-    TakeBack(Option<u64>),
+    Add(TopUp),
+    /// That much, or else all.
+    TakeBack(Option<TopUp>),
 }
 
 #[derive(Serialize, ToSchema)]
@@ -86,65 +72,38 @@ pub struct CreatedUser {
     pub token: String,
 }
 
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-pub struct OfUser {
-    /// Only this user's.
-    #[param(nullable = false)]
-    pub user: Option<UserId>,
-}
-
-#[derive(Default, Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-pub struct UserQuery {
-    /// A part of the name, in any case.
-    #[serde(default)]
-    pub search: String,
-    #[serde(default)]
-    #[param(inline)]
-    pub sort: UserOrder,
-}
-
-/// By name, by the tokens used in this period, or by the share of the limit that is used.
-#[derive(Clone, Copy, Default, PartialEq, Deserialize, ToSchema)]
-#[serde(rename_all = "camelCase")]
-pub enum UserOrder {
-    #[default]
-    Name,
-    Used,
-    Share,
+/// A change, with what it needs from outside the user.
+struct Checked<'a> {
+    change: &'a UserChange,
+    groups: Vec<Arc<Group>>,
+    link: Option<Option<Link>>,
 }
 
 impl Admin {
-    pub async fn users(&self, query: &UserQuery) -> Result<Vec<UserInfo>, Failure> {
-        let (search, mut users) = (query.search.trim().to_lowercase(), self.store.users().await?);
-        users.retain(|user| user.name.to_lowercase().contains(&search));
-        let mut users = self.describe(users).await?;
-        match query.sort {
-            UserOrder::Name => {}
-            UserOrder::Used => users.sort_by_key(|user| Reverse(user.tokens_used)),
-            UserOrder::Share => {
-                users.sort_by(|one, other| other.standing.share().total_cmp(&one.standing.share()))
-            }
-        }
-        Ok(users)
-    }
-
-    pub async fn user(&self, id: &UserId) -> Result<UserInfo, Failure> {
-        self.describe_one(self.stored_user(id).await?).await
-    }
-
-    pub async fn create_user(&self, fields: UserChange) -> Result<CreatedUser, Failure> {
+    /// `first` is a token or an invitation.
+    pub async fn create_user(
+        &self,
+        fields: UserChange,
+        first: TokenRequest<'_>,
+    ) -> Result<CreatedUser, Failure> {
         if fields.disabled == Some(true) {
             return Err(Failure::invalid("a new user cannot be disabled"));
         }
-        let mut allowance = self.store.settings().await?.new_users.clone();
-        let default_pin = allowance.pinned_model.clone();
-        fields.apply(&mut allowance);
-        self.check_new_pin(default_pin.as_ref(), allowance.pinned_model.as_ref()).await?;
-        let new = NewUser { name: fields.name.unwrap_or_default(), allowance: Some(allowance) };
-        let (user, token) = self.store.create_user(new).await?;
-        let terms = listed(allowance_fields(&user.allowance));
+        let usual = self.store.settings().await?.new_users.clone();
+        let checked = self.check_change(&fields, usual.pinned_model.as_ref()).await?;
+        let fill = |user: &mut User| {
+            set(&mut user.groups, &fields.groups);
+            user.allowance = Allowance::for_newcomer(
+                &usual,
+                &Terms::new(user.clone(), &checked.groups).allowance,
+            );
+            checked.apply(user);
+        };
+        let name = fields.name.as_deref().unwrap_or_default();
+        let (user, token) = self.store.create_user_with(name, first, fill).await?;
+        let mut given = identity_fields(&user, &checked.groups);
+        given.retain(|(_, value)| value != "none");
+        let terms = listed([allowance_fields(&user.allowance), given].concat());
         self.log_changes(AuditKind::CreateUser, &user.name, terms).await;
         Ok(CreatedUser { user: self.describe_one(user).await?, token: token.expose().to_owned() })
     }
@@ -157,18 +116,16 @@ impl Admin {
         base: Option<&User>,
     ) -> Result<UserInfo, Failure> {
         let old_pin = self.stored_user(id).await?.allowance.pinned_model;
-        self.check_new_pin(old_pin.as_ref(), change.pinned_model.as_ref().and_then(Option::as_ref))
-            .await?;
+        let checked = self.check_change(&change, old_pin.as_ref()).await?;
+        let fields = |user: &User| user_fields(user, &checked.groups);
         let apply = |user: &mut User| {
-            if base.is_some_and(|base| user_fields(base) != user_fields(user)) {
+            if base.is_some_and(|base| fields(base) != fields(user)) {
                 return Err(concurrent_change());
             }
-            set(&mut user.name, &change.name);
-            set(&mut user.disabled, &change.disabled);
-            change.apply(&mut user.allowance);
+            checked.apply(user);
             Ok(())
         };
-        self.change_and_log(id, AuditKind::ChangeUser, user_fields, apply).await
+        self.change_and_log(id, AuditKind::ChangeUser, fields, apply).await
     }
 
     pub async fn delete_user(&self, id: &UserId) -> Result<(), Failure> {
@@ -180,20 +137,36 @@ impl Admin {
 
     pub async fn top_up(&self, id: &UserId, change: TopUpChange) -> Result<UserInfo, Failure> {
         let (settings, now) = (self.store.settings().await?, self.store.now());
-        let zone = &settings.time_zone;
-        let fields = |user: &User| vec![("top-up", user.top_up_at(now, zone).to_string())];
+        let limits = Terms::new(self.stored_user(id).await?, &self.store.groups().await?).allowance;
+        let period = limits.reset_every.around(now, &settings.time_zone);
+        let fields = |user: &User| {
+            let TopUp { tokens, cost } = user.top_up_in(period);
+            vec![("top-up", tokens.to_string()), ("top-up in dollars", cost.exact())]
+        };
         let apply = |user: &mut User| match change {
-            TopUpChange::Add(tokens) => user.add_top_up(tokens, now, zone),
-            TopUpChange::TakeBack(tokens) => user.take_back_top_up(tokens, now, zone),
+            TopUpChange::Add(more) => user.add_top_up(more, &limits, period, now),
+            TopUpChange::TakeBack(part) => user.take_back_top_up(part, period, now),
         };
         self.change_and_log(id, AuditKind::TopUp, fields, apply).await
     }
 
+    pub async fn issue_token(
+        &self,
+        id: &UserId,
+        request: TokenRequest<'_>,
+    ) -> Result<IssuedToken, Failure> {
+        tokens::issue(&self.store, self.actor.clone(), id, request).await
+    }
+
+    pub async fn revoke_token(&self, id: &UserId, token: &TokenId) -> Result<(), Failure> {
+        tokens::revoke(&self.store, self.actor.clone(), id, token).await
+    }
+
     pub async fn rotate_tokens(&self, id: &UserId) -> Result<IssuedToken, Failure> {
         let user = self.stored_user(id).await?;
-        let (token, secret) = self.store.rotate_tokens(id).await?;
+        let issued = self.store.rotate_tokens(id).await?;
         self.log(AuditKind::RotateTokens, &user.name, "done").await;
-        Ok(IssuedToken { id: token.id, name: token.name, token: secret.expose().to_owned() })
+        Ok(issued.into())
     }
 
     pub async fn stored_user(&self, id: &UserId) -> Result<User, Failure> {
@@ -204,6 +177,28 @@ impl Admin {
             Failure::new(FailureKind::NotFound, format!("the user {name} was deleted"))
                 .hint("their usage and audit entries remain")
         }))
+    }
+
+    async fn check_change<'a>(
+        &self,
+        change: &'a UserChange,
+        old_pin: Option<&Model>,
+    ) -> Result<Checked<'a>, Failure> {
+        self.check_new_pin(old_pin, change.pinned_model.as_ref().and_then(Option::as_ref)).await?;
+        let groups = self.store.groups().await?;
+        let is_unknown = |id: &&GroupId| groups.iter().all(|group| group.id != **id);
+        if let Some(id) = change.groups.iter().flatten().find(is_unknown) {
+            return Err(Failure::invalid(format!("there is no group with the id {id}")));
+        }
+        let link = match (&change.subject, self.sign_in.issuer()) {
+            (Some(Some(subject)), Some(issuer)) => Some(Some(Link::new(issuer, subject.trim()))),
+            (Some(Some(_)), None) => {
+                return Err(Failure::invalid("a subject needs an identity provider")
+                    .hint("set OIDC_ISSUER"));
+            }
+            (other, _) => other.as_ref().map(|_| None),
+        };
+        Ok(Checked { change, groups, link })
     }
 
     /// Makes the change, and logs how it changed the `fields`.
@@ -224,63 +219,45 @@ impl Admin {
         self.log_changes(kind, &name, differences(before, fields(&after))).await;
         self.describe_one(after).await
     }
+}
 
-    async fn describe(&self, users: Vec<User>) -> Result<Vec<UserInfo>, Failure> {
-        let (account, standings) =
-            self.store.standings(&users, &*self.store.settings().await?).await?;
-        let alone = (users.len() == 1).then(|| &users[0].id);
-        let uses = self.store.token_uses(alone).await?;
-        let described = users.into_iter().zip(standings).map(|(user, standing)| UserInfo {
-            last_seen_at: user.tokens.iter().filter_map(|token| uses.get(&token.id)).max().copied(),
-            top_up: user.top_up_in(standing.period),
-            tokens_used: standing.used,
-            reset_at: standing.period.end,
-            stopped_by: stopped_by(&standing, &account),
-            standing,
-            account,
-            id: user.id,
-            name: user.name,
-            disabled: user.disabled,
-            pinned_model: user.allowance.pinned_model,
-            token_limit: user.allowance.token_limit,
-            reset_every: user.allowance.reset_every,
-            session_cap: user.allowance.session_cap,
-            created_at: user.created_at,
-        });
-        Ok(described.collect())
-    }
-
-    async fn describe_one(&self, user: User) -> Result<UserInfo, Failure> {
-        Ok(self.describe(vec![user]).await?.remove(0))
+impl Checked<'_> {
+    fn apply(&self, user: &mut User) {
+        let change = self.change;
+        set(&mut user.name, &change.name.as_ref().map(|name| name.trim().to_owned()));
+        set(&mut user.email, &change.email);
+        set(&mut user.role, &change.role.map(Option::unwrap_or_default));
+        set(&mut user.disabled, &change.disabled);
+        set(&mut user.allowance.pinned_model, &change.pinned_model);
+        set(&mut user.allowance.token_limit, &change.token_limit);
+        set(&mut user.allowance.cost_limit, &change.cost_limit);
+        set(&mut user.allowance.reset_every, &change.reset_every);
+        set(&mut user.allowance.session_cap, &change.session_cap);
+        self.link.iter().for_each(|link| user.link_to(link.clone()));
+        if let Some(wanted) = &change.groups {
+            // A list that was read and is sent back must not make the provider's groups lasting.
+            let is_by_hand = |group: &&Arc<Group>| {
+                wanted.contains(&group.id)
+                    && (user.groups.contains(&group.id) || !group.has_by_claim(user))
+            };
+            user.groups =
+                self.groups.iter().filter(is_by_hand).map(|group| group.id.clone()).collect();
+        }
     }
 }
 
-impl UserChange {
-    fn apply(&self, allowance: &mut Allowance) {
-        set(&mut allowance.pinned_model, &self.pinned_model);
-        set(&mut allowance.token_limit, &self.token_limit);
-        set(&mut allowance.reset_every, &self.reset_every);
-        set(&mut allowance.session_cap, &self.session_cap);
-    }
-}
-
-fn stopped_by(own: &Standing, account: &Standing) -> Option<Limit> {
-    let spent =
-        [(Limit::Account, account), (Limit::User, own)].into_iter().filter(|(_, it)| it.is_spent());
-    spent.max_by_key(|(_, standing)| standing.period.end).map(|(limit, _)| limit)
-}
-
-pub(super) fn allowance_fields(allowance: &Allowance) -> Vec<Field> {
-    vec![
-        ("limit", or_none(allowance.token_limit)),
-        ("period", allowance.reset_every.to_string()),
-        ("pin", or_none(allowance.pinned_model.as_ref())),
-        ("session cap", or_none(allowance.session_cap)),
-    ]
-}
-
-fn user_fields(user: &User) -> Vec<Field> {
+fn user_fields(user: &User, groups: &[Arc<Group>]) -> Vec<Field> {
     let state = if user.disabled { "disabled" } else { "enabled" };
     let own = vec![("name", user.name.clone()), ("state", state.to_owned())];
-    [own, allowance_fields(&user.allowance)].concat()
+    [own, allowance_fields(&user.allowance), identity_fields(user, groups)].concat()
+}
+
+fn identity_fields(user: &User, groups: &[Arc<Group>]) -> Vec<Field> {
+    let names = groups.iter().filter(|it| user.groups.contains(&it.id)).map(|it| it.name.clone());
+    vec![
+        ("role", or_none(Some(user.role).filter(|role| *role != Role::User))),
+        ("groups", or_none(names.reduce(|all, next| format!("{all} + {next}")))),
+        ("email", or_none(user.email.as_ref())),
+        ("subject", or_none(user.link.as_ref().map(|link| &link.subject))),
+    ]
 }

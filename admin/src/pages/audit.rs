@@ -29,6 +29,10 @@ pub async fn list(mut visit: Visit) -> Rendered {
     render(StatusCode::OK, &AuditPage { visit, lines, decider, deleted })
 }
 
+pub async fn export(visit: Visit) -> Rendered {
+    Ok(visit.admin.export_audit_log().await?)
+}
+
 impl AuditPage {
     fn link(&self, line: &AuditLine) -> Option<String> {
         let user = line.user.as_ref().filter(|user| !self.deleted.contains_key(user))?;
@@ -41,6 +45,10 @@ impl AuditPage {
             AuditKind::SignOut => "Sign out",
             AuditKind::Permission => "Permission",
             AuditKind::Access => "Access",
+            AuditKind::Command => "Command",
+            AuditKind::CreateGroup => "Create group",
+            AuditKind::ChangeGroup => "Change group",
+            AuditKind::DeleteGroup => "Delete group",
             AuditKind::CreateUser => "Create user",
             AuditKind::ChangeUser => "Change user",
             AuditKind::DeleteUser => "Delete user",

@@ -1,9 +1,13 @@
 //! The geometry of a stacked bar chart, in percent of its area, so that it fits any width.
 
+use remote_llm_protocol::Dollars;
+
 use super::show;
-use crate::operations::overview::{Line, NAMED_LINES};
+use crate::operations::overview::{Line, Measure, NAMED_LINES};
 
 const MAX_LABELS: usize = 5;
+/// In nanodollars. It puts the grid lines at least a cent apart.
+const LEAST_COST_SCALE: u64 = 50_000_000;
 
 pub struct Chart {
     /// The value at each grid line, and its distance from the top.
@@ -31,51 +35,62 @@ pub struct Entry {
     pub name: String,
     pub link: Option<String>,
     pub color: usize,
-    pub tokens: u64,
+    pub amount: String,
     pub percent: f64,
 }
 
 impl Chart {
-    pub fn new(labels: &[String], lines: &[Line]) -> Self {
+    pub fn new(labels: &[String], lines: &[Line], measure: Measure) -> Self {
+        let rows = Vec::from_iter(lines.iter().map(|line| line.amounts(measure)));
         let sums = Vec::from_iter(
-            (0..labels.len()).map(|step| lines.iter().map(|line| line.tokens[step]).sum::<u64>()),
+            (0..labels.len()).map(|step| rows.iter().map(|row| row[step]).sum::<u64>()),
         );
-        let highest = sums.iter().copied().max().unwrap_or_default().max(1);
+        let (short, least): (fn(&u64) -> String, _) = match measure {
+            Measure::Tokens => (show::tokens, 1),
+            Measure::Cost => {
+                (|nanos| dollars(nanos).trim_end_matches(".00").to_owned(), LEAST_COST_SCALE)
+            }
+        };
+        let highest = sums.iter().copied().max().unwrap_or_default().max(least);
         let interval = round_interval(highest);
         let intervals = highest.div_ceil(interval);
         let scale = 100.0 / (intervals * interval) as f64;
-        let legend = legend(lines, sums.iter().sum());
+        let legend = legend(lines, measure, sums.iter().sum());
 
         let (slot, stride) = (100.0 / labels.len() as f64, labels.len().div_ceil(MAX_LABELS));
         let bars = labels.iter().enumerate().map(|(step, label)| {
             let (mut top, mut parts) = (100.0, Vec::new());
-            let mut title = format!("{label}: {}", show::tokens(&sums[step]));
-            for (line, entry) in lines.iter().zip(&legend).filter(|(line, _)| line.tokens[step] > 0)
-            {
-                let height = line.tokens[step] as f64 * scale;
+            let mut title = format!("{label}: {}", short(&sums[step]));
+            for (row, entry) in rows.iter().zip(&legend).filter(|(row, _)| row[step] > 0) {
+                let height = row[step] as f64 * scale;
                 top -= height;
                 parts.push(Part { top, height, color: entry.color });
-                title += &format!("\n{}: {}", entry.name, show::tokens(&line.tokens[step]));
+                title += &format!("\n{}: {}", entry.name, short(&row[step]));
             }
             let label = (step % stride == stride / 2).then(|| label.clone());
             Bar { left: slot * (step as f64 + 0.12), width: slot * 0.76, label, title, parts }
         });
         let bars = bars.collect();
         let grid = (0..=intervals).map(|line| line * interval);
-        let grid = grid.map(|value| (show::tokens(&value), 100.0 - value as f64 * scale)).collect();
+        let grid = grid.map(|value| (short(&value), 100.0 - value as f64 * scale)).collect();
         Self { grid, bars, legend }
     }
 }
 
-fn legend(lines: &[Line], total: u64) -> Vec<Entry> {
+fn dollars(nanos: &u64) -> String {
+    Dollars::from_nanos(*nanos).to_string()
+}
+
+fn legend(lines: &[Line], measure: Measure, total: u64) -> Vec<Entry> {
+    let exact = if measure == Measure::Cost { dollars } else { show::exact };
     let entries = lines.iter().enumerate().map(|(index, line)| {
-        let tokens = line.tokens.iter().sum();
+        let sum = line.amounts(measure).iter().sum();
         Entry {
             name: line.name.clone().unwrap_or_else(|| "All others".to_owned()),
             link: line.user.as_ref().map(|user| format!("/users/{user}")),
             color: if line.name.is_some() { index } else { NAMED_LINES },
-            tokens,
-            percent: tokens as f64 * 100.0 / total.max(1) as f64,
+            amount: exact(&sum),
+            percent: sum as f64 * 100.0 / total.max(1) as f64,
         }
     });
     entries.collect()
@@ -98,8 +113,17 @@ mod tests {
 
     #[test]
     fn bars_stack_against_a_round_scale() {
-        let line = |tokens: [u64; 2]| Line { name: None, user: None, tokens: tokens.into() };
-        let chart = Chart::new(&["a".into(), "b".into()], &[line([500, 0]), line([250, 100])]);
+        let line = |tokens: [u64; 2]| Line {
+            name: None,
+            user: None,
+            tokens: tokens.into(),
+            cost: Vec::new(),
+        };
+        let chart = Chart::new(
+            &["a".into(), "b".into()],
+            &[line([500, 0]), line([250, 100])],
+            Measure::Tokens,
+        );
         let grid: Vec<_> = chart.grid.iter().map(|(value, _)| value.as_str()).collect();
         assert_eq!(grid, ["0", "200", "400", "600", "800"]);
         let parts: Vec<_> =

@@ -15,6 +15,9 @@ use url::form_urlencoded;
 /// The value of a list's last option, which shows a text field named with this suffix.
 const CUSTOM: &str = "-custom";
 
+/// Names the key for typing that a page carries.
+pub const SEALED_FORMS: &str = "forms";
+
 /// The fields that the page fills in for itself.
 const HIDDEN: [&str; 7] = ["proof", "once", "page", "action", "node", "started", "sealed"];
 
@@ -38,6 +41,11 @@ impl Form {
 
     pub fn value(&self, name: &str) -> &str {
         self.values.get(name).map_or("", String::as_str)
+    }
+
+    /// Nothing for an empty field.
+    pub fn text(&self, name: &str) -> Option<String> {
+        Some(self.value(name).trim().to_owned()).filter(|text| !text.is_empty())
     }
 
     pub fn is(&self, name: &str, value: &str) -> bool {

@@ -5,11 +5,11 @@ mod assets;
 mod audit;
 mod chart;
 mod form;
+mod groups;
 mod network;
 mod overview;
 mod password;
 mod prices;
-mod seal;
 mod sessions;
 mod settings;
 mod show;
@@ -54,6 +54,9 @@ pub fn routes(admin: &Admin) -> Router<Admin> {
         .route("/users/new", get(users::show_new).post(users::create))
         .route("/users/{id}", get(user::show).post(user::act))
         .route("/users/{id}/usage.csv", get(usage::export_periods))
+        .route("/groups", get(groups::list))
+        .route("/groups/new", get(groups::show_new).post(groups::create))
+        .route("/groups/{group}", get(groups::show).post(groups::act))
         .route("/usage", get(usage::show))
         .route("/usage.csv", get(usage::export))
         .route("/sessions", get(sessions::list))
@@ -61,9 +64,12 @@ pub fn routes(admin: &Admin) -> Router<Admin> {
         .route("/network", get(network::show).post(network::act))
         .route("/settings", get(settings::show).post(settings::act))
         .route("/audit", get(audit::list))
+        .route("/audit.csv", get(audit::export))
         .route_layer(middleware::from_fn_with_state(admin.clone(), submission::guard))
         .route("/assets/{name}", get(assets::serve))
         .route("/sign-in", get(sign_in::show).post(sign_in::sign_in))
+        .route("/sign-in/provider", get(sign_in::go_to_provider))
+        .route(sign_in::CALLBACK, get(sign_in::come_back))
         .layer(DefaultBodyLimit::max(MAX_FORM_BYTES))
 }
 

@@ -97,7 +97,7 @@ async fn page(mut visit: Visit, mut form: Form, test: Option<ProxyTest>) -> Rend
     visit.settings = visit.admin.store.settings().await?;
     fill_proxy(&mut form, &visit.settings);
     fill_access(&mut form, &visit.settings);
-    password::hide(&visit.admin.store, &mut form).await?;
+    password::hide(&visit.admin.store, &mut form);
     let fallback = visit.admin.live_nodes().await?.into_iter().find_map(|node| node.outbound_proxy);
     render(form.status(), &NetworkPage { visit, form, test, fallback })
 }

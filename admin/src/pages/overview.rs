@@ -1,13 +1,13 @@
 use askama::Template;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Redirect};
-use remote_llm_store::{CheckStatus, LiveCheck, LiveCheckState};
+use remote_llm_store::{CheckStatus, LiveCheck, LiveCheckState, Scope};
 
 use super::chart::Chart;
 use super::submission::Submission;
-use super::visit::Visit;
+use super::visit::{Visit, with_parameter};
 use super::{Rendered, assets, render, show};
-use crate::operations::overview::{Overview, OverviewQuery, Range};
+use crate::operations::overview::{Measure, Overview, OverviewQuery, Range};
 use crate::operations::sessions::{SessionQuery, SessionSummary};
 
 const RANGES: [(Range, &str, &str); 4] = [
@@ -17,6 +17,9 @@ const RANGES: [(Range, &str, &str); 4] = [
     (Range::Quarter, "90d", "90 days"),
 ];
 
+const MEASURES: [(Measure, &str, &str); 2] =
+    [(Measure::Tokens, "tokens", "Tokens"), (Measure::Cost, "cost", "Dollars")];
+
 /// The most rows in each of the short lists.
 const LIST_LENGTH: usize = 8;
 
@@ -24,7 +27,7 @@ const LIST_LENGTH: usize = 8;
 #[template(path = "overview.html")]
 struct OverviewPage {
     visit: Visit,
-    range: Range,
+    query: OverviewQuery,
     overview: Overview,
     charts: [(&'static str, Chart); 2],
     running: Vec<SessionSummary>,
@@ -35,10 +38,10 @@ struct OverviewPage {
 }
 
 pub async fn show(mut visit: Visit) -> Rendered {
-    let OverviewQuery { range } = visit.read_query();
+    let query: OverviewQuery = visit.read_query();
     let admin = &visit.admin;
-    let overview = admin.overview(range).await?;
-    let format = if range == Range::Day { "%H:%M" } else { "%-d %b" };
+    let overview = admin.overview(query).await?;
+    let format = if query.range == Range::Day { "%H:%M" } else { "%-d %b" };
     let labels = Vec::from_iter(
         overview.steps.iter().map(|step| visit.local(step).strftime(format).to_string()),
     );
@@ -47,14 +50,18 @@ pub async fn show(mut visit: Visit) -> Rendered {
     for line in &mut by_user {
         line.user.take_if(|user| deleted.contains_key(user));
     }
+    let headings = match query.by {
+        Measure::Tokens => ["Tokens by user", "Tokens by model"],
+        Measure::Cost => ["Cost by user", "Cost by model"],
+    };
     let charts = [
-        ("Tokens by user", Chart::new(&labels, &by_user)),
-        ("Tokens by model", Chart::new(&labels, &overview.by_model)),
+        (headings[0], Chart::new(&labels, &by_user, query.by)),
+        (headings[1], Chart::new(&labels, &overview.by_model, query.by)),
     ];
     let mut running = admin.sessions(&SessionQuery::default()).await?;
     running.retain(|session| session.running);
     let live_checks = admin.live_checks().await?;
-    let is_new = admin.store.ledger(None, None, 1).await?.items.is_empty();
+    let is_new = admin.store.series_by_model(&Scope::Account).await?.is_empty();
     let has_provider = overview
         .nodes
         .iter()
@@ -64,7 +71,7 @@ pub async fn show(mut visit: Visit) -> Rendered {
         StatusCode::OK,
         &OverviewPage {
             visit,
-            range,
+            query,
             overview,
             charts,
             running,
@@ -81,6 +88,11 @@ pub async fn start_live_check(Submission(visit, form): Submission) -> Rendered {
 }
 
 impl OverviewPage {
+    /// This page's address, with one choice changed.
+    fn with(&self, name: &str, value: &str) -> String {
+        with_parameter(&self.visit.here(), name, value)
+    }
+
     fn live_check(&self, node: &str) -> Option<&LiveCheck> {
         self.live_checks.iter().find(|check| check.node == node)
     }

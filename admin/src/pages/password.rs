@@ -1,30 +1,26 @@
 //! Keeps a password that was typed into the proxy's URL out of the page that comes back. The field
 //! shows `***`, and the form carries the whole text sealed, so that Save can follow Test.
 
-use remote_llm_protocol::Failure;
-use remote_llm_store::Store;
+use remote_llm_store::{Store, seal};
 
-use super::form::Form;
-use super::seal;
+use super::form::{Form, SEALED_FORMS};
 
 const FIELD: &str = "proxy";
 
-pub async fn hide(store: &Store, form: &mut Form) -> Result<(), Failure> {
+pub fn hide(store: &Store, form: &mut Form) {
     let typed = form.value(FIELD).trim().to_owned();
-    form.set("sealed", &seal::seal(&store.form_secret().await?, &typed));
+    form.set("sealed", &seal::seal(&store.key_for(SEALED_FORMS), &typed));
     form.set(FIELD, &masked(&typed));
-    Ok(())
 }
 
 /// The password comes back only if the rest of the field is as it was shown.
-pub async fn restore(store: &Store, form: &mut Form) -> Result<(), Failure> {
+pub fn restore(store: &Store, form: &mut Form) {
     if form.has("sealed")
-        && let Some(typed) = seal::open(&store.form_secret().await?, form.value("sealed"))
+        && let Some(typed) = seal::open(&store.key_for(SEALED_FORMS), form.value("sealed"))
         && masked(&typed) == form.value(FIELD).trim()
     {
         form.set(FIELD, &typed);
     }
-    Ok(())
 }
 
 /// Works on the text, since a URL that is refused has a password too.

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use remote_llm_protocol::Failure;
-use remote_llm_store::{LongContext, Price, PriceSource, Settings, ShippedPrices};
+use remote_llm_store::{LongContext, Price, PriceSource, Scope, Settings, ShippedPrices};
 
 use super::form::Form;
 use super::visit::Visit;
@@ -56,7 +56,7 @@ pub struct Cell {
 /// Shows each model that has a price, was ever called or was typed for, then an empty row.
 pub async fn fill(form: &mut Form, visit: &Visit) -> Result<Vec<Row>, Failure> {
     let prices = &visit.settings.prices;
-    let called = visit.admin.store.series_by_model(None).await?.into_iter();
+    let called = visit.admin.store.series_by_model(&Scope::Account).await?.into_iter();
     let called = called.filter_map(|series| series.model);
     let mut models: BTreeSet<_> =
         called.chain(prices.keys().cloned()).chain(form.typed().filter_map(model_of)).collect();
@@ -82,8 +82,7 @@ pub fn read(form: &mut Form, rows: &[Row]) -> Option<BTreeMap<String, Price>> {
         })?;
         let mut price = read_amounts(form, &row.short)?;
         if is_tiered {
-            let above = form
-                .read(&row.long[0].name, |text| LongContext::check_start(typed::tokens(text)?))?;
+            let above = form.read(&row.long[0].name, typed::tokens)?;
             price.long_context = Some(LongContext::new(above, read_amounts(form, &row.long)?));
         }
         prices.insert(model, price);

@@ -2,8 +2,9 @@
 
 use jiff::ZonedDateTime;
 use jiff::civil::Time;
-use remote_llm_protocol::figures;
-use remote_llm_store::{Period, Standing};
+use remote_llm_protocol::{Dollars, figures};
+use remote_llm_store::{Gauge, Period, Unit};
+pub use remote_llm_web::sentence;
 use remote_llm_web::usage::Figures;
 
 pub fn tokens(count: &u64) -> String {
@@ -16,9 +17,7 @@ pub fn bytes(count: &u64) -> String {
 
 /// Every digit, in groups of three.
 pub fn exact(count: &u64) -> String {
-    let digits = count.to_string();
-    let groups = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy);
-    Vec::from_iter(groups).join(",")
+    figures::grouped(*count)
 }
 
 /// Short where that loses nothing.
@@ -32,20 +31,29 @@ pub fn limit(count: Option<u64>) -> String {
     count.as_ref().map(lossless).unwrap_or_default()
 }
 
-pub fn dollars(amount: &f64) -> String {
-    match (amount * 100.0).round() as u64 {
-        0 if *amount > 0.0 => "<$0.01".to_owned(),
-        cents => format!("${}.{:02}", exact(&(cents / 100)), cents % 100),
+/// For a field, which is empty for no limit.
+pub fn budget(amount: Option<Dollars>) -> String {
+    // Three places would be read as a group of thousands.
+    let places = |text: &str| text.split_once('.').map_or(0, |(_, places)| places.len());
+    let text = amount.map(Dollars::exact).unwrap_or_default();
+    if matches!(places(&text), 1 | 3) { text + "0" } else { text }
+}
+
+/// A gauge's use or limit, in its unit.
+pub fn amount(gauge: &Gauge, count: &u64) -> String {
+    match gauge.unit {
+        Unit::Tokens => lossless(count),
+        Unit::Nanodollars => Dollars::from_nanos(*count).to_string(),
     }
 }
 
 /// Rounded down, so that 100% means spent.
-pub fn percent(standing: &Standing) -> u64 {
-    (standing.share() * 100.0) as u64
+pub fn percent(gauge: &Gauge) -> u64 {
+    (gauge.share() * 100.0) as u64
 }
 
-pub fn level(standing: &Standing) -> &'static str {
-    match (standing.is_spent(), standing.is_near_limit()) {
+pub fn level(gauge: &Gauge) -> &'static str {
+    match (gauge.is_spent(), gauge.is_near_limit()) {
         (true, _) => "bad",
         (_, true) => "warn",
         _ => "",
@@ -90,13 +98,6 @@ pub fn time(time: &ZonedDateTime, now: &ZonedDateTime) -> String {
         _ => ", %H:%M:%S",
     };
     time.strftime(&format!("%-d %b{year}{hour}")).to_string()
-}
-
-/// A failure's message, as a sentence.
-pub fn sentence(text: &str) -> String {
-    let mut characters = text.trim_end_matches('.').chars();
-    let first = characters.next().into_iter().flat_map(char::to_uppercase);
-    first.chain(characters).chain((!text.ends_with('?')).then_some('.')).collect()
 }
 
 #[cfg(test)]

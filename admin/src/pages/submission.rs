@@ -12,13 +12,13 @@ use axum::middleware::Next;
 use axum::response::{Html, IntoResponse, Redirect, Response};
 use jiff::SignedDuration;
 use remote_llm_protocol::{Failure, FailureKind, Secret};
-use remote_llm_store::FormRecord;
+use remote_llm_store::{FormRecord, seal};
 use remote_llm_web::ApiError;
 
 use super::form::Form;
 use super::visit::{Visit, own_page, with_parameter};
-use super::{ProblemPage, Rendered, password, render, seal, sign_in};
-use crate::Admin;
+use super::{ProblemPage, Rendered, password, render, sign_in};
+use crate::{Admin, roles};
 
 /// For this long, a form that is sent again gets its first answer, which may hold a token.
 const REPLAY_TIME: SignedDuration = SignedDuration::from_mins(2);
@@ -37,10 +37,11 @@ pub async fn guard(State(admin): State<Admin>, request: Request, next: Next) -> 
     // The body comes first, so that a slow one cannot outlast a sign-out.
     let (parts, body) = request.into_parts();
     let mut form = Form::from_request(Request::from_parts(parts.clone(), body), &admin).await?;
-    password::restore(&admin.store, &mut form).await?;
+    password::restore(&admin.store, &mut form);
     let Some(visit) = Visit::of(&parts, &admin).await? else {
-        return sign_in::interrupt(&admin, &form).await;
+        return sign_in::interrupt(&admin, &form);
     };
+    roles::check(visit.authority.role, &parts)?;
     if !Secret::new(visit.proof()).matches(form.value("proof")) {
         let message = "this page is from an earlier sign-in, so nothing was changed";
         let problem = ApiError::new(StatusCode::FORBIDDEN, message).0;

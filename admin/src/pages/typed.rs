@@ -3,8 +3,8 @@
 use std::str::FromStr;
 
 use jiff::civil::Date;
-use remote_llm_protocol::Failure;
-use remote_llm_store::{HostPattern, MAX_TOKEN_LIMIT, Period};
+use remote_llm_protocol::{Dollars, Failure, Model};
+use remote_llm_store::{HostPattern, MAX_COST_LIMIT, MAX_TOKEN_LIMIT, Period, TopUp};
 
 const UNITS: [(&str, usize); 8] = [
     ("", 0),
@@ -67,13 +67,64 @@ pub fn dollars(text: &str) -> Result<f64, Failure> {
     decimal(text).ok_or_else(|| Failure::invalid("type an amount such as 1.25"))
 }
 
-/// One a line, or with commas or spaces between them. `#` starts a comment.
+/// With groups of three, as in `$12,000.50`, or as a plain amount.
+pub fn budget(text: &str) -> Result<Dollars, Failure> {
+    let text = text.trim_matches(['$', ' ']);
+    let (whole, cents) = text.split_once('.').unwrap_or((text, "0"));
+    let grouped = whole
+        .contains(',')
+        .then(|| read_tokens(whole))
+        .flatten()
+        .filter(|_| !whole.starts_with('0'));
+    let amount = match grouped {
+        Some(whole) => dollars(&format!("{whole}.{cents}"))?,
+        None if text.contains('.') && cents.len() == 3 && !text.starts_with(['0', '.']) => {
+            let doubt = Failure::invalid(format!("does {text} mean {whole}{cents}?"));
+            return Err(doubt.hint(format!("type that, or {text}0")));
+        }
+        None => dollars(text)?,
+    };
+    let too_much = || Failure::invalid(format!("a budget must be at most {MAX_COST_LIMIT}"));
+    Some(amount.try_into()?).filter(|amount| *amount <= MAX_COST_LIMIT).ok_or_else(too_much)
+}
+
+/// It is in dollars if it has their sign, or if the user's tokens are not counted.
+pub fn top_up(text: &str, counts_tokens: bool) -> Result<TopUp, Failure> {
+    Ok(match text.contains('$') || !counts_tokens {
+        true => TopUp { cost: budget(text)?, ..TopUp::default() },
+        false => TopUp { tokens: tokens(text)?, ..TopUp::default() },
+    })
+}
+
+pub fn days(text: &str) -> Result<u32, Failure> {
+    let days = text.trim_end_matches("days").trim_end_matches('d').trim().parse().ok();
+    days.filter(|days| (1..=36_500).contains(days))
+        .ok_or_else(|| Failure::invalid("type a whole number of days, such as 90"))
+}
+
+pub fn email(text: &str) -> Result<String, Failure> {
+    let email = Some(text.to_owned()).filter(|text| text.contains('@') && !text.contains(' '));
+    email.ok_or_else(|| Failure::invalid("type an address such as ann@example.com"))
+}
+
+pub fn model(text: &str) -> Result<Model, Failure> {
+    text.parse().map_err(|error| Failure::invalid(format!("{error}")))
+}
+
+pub fn models(text: &str) -> Result<Vec<Model>, Failure> {
+    words(text).map(model).collect()
+}
+
 pub fn hosts(text: &str) -> Result<Vec<HostPattern>, Failure> {
+    words(text).map(HostPattern::from_str).collect()
+}
+
+/// One a line, or with commas or spaces between them. `#` starts a comment.
+fn words(text: &str) -> impl Iterator<Item = &str> {
     let lines = text.lines().map(|line| line.split('#').next().unwrap_or_default());
     let separator =
         |character: char| character.is_whitespace() || matches!(character, ',' | '\u{feff}');
-    let words = lines.flat_map(|line| line.split(separator));
-    words.filter(|word| !word.is_empty()).map(HostPattern::from_str).collect()
+    lines.flat_map(move |line| line.split(separator)).filter(|word| !word.is_empty())
 }
 
 fn decimal(text: &str) -> Option<f64> {
@@ -148,6 +199,17 @@ mod tests {
         for clear in ["90min", "12h", "month"] {
             assert_eq!(super::super::show::period(&period(clear).unwrap()), clear);
         }
+    }
+
+    #[test]
+    fn a_budget_is_read_as_people_type_it() {
+        let read = |text| budget(text).ok().map(Dollars::exact);
+        for (typed, meant) in
+            [("$1,000", "1000"), ("12,000.50", "12000.5"), ("2,50 $", "2.5"), ("0.125", "0.125")]
+        {
+            assert_eq!(read(typed).as_deref(), Some(meant), "{typed}");
+        }
+        assert_eq!(["1.000", "-1", "ten", "9,000,000"].map(read), [None, None, None, None]);
     }
 
     #[test]

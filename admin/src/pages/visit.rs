@@ -4,24 +4,24 @@ use std::sync::Arc;
 
 use axum::extract::{FromRequestParts, Query};
 use axum::http::Uri;
-use axum::http::header::COOKIE;
 use axum::http::request::Parts;
 use axum::response::{IntoResponse, Redirect, Response};
 use jiff::{Timestamp, ZonedDateTime};
 use remote_llm_protocol::{Failure, Secret, figures, random_hex};
-use remote_llm_store::{Settings, Store};
+use remote_llm_store::{Authority, Role, Settings, Store, seal};
 use remote_llm_web::ApiError;
 use serde::de::DeserializeOwned;
 use url::form_urlencoded;
 
 use super::form::Form;
-use super::{seal, show};
-use crate::Admin;
+use super::show;
+use crate::{Admin, roles};
 
 pub const COOKIE_NAME: &str = "remote-llm-admin";
 
 /// A link can only choose among these, so it cannot put words of its own on a page.
-const NOTICES: [(&str, &str); 11] = [
+const NOTICES: [(&str, &str); 12] = [
+    ("group-deleted", "The group is deleted."),
     ("saved", "Saved."),
     ("topped-up", "The top-up holds until this period ends."),
     ("disabled", "The user is disabled, and their connections are closing."),
@@ -43,6 +43,7 @@ const WARNINGS: [(&str, &str); 2] = [
 #[derive(Clone)]
 pub struct Visit {
     pub admin: Admin,
+    pub authority: Authority,
     pub settings: Arc<Settings>,
     pub now: Timestamp,
     pub cookie: Secret,
@@ -53,12 +54,11 @@ pub struct Visit {
 impl Visit {
     /// `None` without a valid sign-in.
     pub async fn of(parts: &Parts, admin: &Admin) -> Result<Option<Self>, Failure> {
-        let cookie = cookie(parts).unwrap_or_default();
-        if !admin.store.is_signed_in(cookie).await? {
-            return Ok(None);
-        }
+        let cookie = remote_llm_web::cookie(&parts.headers, COOKIE_NAME).unwrap_or_default();
+        let Some(authority) = admin.store.signed_in(cookie).await? else { return Ok(None) };
         Ok(Some(Self {
-            admin: admin.clone(),
+            admin: admin.acting_as(&authority),
+            authority,
             settings: admin.store.settings().await?,
             now: admin.store.now(),
             cookie: Secret::new(cookie),
@@ -108,6 +108,10 @@ impl Visit {
             notices.iter().find(|(key, _)| *key == done).map(|(_, text)| (tone, *text))
         };
         find(&NOTICES, "good").or(find(&WARNINGS, "warn"))
+    }
+
+    pub fn is_admin(&self) -> bool {
+        self.authority.role == Role::Admin
     }
 
     pub fn is_in(&self, section: &str) -> bool {
@@ -168,10 +172,16 @@ impl FromRequestParts<Admin> for Visit {
 
     async fn from_request_parts(parts: &mut Parts, admin: &Admin) -> Result<Self, Response> {
         let visit = Self::of(parts, admin).await;
-        visit.map_err(|failure| ApiError::from(failure).into_response())?.ok_or_else(|| {
-            let wanted = parts.uri.path_and_query().map_or("/", |wanted| wanted.as_str());
-            Redirect::to(&sign_in_address(wanted)).into_response()
-        })
+        let visit =
+            visit.map_err(|failure| ApiError::from(failure).into_response())?.ok_or_else(|| {
+                let wanted = parts.uri.path_and_query().map_or("/", |wanted| wanted.as_str());
+                Redirect::to(&sign_in_address(wanted)).into_response()
+            })?;
+        match roles::check(visit.authority.role, parts) {
+            Ok(()) => Ok(visit),
+            Err(_) if parts.uri.path() == "/" => Err(Redirect::to("/usage").into_response()),
+            Err(refusal) => Err(refusal.into_response()),
+        }
     }
 }
 
@@ -204,15 +214,6 @@ pub async fn with_draft(
 pub fn own_page(address: &str) -> &str {
     let plain = address.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'\\');
     if plain && address.starts_with('/') && !address.starts_with("//") { address } else { "/" }
-}
-
-/// The header is read as bytes, since other programs on this host may set cookies outside ASCII.
-fn cookie(parts: &Parts) -> Option<&str> {
-    let headers = parts.headers.get_all(COOKIE).into_iter();
-    let pairs = headers.flat_map(|header| header.as_bytes().split(|byte| *byte == b';'));
-    pairs
-        .filter_map(|pair| str::from_utf8(pair).ok()?.trim().split_once('='))
-        .find_map(|(name, value)| (name == COOKIE_NAME).then_some(value))
 }
 
 #[cfg(test)]

@@ -158,6 +158,9 @@ impl ChatStatus {
             let percent = figures::percent(used, size);
             parts.push(part(format!("context {percent}%"), percent >= 80));
         }
+        if let Some(me @ Me { cost_limit: Some(limit), .. }) = &self.me {
+            parts.push(part(format!("{} left", *limit - me.cost_used), me.near_limit));
+        }
         if let Some(me @ Me { token_limit: Some(limit), .. }) = &self.me {
             let left = figures::tokens(limit.saturating_sub(me.tokens_used));
             parts.push(part(format!("{left} tokens left"), me.near_limit));

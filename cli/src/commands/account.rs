@@ -1,6 +1,11 @@
 //! `login`, `logout` and `status`.
 
-use remote_llm_client::{GatewayUrl, Http, Login, Logins, Setup};
+use std::io::IsTerminal;
+use std::process::Stdio;
+use std::time::Duration;
+
+use remote_llm_client::{GatewayUrl, Http, Login, Logins, Setup, SignIn};
+use remote_llm_protocol::sign_in::DeviceCode;
 use remote_llm_protocol::{Failure, Secret};
 use remote_llm_sync::writeback::WriteBack;
 use serde_json::json;
@@ -13,9 +18,10 @@ use crate::view::{figures, notices, wrap};
 pub async fn login(setup: &Setup, url: Option<String>) -> Result<Exit, Failure> {
     let mut logins = Logins::load(&setup.state)?;
     let gateway = named_gateway(setup, url, &logins)?;
+    let sign_in = logins.sign_in(gateway.clone(), setup.options.ca_cert.clone())?;
     let token = match setup.options.token.as_ref().filter(|it| !is_for_another(it, &gateway)) {
         Some(token) => Secret::new(token),
-        None => input::secret(&format!("Token for {gateway}")).await?,
+        None => ask_user(&sign_in, &gateway).await?,
     };
     if token.expose().trim().is_empty() {
         return Err(Failure::invalid("no token was given").hint("your admin makes one for you"));
@@ -26,6 +32,7 @@ pub async fn login(setup: &Setup, url: Option<String>) -> Result<Exit, Failure> 
                 "add a user there, or with `remote-llm-server user add NAME`, and use its token",
             ));
     }
+    let token = sign_in.token_for(token).await?;
     let login: Login =
         logins.resolve(Some(gateway.clone()), Some(token), setup.options.ca_cert.clone())?;
     let me = Http::new(&login)?.me().await?;
@@ -70,6 +77,9 @@ pub async fn status(setup: &Setup) -> Result<Exit, Failure> {
         ("Usage", notices::allowance(&me)),
         ("Project", project.root.display().to_string()),
     ];
+    rows.extend((!me.groups.is_empty()).then(|| ("Groups", me.groups.join(", "))));
+    let recorded = "your admin has the commands that agents run recorded";
+    rows.extend(me.records_commands.then(|| ("Audit", recorded.to_owned())));
     let running = sessions.iter().filter_map(|session| session.running.as_ref());
     rows.extend(
         running.map(|chat| ("Running", format!("chat {chat}; `remote-llm attach` follows it"))),
@@ -82,6 +92,59 @@ pub async fn status(setup: &Setup) -> Result<Exit, Failure> {
     output::lines(wrap::labelled(
         rows.into_iter().map(|(name, value)| (name, one_line(&value).into())),
     ))
+}
+
+/// A token on standard input is taken as it is, so a script needs no browser.
+async fn ask_user(sign_in: &SignIn, gateway: &GatewayUrl) -> Result<Secret, Failure> {
+    let label = format!("Token for {gateway}");
+    let piped = match std::io::stdin().is_terminal() {
+        true => None,
+        false => tokio::select! {
+            piped = input::secret(&label) => Some(piped?),
+            Some(token) = beside_a_silent_pipe(sign_in) => return token,
+        },
+    };
+    if let Some(token) = piped.clone().filter(|token| !token.expose().trim().is_empty()) {
+        return Ok(token);
+    }
+    match (sign_in.start().await?, piped) {
+        (Some(code), _) => in_browser(sign_in, &code).await,
+        (None, Some(nothing)) => Ok(nothing),
+        (None, None) => input::secret(&label).await,
+    }
+}
+
+/// Some terminals and launchers give a program a pipe on which nothing ever comes.
+async fn beside_a_silent_pipe(sign_in: &SignIn) -> Option<Result<Secret, Failure>> {
+    tokio::time::sleep(Duration::from_secs(2)).await;
+    Some(in_browser(sign_in, &sign_in.start().await.ok()??).await)
+}
+
+async fn in_browser(sign_in: &SignIn, code: &DeviceCode) -> Result<Secret, Failure> {
+    let (page, user_code) = (&code.verification_uri_complete, one_line(&code.user_code));
+    let text = format!(
+        "To sign in, confirm the code {user_code} in a browser, on any machine:\n  {page}\n"
+    );
+    output::write_error(text.as_bytes());
+    open_browser(page);
+    sign_in.finish(code).await
+}
+
+/// Without a screen, the system would start a text browser in this terminal.
+fn open_browser(page: &str) {
+    let has_screen = cfg!(not(target_os = "linux"))
+        || ["DISPLAY", "WAYLAND_DISPLAY", "WSL_DISTRO_NAME"]
+            .into_iter()
+            .any(|it| input::variable(it).is_some());
+    let commands = match input::variable("BROWSER") {
+        Some(browser) => vec![open::with_command(page, browser)],
+        None if has_screen => open::commands(page),
+        None => Vec::new(),
+    };
+    let start = |mut it: std::process::Command| {
+        it.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()
+    };
+    drop(commands.into_iter().map(start).find(Result::is_ok));
 }
 
 /// Whether the token is the environment's, where it stands beside another gateway's address.

@@ -55,12 +55,10 @@ async fn server(http: &Http) -> Vec<(&'static str, Result<String, Failure>)> {
         Err(failure) => return vec![("gateway", Err(failure))],
     };
     let (gateway, took) = (http.gateway(), started.elapsed().as_millis());
-    let limit = match me.token_limit {
-        Some(limit) if me.tokens_used >= limit => {
-            Err(Failure::new(FailureKind::LimitSpent, notices::allowance(&me))
-                .hint("wait for that, or ask your admin for more"))
-        }
-        _ => Ok(notices::allowance(&me)),
+    let limit = match me.is_spent() {
+        true => Err(Failure::new(FailureKind::LimitSpent, notices::allowance(&me))
+            .hint("wait for that, or ask your admin for more")),
+        false => Ok(notices::allowance(&me)),
     };
     vec![
         ("gateway", Ok(format!("{gateway} knows you as {}, and answered in {took} ms", me.name))),

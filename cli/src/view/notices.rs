@@ -92,18 +92,26 @@ pub fn progress(doing: &str, done: u64, total: u64) -> String {
 
 pub fn usage(usage: &Usage) -> String {
     let about = if usage.estimated { "about " } else { "" };
-    format!("{about}{} tokens", figures::tokens(usage.total()))
+    let cost = usage.cost.map(|cost| format!("{cost}, ")).unwrap_or_default();
+    format!("{about}{cost}{} tokens", figures::tokens(usage.total()))
 }
 
 pub fn allowance(me: &Me) -> String {
     let (used, reset) = (figures::tokens(me.tokens_used), figures::local_time(me.reset_at));
-    match me.token_limit {
-        Some(limit) => {
-            let (percent, limit) =
-                (figures::percent(me.tokens_used, limit), figures::tokens(limit));
-            format!("{used} of {limit} tokens used ({percent}%); resets {reset}")
-        }
-        None => format!("{used} tokens used, no limit; the count restarts {reset}"),
+    let cost = me.cost_limit.map(|limit| {
+        let percent = figures::percent(me.cost_used.nanos(), limit.nanos());
+        format!("{} of {limit} used ({percent}%)", me.cost_used)
+    });
+    let tokens = me.token_limit.map(|limit| {
+        let (percent, limit) = (figures::percent(me.tokens_used, limit), figures::tokens(limit));
+        format!("{used} of {limit} tokens used ({percent}%)")
+    });
+    match cost.into_iter().chain(tokens).reduce(|cost, tokens| format!("{cost}, and {tokens}")) {
+        Some(limits) => format!("{limits}; resets {reset}"),
+        None => format!(
+            "{used} tokens used, no limit; they cost {}, and the count restarts {reset}",
+            me.cost_used
+        ),
     }
 }
 

@@ -46,7 +46,7 @@ impl Abilities {
         let in_terminal = self.terminal_login.then(|| {
             json!({
                 "id": "terminal", "type": "terminal", "args": ["--login"], "name": "Sign in",
-                "description": "Asks for the gateway's address and your token",
+                "description": "Asks for the gateway's address, and signs you in",
             })
         });
         let saved = json!({

@@ -12,6 +12,7 @@ mod paths;
 mod personal;
 mod project;
 mod relay;
+mod sign_in;
 mod stdio;
 mod stock;
 #[cfg(test)]
@@ -50,6 +51,8 @@ requests! {
     pub enum OwnRequest {
         Authenticate(IgnoredAny) = "authenticate",
         Status(IgnoredAny) = "_remote-llm/status",
+        SignInStart(IgnoredAny) = "_remote-llm/sign_in_start",
+        SignInFinish(sign_in::Basis) = "_remote-llm/sign_in_finish",
         Files(InFolder) = "_remote-llm/files",
         Mentions(files::Mentions) = "_remote-llm/mentions",
         Get(files::Get) = "_remote-llm/get",
@@ -178,6 +181,8 @@ impl Bridge {
             match request {
                 OwnRequest::Authenticate(_) => setup.http()?.me().await.map(|_| json!({})),
                 OwnRequest::Status(_) => Ok(json!(status(&setup).await)),
+                OwnRequest::SignInStart(_) => sign_in::start(&setup).await,
+                OwnRequest::SignInFinish(basis) => sign_in::finish(&setup, basis).await,
                 OwnRequest::Files(place) => blocking(move || files.list(&setup, place)).await,
                 OwnRequest::Mentions(typed) => blocking(move || files.suggest(&setup, typed)).await,
                 OwnRequest::Get(file) => files::get(&setup, file).await,

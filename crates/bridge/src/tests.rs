@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use remote_llm_client::{ChatEvent, Comparison, Forked, Rewound, SoFar};
 use remote_llm_protocol::rewind::{PastPrompt, RewindScope};
+use remote_llm_protocol::sign_in::DeviceCode;
 use remote_llm_sync::writeback::FileDiff;
 use ts_rs::{Config, TS, TypeVisitor};
 
@@ -43,6 +44,7 @@ fn the_editors_contract_is_that_of_the_rust_types() {
     declarations.visit::<DecideRequest>();
     declarations.visit::<FileDiff>();
     declarations.visit::<Status>();
+    declarations.visit::<DeviceCode>();
     declarations.visit::<SoFar>();
     declarations.visit::<PastPrompt>();
     declarations.visit::<RewindScope>();

@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use remote_llm_protocol::{Failure, Model};
-use remote_llm_store::Store;
+use remote_llm_store::{AllowedModels, Store};
 use tokio::sync::Notify;
 
 use crate::metrics::Metrics;
@@ -22,7 +22,7 @@ pub struct BrokerSettings {
 /// What the broker enforces anyway. An agent that is told of it makes no calls that must fail.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Policy {
-    /// The user is pinned to one model.
+    /// A pin or a group's list forbids some of the agent's models.
     pub is_pinned: bool,
     pub provider_tools: bool,
 }
@@ -79,9 +79,9 @@ impl Broker {
         Ok(credential.origin.clone())
     }
 
-    /// For a user with this pin.
-    pub async fn policy(&self, pin: Option<&Model>) -> Result<Policy, Failure> {
-        let is_pinned = pin.is_some_and(|pin| pin.id().is_some());
+    /// For a user who runs `model`.
+    pub async fn policy(&self, allowed: &AllowedModels, model: &Model) -> Result<Policy, Failure> {
+        let is_pinned = allowed.restricts(model.agent());
         Ok(Policy { is_pinned, provider_tools: self.0.store.settings().await?.provider_tools })
     }
 

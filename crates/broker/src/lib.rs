@@ -19,6 +19,7 @@ pub use broker::{Broker, BrokerSettings, Policy};
 pub use gate::{Gate, SessionGates};
 pub use listener::Serving;
 pub use metrics::Counted;
+pub use outbound::client::OutboundClient;
 pub use outbound::test_proxy;
 pub use providers::{Cloud, ProviderSpec, Providers};
 pub use remote_llm_store::HostPattern;

@@ -26,6 +26,8 @@ pub struct TurnAccess {
     /// Without one the turn is a command, and makes no model calls.
     pub provider: Option<String>,
     pub project: Option<ProjectKey>,
+    /// What the ledger calls the project.
+    pub project_name: Option<String>,
     /// Hosts that the user allowed for this turn.
     pub allowed_hosts: Vec<String>,
 }

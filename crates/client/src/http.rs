@@ -88,14 +88,8 @@ impl Http {
     /// Gives only a successful response from a gateway of our version. A failure that may pass
     /// has the kind [`FailureKind::Unavailable`].
     pub async fn send(&self, request: RequestBuilder) -> Result<Response, Failure> {
-        let abandoned = self.pool.lock().abandoned.clone();
-        let mut response = self.unless_abandoned(&abandoned, request.send()).await?;
-        response.extensions_mut().insert(abandoned);
+        let response = self.answer_to(request).await?;
         let status = response.status();
-        let version = response.headers().get(VERSION_HEADER).and_then(|v| v.to_str().ok());
-        if let Some(failure) = stranger(self.gateway(), status, version) {
-            return Err(failure);
-        }
         if status.is_success() || status == StatusCode::SWITCHING_PROTOCOLS {
             return Ok(response);
         }
@@ -106,6 +100,15 @@ impl Http {
             Ok(problem) => problem.into(),
             Err(_) => Failure::other(format!("the gateway answered {status}")),
         })
+    }
+
+    /// Any response from a gateway of our version.
+    pub(crate) async fn answer_to(&self, request: RequestBuilder) -> Result<Response, Failure> {
+        let abandoned = self.pool.lock().abandoned.clone();
+        let mut response = self.unless_abandoned(&abandoned, request.send()).await?;
+        response.extensions_mut().insert(abandoned);
+        let version = response.headers().get(VERSION_HEADER).and_then(|v| v.to_str().ok());
+        stranger(self.gateway(), response.status(), version).map_or(Ok(response), Err)
     }
 
     /// Sends a request with a short JSON answer. An empty one reads as `null`.
@@ -177,7 +180,9 @@ impl Http {
     pub(crate) fn token_refused(&self) -> Failure {
         let gateway = self.gateway();
         Failure::new(FailureKind::Unauthorized, format!("{gateway} does not accept your token"))
-            .hint(format!("get a new one from your admin, then run `remote-llm login {gateway}`"))
+            .hint(format!(
+                "run `remote-llm login {gateway}`; you may need a new token from your admin"
+            ))
     }
 }
 

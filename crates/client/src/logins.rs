@@ -5,7 +5,7 @@ use remote_llm_protocol::{Failure, FailureKind, Secret};
 use serde::{Deserialize, Serialize};
 
 use crate::state::cannot;
-use crate::{GatewayUrl, Login, State};
+use crate::{GatewayUrl, Login, SignIn, State};
 
 const FORMAT: u32 = 1;
 
@@ -51,6 +51,16 @@ impl Logins {
             return Err(missing(format!("you have no token for {gateway}"), hint));
         };
         Ok(Login { gateway, token, ca_cert: ca_cert.or_else(|| saved?.ca_cert.clone()) })
+    }
+
+    /// It trusts the certificates that a login to this gateway would.
+    pub fn sign_in(
+        &self,
+        gateway: GatewayUrl,
+        ca_cert: Option<PathBuf>,
+    ) -> Result<SignIn, Failure> {
+        let saved = self.saved.iter().find(|saved| saved.gateway == gateway);
+        SignIn::at(gateway, ca_cert.or_else(|| saved?.ca_cert.clone()))
     }
 
     pub fn default_gateway(&self) -> Option<&GatewayUrl> {

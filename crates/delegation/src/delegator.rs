@@ -33,6 +33,8 @@ pub trait GatewayRoutes: Send + Sync {
 pub trait Workspace: Send + Sync {
     fn key(&self) -> ProjectKey;
 
+    fn name(&self) -> String;
+
     /// The user's folder below the project's root.
     fn subfolder(&self) -> String;
 
@@ -164,6 +166,7 @@ impl Delegator {
                 .hint("name a synced `session` from session_list, or run `remote-llm mcp` with --workspace DIR")
         })?;
         (job.project, job.subfolder) = (Some(workspace.key()), workspace.subfolder());
+        job.project_name = Some(workspace.name());
         let session = SessionId::random();
         if let Err(failure) = workspace.snapshot(&session).await {
             self.discard(&session).await;

@@ -26,7 +26,7 @@ pub enum FailureKind {
     NotFound,
     /// A name is taken.
     Conflict,
-    /// A token limit is spent.
+    /// A limit of tokens or dollars is spent.
     LimitSpent,
     /// The session is running another turn, and the prompt asked not to queue.
     Busy,

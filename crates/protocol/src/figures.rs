@@ -7,6 +7,13 @@ pub fn tokens(count: u64) -> String {
     scaled(count, ["", "k", "M", "B", "T"])
 }
 
+/// Every digit, in groups of three.
+pub fn grouped(count: u64) -> String {
+    let digits = count.to_string();
+    let groups = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy);
+    Vec::from_iter(groups).join(",")
+}
+
 pub fn bytes(count: u64) -> String {
     scaled(count, [" B", " kB", " MB", " GB", " TB"])
 }

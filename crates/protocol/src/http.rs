@@ -9,7 +9,7 @@ use utoipa::ToSchema;
 
 use crate::extension::Recipient;
 use crate::files::Offer;
-use crate::{ChatId, Failure, FailureKind, Mode, Model, ProjectKey, SessionId};
+use crate::{ChatId, Dollars, Failure, FailureKind, Mode, Model, ProjectKey, SessionId};
 
 /// Whether a URL's host is this machine, which alone may be sent a token in clear text.
 pub fn is_loopback(host: &str) -> bool {
@@ -22,15 +22,35 @@ pub fn is_loopback(host: &str) -> bool {
 #[serde(rename_all = "camelCase")]
 pub struct Me {
     pub name: String,
+    /// The names of your groups.
+    #[serde(default)]
+    pub groups: Vec<String>,
     pub pinned_model: Option<Model>,
     pub token_limit: Option<u64>,
     pub tokens_used: u64,
-    /// 80% of the limit or more is used.
+    /// In US dollars.
+    #[serde(default)]
+    #[ts(as = "Option<f64>")]
+    pub cost_limit: Option<Dollars>,
+    #[serde(default)]
+    #[ts(as = "f64")]
+    pub cost_used: Dollars,
+    /// The admin has the commands of your agents recorded.
+    #[serde(default)]
+    pub records_commands: bool,
+    /// 80% or more is used of a limit that applies to you.
     #[serde(default)]
     pub near_limit: bool,
     #[schema(value_type = String, format = DateTime)]
     #[ts(type = "string")]
     pub reset_at: Timestamp,
+}
+
+impl Me {
+    pub fn is_spent(&self) -> bool {
+        self.token_limit.is_some_and(|limit| self.tokens_used >= limit)
+            || self.cost_limit.is_some_and(|limit| self.cost_used >= limit)
+    }
 }
 
 /// One page of a list. `next` is the `cursor` parameter for the page after it.

@@ -30,6 +30,8 @@ pub struct NewJob {
     pub title: Option<String>,
     /// By default, that of `from`.
     pub project: Option<ProjectKey>,
+    /// What reports of usage call the project. By default, as for `from`.
+    pub project_name: Option<String>,
     #[serde(default)]
     pub subfolder: String,
     #[serde(default)]

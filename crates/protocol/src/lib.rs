@@ -16,9 +16,11 @@ pub mod personal;
 pub mod rewind;
 pub mod rpc;
 pub mod shell_command;
+pub mod sign_in;
 pub mod transcript;
 pub mod variables;
 
+mod dollars;
 mod failure;
 mod id;
 mod names;
@@ -26,6 +28,7 @@ mod secret;
 mod usage;
 
 pub use agent_client_protocol_schema::v1 as acp;
+pub use dollars::Dollars;
 pub use failure::{Failure, FailureKind};
 pub use id::random_hex;
 pub use names::{ChatId, InvalidName, Mode, Model, ProjectKey, SessionId, TurnId};

@@ -4,6 +4,8 @@ use serde::{Deserialize, Serialize};
 use ts_rs::TS;
 use utoipa::ToSchema;
 
+use crate::Dollars;
+
 /// Tokens that the broker metered for one call, or the sum over several.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema, TS)]
 #[serde(rename_all = "camelCase")]
@@ -21,6 +23,10 @@ pub struct Usage {
     pub searches: u64,
     /// Some of it is an estimate, because a stream was cut or gave no figures.
     pub estimated: bool,
+    /// In US dollars at the prices of the time, unless a model had no price.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[ts(optional, as = "Option<f64>")]
+    pub cost: Option<Dollars>,
 }
 
 impl Usage {
@@ -33,6 +39,9 @@ impl Usage {
 
 impl AddAssign for Usage {
     fn add_assign(&mut self, other: Self) {
+        let known = |usage: &Self| usage.cost.or((usage.total() == 0).then_some(Dollars::ZERO));
+        let both = known(self).zip(known(&other)).filter(|_| self.cost.or(other.cost).is_some());
+        self.cost = both.map(|(own, other)| own + other);
         self.input = self.input.saturating_add(other.input);
         self.cache_read = self.cache_read.saturating_add(other.cache_read);
         self.cache_write = self.cache_write.saturating_add(other.cache_write);

@@ -1,4 +1,4 @@
-//! `store export` and `store import`.
+//! The `store` commands: backups, and the key for its secrets.
 
 use std::path::{Path, PathBuf};
 
@@ -15,20 +15,36 @@ pub enum StoreCommand {
     Export { file: PathBuf },
     /// Fill an empty store, SQLite or Redis, from such a file
     Import { file: PathBuf },
+    /// Print the key that encrypts the store's secrets; a backup needs it
+    Key,
+    /// Delete the secrets whose key is lost, so that the server can start again
+    ForgetSecrets,
 }
 
 pub async fn run(settings: &Settings, command: StoreCommand) -> Result<(), Failure> {
     // Opening would make an empty store, whose backup would replace a good one.
-    if let (StoreCommand::Export { .. }, Some(path)) = (&command, settings.data_file())
-        && !path.exists()
+    if let Some(path) = settings.data_file().filter(|path| !path.exists())
+        && !matches!(command, StoreCommand::Import { .. })
     {
         return Err(Failure::invalid(format!("there is no store at {}", path.display()))
             .hint("run this in the server's directory and with its settings, or set DATA_FILE"));
     }
-    let store = &Store::open(&settings.store).await?;
     let (done, BackupSummary { users, ledger_rows, audit_entries, .. }) = match command {
-        StoreCommand::Export { file } => ("Exported", export(store, &file).await?),
-        StoreCommand::Import { file } => ("Imported", store.import(&file).await?),
+        StoreCommand::Export { file } => {
+            ("Exported", export(&settings.open_store().await?, &file).await?)
+        }
+        StoreCommand::Import { file } => {
+            ("Imported", settings.open_store().await?.import(&file).await?)
+        }
+        StoreCommand::Key => {
+            println!("{}", settings.open_store().await?.secret_key().expose());
+            return Ok(());
+        }
+        StoreCommand::ForgetSecrets => {
+            let count = Store::forget_lost_secrets(&settings.store, &settings.keys).await?;
+            println!("Records whose secrets were deleted or encrypted anew: {count}");
+            return Ok(());
+        }
     };
     println!("{done} users: {users}, ledger rows: {ledger_rows}, audit entries: {audit_entries}");
     Ok(())

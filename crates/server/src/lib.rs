@@ -1,6 +1,7 @@
 //! The remote-llm server: settings, listeners and shutdown.
 
 mod backup;
+mod chores;
 mod doctor;
 mod listener;
 mod observe;
@@ -14,7 +15,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand, ValueEnum};
 use remote_llm_protocol::Failure;
-use remote_llm_store::{Actor, AuditEntry, AuditKind, NewUser, Store};
+use remote_llm_store::{Actor, AuditEntry, AuditKind, NewUser};
 use tracing_subscriber::EnvFilter;
 
 use crate::settings::Settings;
@@ -100,7 +101,7 @@ async fn add_user(settings: &Settings, name: String) -> Result<(), Failure> {
             path.display()
         );
     }
-    let store = Store::open(&settings.store).await?;
+    let store = settings.open_store().await?;
     let (user, token) = store.create_user(NewUser { name, allowance: None }).await?;
     println!("{}", token.expose());
     let (who, kind) = (Actor::Admin, AuditKind::CreateUser);

@@ -5,16 +5,19 @@ use std::net::SocketAddr;
 use axum::routing::get;
 use prometheus::Registry;
 use remote_llm_admin::AdminSettings;
+use remote_llm_api::Authority;
+use remote_llm_broker::OutboundClient;
 use remote_llm_gateway::Gateway;
 use remote_llm_protocol::Failure;
-use remote_llm_store::{Store, StoreLocation};
+use remote_llm_sign_in::SignIn;
+use remote_llm_store::StoreLocation;
 use rustix::process::{Resource, getrlimit, setrlimit};
 use rustix::system::uname;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::listener::{self, Listener};
 use crate::settings::Settings;
-use crate::{Service, doctor, observe, parts, warnings};
+use crate::{Service, chores, doctor, observe, parts, warnings};
 
 pub async fn serve(settings: &Settings, services: &[Service]) -> Result<(), Failure> {
     let failed = |error: std::io::Error| Failure::because("could not listen for signals", &error);
@@ -43,7 +46,18 @@ pub async fn serve(settings: &Settings, services: &[Service]) -> Result<(), Fail
     let address = gateway_listener.as_ref().map_or(settings.gateway_address, Listener::address);
     let public_url = settings.public_url.clone().unwrap_or_else(|| format!("{scheme}://{address}"));
 
-    let (store, registry) = (Store::open(&settings.store).await?, Registry::new());
+    let (store, registry) = (settings.open_store().await?, Registry::new());
+    if settings.keys.previous.is_some() {
+        let records = store.rotate_secrets().await?;
+        tracing::info!(records, "all secrets are under SECRET_KEY, so SECRET_KEY_PREVIOUS can go");
+    }
+    let outbound = OutboundClient::new(store.clone(), settings.outbound_proxy.as_deref())?;
+    let sign_in = SignIn::new(store.clone(), settings.oidc.clone(), outbound.clone(), &public_url);
+    let public_scheme = if public_url.starts_with("https:") { "https" } else { scheme };
+    let with_visitors = |router: axum::Router| match settings.behind_proxy {
+        true => router.layer(axum::middleware::map_request(listener::trust_proxy)),
+        false => router,
+    };
     let (mut gateway, mut checked) = (None, None);
     if gateway_listener.is_some() {
         let node_url = node_url(settings, scheme, address);
@@ -63,12 +77,10 @@ pub async fn serve(settings: &Settings, services: &[Service]) -> Result<(), Fail
             println!("The admin token, which is not shown again: {}", token.expose());
             println!("Sign in with it at {scheme}://{} and add a user.", listener.address());
         }
-        let admin = AdminSettings { public_url: public_url.clone(), probe_url };
-        let mut router = remote_llm_admin::router(store.clone(), admin);
-        if settings.behind_proxy {
-            router = router.layer(axum::middleware::map_request(listener::trust_proxy));
-        }
-        served.push((listener, router));
+        let scheme = if settings.behind_proxy { public_scheme } else { scheme };
+        let admin = AdminSettings { public_url: public_url.clone(), probe_url, scheme };
+        let router = remote_llm_admin::router(store.clone(), sign_in.clone(), admin);
+        served.push((listener, with_visitors(router)));
     }
     if let Some(listener) = api_listener {
         let gateway = match &gateway {
@@ -77,7 +89,15 @@ pub async fn serve(settings: &Settings, services: &[Service]) -> Result<(), Fail
                 settings.api_gateway_url.as_ref().unwrap_or(&public_url),
             )?,
         };
-        let router = remote_llm_api::router(store.clone(), gateway, remote_llm_gateway::user_api());
+        let authority = sign_in
+            .issuer()
+            .map(|_| Authority { issuer: public_url.clone(), scheme: public_scheme });
+        let router = remote_llm_api::router(
+            store.clone(),
+            gateway,
+            remote_llm_gateway::user_api(),
+            authority,
+        );
         let greeting = "This is remote-llm's user API. openapi.json describes its routes.\n";
         served.push((listener, router.route("/", get(greeting))));
     }
@@ -86,21 +106,27 @@ pub async fn serve(settings: &Settings, services: &[Service]) -> Result<(), Fail
             "This is a remote-llm gateway; the admin pages have another address.\n\
              To use it, run: remote-llm login {public_url}\n"
         );
-        served.push((listener, gateway.router().route("/", get(greeting))));
+        served.push((
+            listener,
+            gateway.router().merge(with_visitors(sign_in.routes())).route("/", get(greeting)),
+        ));
     }
     for (listener, router) in served {
         tokio::spawn(listener.serve(observe::observed(router, registry.clone())));
     }
 
-    let live_checks = async {
+    let beside_the_gateway = async {
         match &checked {
-            Some(gateway) => doctor::answer_requests(settings, gateway).await,
+            Some(gateway) => {
+                let chores = chores::run(settings, &store, &sign_in, &outbound);
+                tokio::join!(doctor::answer_requests(settings, gateway), chores);
+            }
             None => std::future::pending().await,
         }
     };
     tokio::select! {
         () = signalled() => {}
-        () = live_checks => {}
+        () = beside_the_gateway => {}
     }
     if let Some(gateway) = gateway {
         tracing::info!("draining: running turns may finish; a second signal interrupts them");

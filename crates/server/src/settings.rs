@@ -1,6 +1,8 @@
 //! The server's settings, checked. `.env.example` explains each. Providers and agents read their
 //! own, whose names follow from theirs.
 
+mod oidc;
+
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
 use std::time::Duration;
@@ -9,7 +11,8 @@ use remote_llm_gateway::Limits;
 use remote_llm_protocol::files::{Cap, Caps};
 use remote_llm_protocol::{Failure, Secret};
 use remote_llm_sandbox::{SandboxSettings, Share, host};
-use remote_llm_store::StoreLocation;
+use remote_llm_sign_in::OidcSettings;
+use remote_llm_store::{GivenKeys, Store, StoreLocation, key_file};
 
 use crate::variables::{self, Lookup, count, duration, parsed, size, size_with_unit, switch};
 
@@ -23,7 +26,9 @@ pub struct Settings {
     pub tls: Option<TlsFiles>,
     pub behind_proxy: bool,
     pub admin_token: Option<Secret>,
+    pub oidc: Option<OidcSettings>,
     pub store: StoreLocation,
+    pub keys: GivenKeys,
     pub workspaces: PathBuf,
     pub agents_config: Option<PathBuf>,
     pub echo_only: bool,
@@ -78,6 +83,11 @@ impl Settings {
             },
             behind_proxy: parsed(lookup, "BEHIND_PROXY", false, switch)?,
             admin_token: lookup("ADMIN_TOKEN").map(Secret::new),
+            oidc: oidc::read(lookup)?,
+            keys: GivenKeys {
+                current: lookup("SECRET_KEY").map(Secret::new),
+                previous: lookup("SECRET_KEY_PREVIOUS").map(Secret::new),
+            },
             agents_config: path("AGENTS_CONFIG"),
             echo_only: parsed(lookup, "GATEWAY_ECHO", false, switch)?,
             outbound_proxy: lookup("OUTBOUND_PROXY"),
@@ -86,10 +96,15 @@ impl Settings {
                 enabled: parsed(lookup, "SANDBOX", true, switch)?,
                 mounts: paths("SANDBOX_MOUNTS"),
                 path: paths("SANDBOX_PATH"),
-                hidden: [data_file.clone(), workspaces.clone(), variables::FILE.into()]
-                    .into_iter()
-                    .chain(secret_files)
-                    .collect(),
+                hidden: [
+                    data_file.clone(),
+                    key_file(&data_file),
+                    workspaces.clone(),
+                    variables::FILE.into(),
+                ]
+                .into_iter()
+                .chain(secret_files)
+                .collect(),
                 limits: session,
                 share: Share {
                     processes: number("USER_PROCESSES", share.processes)?,
@@ -138,6 +153,10 @@ impl Settings {
             log_filter: lookup("RUST_LOG").unwrap_or_else(|| "info,rmcp=off".to_owned()),
             json_logs: parsed(lookup, "LOG_JSON", false, switch)?,
         })
+    }
+
+    pub async fn open_store(&self) -> Result<Store, Failure> {
+        Store::open_with(&self.store, &self.keys).await
     }
 
     /// For SQLite. It is absolute, as a command that is run in another directory has another store.
@@ -209,6 +228,8 @@ mod tests {
             ("SESSION_PROCESSES", "0"),
             ("PUBLIC_URL", "llm.example.com"),
             ("TLS_CERT", "cert.pem"),
+            ("OIDC_ISSUER", "http://id.example.com"),
+            ("OIDC_ISSUER", "https://id.example.com"),
         ] {
             let failure = read(name, value).err().expect(name);
             assert!(failure.message.contains(name), "{failure}");

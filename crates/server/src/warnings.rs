@@ -9,7 +9,20 @@ use crate::variables::{self, Lookup};
 /// They are logged at the start, and `doctor` lists them.
 pub fn of(settings: &Settings) -> Vec<Failure> {
     let names = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
-    names.filter_map(|name| misspelling(&name, &variables::get)).chain(address(settings)).collect()
+    names
+        .filter_map(|name| misspelling(&name, &variables::get))
+        .chain(address(settings))
+        .chain(key(settings))
+        .collect()
+}
+
+fn key(settings: &Settings) -> Option<Failure> {
+    (settings.data_file().is_none() && settings.keys.current.is_none()).then(|| {
+        Failure::invalid("SECRET_KEY is not set, so Redis holds the key beside the secrets").hint(
+            "on every server, set a new SECRET_KEY, and SECRET_KEY_PREVIOUS to what \
+             `remote-llm-server store key` prints now",
+        )
+    })
 }
 
 /// An unknown name is no fault, as added providers, agents and MCP servers have their own.

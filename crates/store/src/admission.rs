@@ -4,13 +4,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use remote_llm_protocol::http::Me;
-use remote_llm_protocol::{Failure, FailureKind, Model, SessionId, Usage};
+use remote_llm_protocol::{Dollars, Failure, FailureKind, SessionId, Usage};
 use serde::{Deserialize, Serialize};
 
-use crate::backend::{Budget, CommitResult, Guard, Step, Table, Write};
-use crate::documents::{delete, put};
-use crate::{CallId, LedgerRow, MAX_TOKEN_LIMIT, Series, Settings, Span, Store, User, UserId};
+use crate::backend::{CommitResult, Guard, Step, Table, Write};
+use crate::documents::{delete, encode, put};
+use crate::snapshot::Snapshot;
+use crate::{
+    AllowedModels, Attribution, Budget, Budgets, CallId, LedgerRow, MAX_COST_LIMIT,
+    MAX_TOKEN_LIMIT, Price, Scope, Settings, Store, Terms,
+};
 
 const MAX_MODEL_LENGTH: usize = 160;
 const RETRY_INTERVAL: Duration = Duration::from_secs(1);
@@ -18,101 +21,75 @@ const RETRY_INTERVAL: Duration = Duration::from_secs(1);
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Call {
     pub id: CallId,
-    pub user: UserId,
     pub node: String,
     pub session: SessionId,
-    /// The provider's name for it, as the ledger and the prices have it.
-    pub model: String,
-    /// The most that the call can cost.
+    /// Reserving fills in the model and the groups.
+    #[serde(flatten)]
+    pub charged_to: Attribution,
+    /// The most tokens that the call can take.
     pub bound: u64,
+    /// How many of those can be output.
+    #[serde(default)]
+    pub most_output: u64,
     /// What it is charged if its node dies.
     pub estimate: Usage,
+    /// Reserving fills in the price of that moment.
+    #[serde(default)]
+    pub price: Option<Price>,
 }
 
 #[derive(Clone, Debug)]
 pub enum Admission {
-    /// The call must be settled. The pin and settings are those in force at this moment.
-    Granted { pinned_model: Option<Model>, settings: Arc<Settings> },
+    /// The call must be settled. The settings are those in force at this moment.
+    Granted(Arc<Settings>),
     /// Calls in flight have reserved what is left. Ask again.
     Wait,
-    /// `account` says that the limit is the whole account's, not the user's own.
-    Spent { reset_at: Timestamp, account: bool },
-}
-
-/// Where a user or the account stands in the present period.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Standing {
-    pub period: Span,
-    /// With any top-up.
-    pub limit: Option<u64>,
-    /// With cache reads at their weight.
-    pub used: u64,
-}
-
-impl Standing {
-    pub fn left(&self) -> Option<u64> {
-        self.limit.map(|limit| limit.saturating_sub(self.used))
-    }
-
-    /// How much of the limit is used: 1 or more once it is spent, and 0 without a limit.
-    pub fn share(&self) -> f64 {
-        self.limit
-            .map_or(0.0, |limit| self.used.max(u64::from(limit == 0)) as f64 / limit.max(1) as f64)
-    }
-
-    /// At 80% or more.
-    pub fn is_near_limit(&self) -> bool {
-        self.limit.is_some_and(|limit| self.used.saturating_mul(5) >= limit * 4)
-    }
-
-    pub fn is_tighter_than(&self, other: &Self) -> bool {
-        self.left().is_some_and(|left| other.left().is_none_or(|other| left < other))
-    }
-
-    pub fn is_spent(&self) -> bool {
-        self.left() == Some(0)
-    }
+    Spent(Budget),
+    /// The call may not be made with this model.
+    Forbidden(Failure),
 }
 
 impl Store {
-    /// Admits the call while, in the user's budget and in the account's, what is spent plus what
-    /// other calls have reserved is under the limit. Asking again for a granted call grants it.
-    pub async fn reserve(&self, call: &Call) -> Result<Admission, Failure> {
+    /// Admits the call while, in each budget that applies, what is spent plus what other calls have
+    /// reserved is under the limit. Asking again for a granted call grants it. `choose` gives the
+    /// call's model from those that the user may have.
+    pub async fn reserve(
+        &self,
+        call: &mut Call,
+        choose: impl Fn(&AllowedModels) -> Result<String, Failure>,
+    ) -> Result<Admission, Failure> {
         let mut snapshot = self.last_snapshot().await?;
         loop {
-            let user = self.user_in(&snapshot, &call.user).await?.filter(|user| !user.disabled);
-            let settings = snapshot.settings.clone();
-            if let Some(user) = &user {
-                let now = self.now();
-                let mut limited =
-                    vec![account_budget(&settings, now), user_budget(user, &settings, now)];
-                limited.retain(|(_, standing)| standing.limit.is_some());
-                let step = Step {
-                    guards: vec![snapshot.revision.clone(), call.in_flight(false)],
-                    budgets: limited.iter().filter_map(|own| to_budget(own, &settings)).collect(),
-                    writes: call.reservation(),
-                };
-                // A step that timed out may have been applied, and nobody else would release it.
-                let outcome = self.backend.commit(step).await;
-                match outcome.inspect_err(|_| self.keep_trying(call.settlement(None, now)))? {
-                    CommitResult::Applied => return Ok(granted(user, settings)),
-                    CommitResult::NoRoom(spent) => return Ok(refusal(with_spent(limited, spent))),
-                    CommitResult::GuardFailed => {}
-                }
+            let verdict = match self.terms_in(&snapshot, &call.charged_to.user).await? {
+                Some(terms) if !terms.user.disabled => match choose(&terms.models) {
+                    Ok(model) => self.try_to_reserve(call, &model, &terms, &snapshot).await?,
+                    Err(failure) => Some(Admission::Forbidden(failure)),
+                },
+                _ => Some(Admission::Forbidden(Failure::new(
+                    FailureKind::Unauthorized,
+                    "this user is disabled or deleted",
+                ))),
+            };
+            // A step has checked the revision, but a call is forbidden without one.
+            if let Some(verdict) =
+                verdict.clone().filter(|it| !matches!(it, Admission::Forbidden(_)))
+            {
+                return Ok(verdict);
+            }
+            if let Some(granted) = self.get(Table::Calls, call.id.as_str()).await? {
+                *call = granted;
+                return Ok(Admission::Granted(snapshot.settings.clone()));
             }
             let current = self.current_snapshot().await?;
             if current.revision.expected == snapshot.revision.expected {
-                return user.map(|user| granted(&user, settings)).ok_or_else(|| {
-                    Failure::new(FailureKind::Unauthorized, "this user is disabled or deleted")
-                });
+                return Ok(verdict.unwrap_or(Admission::Wait));
             }
             snapshot = current;
         }
     }
 
-    /// Releases the call's reservation and charges `usage` to `call.model`; `None` costs nothing.
-    /// Nothing else in `call` may have changed. Only its first settlement counts, and after an
-    /// error the store keeps trying.
+    /// Releases the call's reservation and charges `usage`; `None` costs nothing. Only its first
+    /// settlement counts, and after an error the store keeps trying.
     pub async fn settle(&self, call: &Call, usage: Option<Usage>) -> Result<(), Failure> {
         let step = call.settlement(usage, self.now());
         self.backend.commit(step.clone()).await.map(drop).inspect_err(|_| self.keep_trying(step))
@@ -128,39 +105,33 @@ impl Store {
         Ok(calls.len())
     }
 
-    /// The account's standing, and that of each of `users`.
-    pub async fn standings(
+    /// Nothing, if the snapshot is out of date or the call is in flight already.
+    async fn try_to_reserve(
         &self,
-        users: &[User],
-        settings: &Settings,
-    ) -> Result<(Standing, Vec<Standing>), Failure> {
-        let now = self.now();
-        let mut budgets = vec![account_budget(settings, now)];
-        budgets.extend(users.iter().map(|user| user_budget(user, settings, now)));
-        let questions: Vec<_> =
-            budgets.iter().map(|(series, standing)| (series.clone(), standing.period)).collect();
-        let tallies = self.usage(&questions).await?;
-        let spent = tallies.iter().map(|tally| tally.counted(settings.cache_read_weight));
-        let mut standings: Vec<_> = with_spent(budgets, spent).map(|(_, own)| own).collect();
-        Ok((standings.remove(0), standings))
-    }
-
-    /// If the account has less left than the user, the limit is what the user can still reach.
-    pub async fn me(&self, id: &UserId) -> Result<Me, Failure> {
-        let snapshot = self.current_snapshot().await?;
-        let user = self.user_in(&snapshot, id).await?.ok_or_else(UserId::unknown)?;
-        let (account, own) =
-            self.standings(std::slice::from_ref(&*user), &snapshot.settings).await?;
-        let own = own[0];
-        let tighter = account.left().filter(|_| account.is_tighter_than(&own));
-        let limit = tighter.map(|left| own.used + left).or(own.limit);
-        Ok(Me {
-            name: user.name.clone(),
-            pinned_model: user.allowance.pinned_model.clone(),
-            token_limit: limit,
-            tokens_used: own.used,
-            near_limit: Standing { limit, ..own }.is_near_limit(),
-            reset_at: if tighter.is_some() { account.period.end } else { own.period.end },
+        call: &mut Call,
+        model: &str,
+        terms: &Terms,
+        snapshot: &Snapshot,
+    ) -> Result<Option<Admission>, Failure> {
+        let (settings, now) = (&snapshot.settings, self.now());
+        let budgets = Budgets::of(terms, settings, now);
+        if let Err(failure) = call.fill_in(model, terms, &budgets, settings) {
+            return Ok(Some(Admission::Forbidden(failure)));
+        }
+        let step = Step {
+            guards: vec![snapshot.revision.clone(), call.in_flight(false)],
+            ceilings: budgets.iter().filter_map(|budget| budget.ceiling(settings)).collect(),
+            writes: call.reservation(),
+        };
+        // A step that timed out may have been applied, and nobody else would release it.
+        let outcome = self.backend.commit(step).await;
+        Ok(match outcome.inspect_err(|_| self.keep_trying(call.settlement(None, now)))? {
+            CommitResult::Applied => Some(Admission::Granted(settings.clone())),
+            CommitResult::NoRoom => {
+                let spent = self.budgets(terms, settings).await?.stopping().cloned();
+                Some(spent.map_or(Admission::Wait, Admission::Spent))
+            }
+            CommitResult::GuardFailed => None,
         })
     }
 
@@ -177,77 +148,59 @@ impl Store {
 }
 
 impl Call {
-    fn holds(&self) -> [String; 2] {
-        [Series::ACCOUNT, Series::of(&self.user)]
-            .map(|series| format!("{}/{}", series.key(), self.id))
-    }
-
-    fn held(&self) -> u64 {
-        self.bound.min(MAX_TOKEN_LIMIT)
-    }
-
-    fn in_flight(&self, expected: bool) -> Guard {
-        let [key, _] = self.holds();
-        Guard { table: Table::Holds, key, expected: expected.then(|| self.held().to_string()) }
+    /// With what it costs.
+    pub fn charge(&self, usage: Usage) -> Usage {
+        Usage { cost: self.price.map(|price| price.of(&usage)), ..usage }
     }
 
     /// Every call holds, limited or not, so that a limit which is set meanwhile counts it.
-    fn reservation(&self) -> Vec<Write> {
-        let holds = self.holds().map(|key| put(Table::Holds, key, &self.held()));
-        holds.into_iter().chain([put(Table::Calls, &self.id, self)]).collect()
+    pub(crate) fn reservation(&self) -> Vec<Write> {
+        let holds =
+            self.charged_to.payers().map(|it| put(Table::Holds, self.hold(&it), &self.held()));
+        holds.chain([put(Table::Calls, &self.id, self)]).collect()
+    }
+
+    fn fill_in(
+        &mut self,
+        model: &str,
+        terms: &Terms,
+        budgets: &Budgets,
+        settings: &Settings,
+    ) -> Result<(), Failure> {
+        self.charged_to.model = model.chars().take(MAX_MODEL_LENGTH).collect();
+        self.charged_to.groups = terms.groups.iter().map(|group| group.id.clone()).collect();
+        self.price = settings.price_of(model).map(|(price, _)| price);
+        if self.price.is_none() && budgets.iter().any(|budget| budget.cost.limit.is_some()) {
+            let message = format!("{model} has no price, and your budget is in dollars");
+            return Err(Failure::invalid(message)
+                .hint("choose another model, or ask your admin to set its price"));
+        }
+        Ok(())
+    }
+
+    fn hold(&self, scope: &Scope) -> String {
+        format!("{}/{}", scope.key(), self.id)
+    }
+
+    /// Tokens, and billionths of a dollar.
+    fn held(&self) -> [u64; 2] {
+        let input = self.bound.saturating_sub(self.most_output);
+        let cost = self.price.map_or(Dollars::ZERO, |price| price.at_most(input, self.most_output));
+        [self.bound.min(MAX_TOKEN_LIMIT), cost.min(MAX_COST_LIMIT).nanos()]
+    }
+
+    fn in_flight(&self, expected: bool) -> Guard {
+        let expected = expected.then(|| encode(&self.held()));
+        Guard { table: Table::Holds, key: self.hold(&Scope::Account), expected }
     }
 
     fn settlement(&self, usage: Option<Usage>, at: Timestamp) -> Step {
-        let mut writes = Vec::from(self.holds().map(|key| delete(Table::Holds, key)));
-        writes.push(delete(Table::Calls, &self.id));
+        let holds = self.charged_to.payers().map(|scope| delete(Table::Holds, self.hold(&scope)));
+        let mut writes = Vec::from_iter(holds.chain([delete(Table::Calls, &self.id)]));
         if let Some(usage) = usage {
-            let model = self.model.chars().take(MAX_MODEL_LENGTH).collect();
-            let (user, session) = (self.user.clone(), self.session.clone());
-            writes.extend(LedgerRow { at, user, session, model, usage }.entry());
+            let row = LedgerRow::new(at, self.session.clone(), self.charged_to.clone(), usage);
+            writes.extend(row.priced(self.price).entry());
         }
-        Step { guards: vec![self.in_flight(true)], budgets: Vec::new(), writes }
+        Step { guards: vec![self.in_flight(true)], ceilings: Vec::new(), writes }
     }
-}
-
-fn account_budget(settings: &Settings, now: Timestamp) -> (Series, Standing) {
-    let period = settings.account_period.around(now, &settings.time_zone);
-    (Series::ACCOUNT, Standing { period, limit: settings.account_limit, used: 0 })
-}
-
-fn user_budget(user: &User, settings: &Settings, now: Timestamp) -> (Series, Standing) {
-    let period = user.allowance.reset_every.around(now, &settings.time_zone);
-    let limit = user.allowance.token_limit.map(|limit| limit + user.top_up_in(period));
-    (Series::of(&user.id), Standing { period, limit, used: 0 })
-}
-
-fn to_budget((series, standing): &(Series, Standing), settings: &Settings) -> Option<Budget> {
-    Some(Budget {
-        limit: standing.limit?,
-        series: series.key(),
-        since: standing.period.start.as_second(),
-        cache_read_weight: settings.cache_read_weight,
-    })
-}
-
-fn with_spent(
-    budgets: Vec<(Series, Standing)>,
-    spent: impl IntoIterator<Item = u64>,
-) -> impl Iterator<Item = (Series, Standing)> {
-    budgets.into_iter().zip(spent).map(|((series, own), used)| (series, Standing { used, ..own }))
-}
-
-fn granted(user: &User, settings: Arc<Settings>) -> Admission {
-    Admission::Granted { pinned_model: user.allowance.pinned_model.clone(), settings }
-}
-
-/// With both limits spent, calls start again at the later reset.
-fn refusal(budgets: impl Iterator<Item = (Series, Standing)>) -> Admission {
-    let spent = budgets.filter(|(_, standing)| standing.is_spent());
-    spent.max_by_key(|(_, standing)| standing.period.end).map_or(
-        Admission::Wait,
-        |(series, own)| Admission::Spent {
-            reset_at: own.period.end,
-            account: series.user.is_none(),
-        },
-    )
 }

@@ -1,4 +1,5 @@
-//! Who did what. An entry never holds a prompt, a command, code or a secret.
+//! Who did what. An entry never holds a prompt or a secret of the server's, and holds a command
+//! only if the admin has those recorded.
 
 use jiff::Timestamp;
 use remote_llm_protocol::Failure;
@@ -6,10 +7,11 @@ use remote_llm_protocol::http::Page;
 use serde::{Deserialize, Serialize};
 
 use crate::backend::{Log, LogQuery, Write};
-use crate::documents::encode;
+use crate::documents::{decode, encode};
 use crate::{Store, UserId};
 
 pub const MAX_AUDIT_TEXT_BYTES: usize = 1000;
+const MAX_COMMAND_BYTES: usize = 16 << 10;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct AuditEntry {
@@ -39,6 +41,11 @@ pub enum AuditKind {
     Permission,
     /// A use of a shell, a port or something on the user's own machine.
     Access,
+    /// One that an agent has run, or has asked to.
+    Command,
+    CreateGroup,
+    ChangeGroup,
+    DeleteGroup,
     CreateUser,
     ChangeUser,
     DeleteUser,
@@ -76,8 +83,13 @@ impl Store {
     }
 
     pub async fn audit(&self, mut entry: AuditEntry) -> Result<(), Failure> {
-        for text in [&mut entry.subject, &mut entry.outcome] {
-            text.truncate(text.floor_char_boundary(MAX_AUDIT_TEXT_BYTES));
+        let is_command = entry.kind == AuditKind::Command;
+        let most = if is_command { MAX_COMMAND_BYTES } else { MAX_AUDIT_TEXT_BYTES };
+        for text in
+            [&mut entry.subject, &mut entry.outcome].into_iter().filter(|it| it.len() > most)
+        {
+            text.truncate(text.floor_char_boundary(most - '…'.len_utf8()));
+            text.push('…');
         }
         self.write(vec![AuditRecord { at: self.now(), entry }.append()]).await
     }
@@ -92,18 +104,32 @@ impl Store {
         let owner = filter.map(AuditFilter::owner);
         self.page(LogQuery { log: Log::Audit, owner, before, limit }).await
     }
+
+    /// Up to `limit` entries with numbers above `after`, oldest first, and their numbers.
+    pub async fn audit_log_after(
+        &self,
+        after: u64,
+        limit: usize,
+    ) -> Result<Vec<(u64, AuditRecord)>, Failure> {
+        let entries = self.backend.oldest(Log::Audit, after, limit).await?;
+        entries.into_iter().map(|(number, value)| Ok((number, decode(&value)?))).collect()
+    }
 }
 
 impl AuditRecord {
     pub(crate) fn append(&self) -> Write {
+        Write::Append { log: Log::Audit, owner: self.owner(), value: encode(self) }
+    }
+
+    pub(crate) fn owner(&self) -> String {
         let part = match (self.entry.kind, &self.entry.who) {
-            (AuditKind::Permission | AuditKind::Access, Actor::User(user)) => {
+            (AuditKind::Permission | AuditKind::Access | AuditKind::Command, Actor::User(user)) => {
                 AuditFilter::Permissions(user.clone())
             }
             (AuditKind::SignIn | AuditKind::SignOut, _) => AuditFilter::SignIns,
             _ => AuditFilter::Changes,
         };
-        Write::Append { log: Log::Audit, owner: part.owner(), value: encode(self) }
+        part.owner()
     }
 }
 

@@ -6,21 +6,26 @@ use std::io::{self, BufRead, BufReader};
 use std::path::Path;
 
 use remote_llm_protocol::Failure;
-use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::backend::{Guard, Log, LogQuery, Table, Write};
+use crate::backend::{Guard, Log, Table, Write};
 use crate::documents::{decode, delete, encode, put};
+use crate::retention::Summary;
+use crate::secrets::{IfLost, Keys};
 use crate::snapshot::new_revision;
-use crate::{AuditRecord, LedgerRow, Store, User};
+use crate::{AuditRecord, LedgerRow, Settings, Store, User, settings};
 
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 const BATCH: usize = 500;
 
 /// Sign-ins, leases and calls in flight belong to running processes, and stay behind.
-const TABLES: [Table; 9] = [
+const TABLES: [Table; 12] = [
     Table::Server,
+    Table::Groups,
+    Table::FormerGroups,
+    Table::Grants,
     Table::FormerUsers,
     Table::TokenUses,
     Table::Projects,
@@ -45,14 +50,19 @@ enum Line {
     RemoteLlmStore(u32),
     User(User),
     Document(Table, String, Value),
+    Summary(Summary),
     Call(LedgerRow),
     Audit(AuditRecord),
     End(BackupSummary),
 }
 
 impl Store {
-    /// The copy holds hashes of tokens, the proxy's password and projects' variables.
+    /// The copy holds hashes of tokens, and the secrets as they are stored: encrypted.
     pub async fn export(&self, output: impl io::Write) -> Result<BackupSummary, Failure> {
+        self.without_removals(self.write_lines(output)).await
+    }
+
+    async fn write_lines(&self, output: impl io::Write) -> Result<BackupSummary, Failure> {
         let failed = |error: io::Error| Failure::because("cannot write the backup", &error);
         let (mut output, mut summary) = (io::BufWriter::new(output), BackupSummary::default());
         let mut write = |line: Line| {
@@ -62,10 +72,15 @@ impl Store {
         write(Line::RemoteLlmStore(FORMAT))?;
         self.users().await?.into_iter().map(Line::User).try_for_each(&mut write)?;
         for table in TABLES {
-            for (key, value) in self.list(table, "").await? {
-                write(Line::Document(table, key, value))?;
+            for (key, value) in self.backend.list(table, String::new()).await? {
+                write(Line::Document(table, key, decode(&value)?))?;
             }
         }
+        self.values(Table::Summaries, "")
+            .await?
+            .into_iter()
+            .map(Line::Summary)
+            .try_for_each(&mut write)?;
         self.replay(Log::Ledger, |row| write(Line::Call(row))).await?;
         self.replay(Log::Audit, |record| write(Line::Audit(record))).await?;
         io::Write::write_all(&mut output, (encode(&Line::End(summary)) + "\n").as_bytes())
@@ -76,7 +91,7 @@ impl Store {
     /// Fills a store that has no users and no usage, or finishes an import of the same file that
     /// was cut. The whole file is checked before any write.
     pub async fn import(&self, path: &Path) -> Result<BackupSummary, Failure> {
-        let (summary, name) = (check(path)?, fingerprint(path)?);
+        let ((summary, old_settings), name) = (check(path, &self.keys)?, fingerprint(path)?);
         let (imported, mut guard) = self.get_guarded::<usize>(Table::Imports, &name).await?;
         let has_users = !self.list::<IgnoredAny>(Table::Users, "").await?.is_empty();
         if imported.is_none() && (has_users || !self.ledger(None, None, 1).await?.items.is_empty())
@@ -86,7 +101,7 @@ impl Store {
         }
         let mut writes = Vec::new();
         for (line, number) in lines(path)?.zip(1_usize..).skip(imported.unwrap_or(0)) {
-            writes.extend(line?.into_writes());
+            writes.extend(line?.into_writes(old_settings.as_ref()));
             if writes.len() >= BATCH {
                 writes.push(put(Table::Imports, &name, &number));
                 self.import_batch(guard.clone(), std::mem::take(&mut writes)).await?;
@@ -94,7 +109,9 @@ impl Store {
             }
         }
         writes.extend([delete(Table::Imports, &name), new_revision()]);
-        self.import_batch(guard, writes).await.map(|()| summary)
+        self.import_batch(guard, writes).await?;
+        // The file's secrets may be under the previous key.
+        self.rotate_secrets().await.map(|_| summary)
     }
 
     async fn import_batch(&self, progress: Guard, writes: Vec<Write>) -> Result<(), Failure> {
@@ -105,32 +122,17 @@ impl Store {
             .then_some(())
             .ok_or_else(|| Failure::invalid("another import of this file is running"))
     }
-
-    /// The entries that the log has now, oldest first.
-    async fn replay<T: DeserializeOwned>(
-        &self,
-        log: Log,
-        mut visit: impl FnMut(T) -> Result<(), Failure>,
-    ) -> Result<(), Failure> {
-        let query = |before, limit| LogQuery { log, owner: None, before, limit };
-        let last =
-            self.backend.entries(query(None, 1)).await?.pop().map_or(0, |(number, _)| number);
-        for first in (1..=last).step_by(BATCH) {
-            let end = (first + BATCH as u64).min(last + 1);
-            let entries = self.backend.entries(query(Some(end), (end - first) as usize)).await?;
-            entries.iter().rev().try_for_each(|(_, value)| visit(decode(value)?))?;
-        }
-        Ok(())
-    }
 }
 
 impl Line {
-    fn into_writes(self) -> Vec<Write> {
+    /// The calls of format 1 have no cost, and get it from the `old_settings`.
+    fn into_writes(self, old_settings: Option<&Settings>) -> Vec<Write> {
         match self {
             Self::RemoteLlmStore(_) | Self::End(_) => Vec::new(),
             Self::User(user) => user.insertion().collect(),
             Self::Document(table, key, value) => vec![put(table, key, &value)],
-            Self::Call(row) => row.entry(),
+            Self::Summary(summary) => summary.entry(),
+            Self::Call(row) => old_settings.into_iter().fold(row, LedgerRow::priced_by).entry(),
             Self::Audit(record) => vec![record.append()],
         }
     }
@@ -147,26 +149,36 @@ impl BackupSummary {
     }
 }
 
-fn check(path: &Path) -> Result<BackupSummary, Failure> {
+/// Also gives the settings of a file in format 1.
+fn check(path: &Path, keys: &Keys) -> Result<(BackupSummary, Option<Settings>), Failure> {
     let refuse = |fault: &str| Failure::invalid(format!("{} {fault}", path.display()));
     let mut lines = lines(path)?;
-    match lines.next() {
-        Some(Ok(Line::RemoteLlmStore(FORMAT))) => {}
+    let mut old_settings = match lines.next() {
+        Some(Ok(Line::RemoteLlmStore(1))) => Some(Settings::default()),
+        Some(Ok(Line::RemoteLlmStore(FORMAT))) => None,
         Some(Ok(Line::RemoteLlmStore(format))) => {
             let fault = format!("has format {format}, and this server knows {FORMAT}");
             return Err(refuse(&fault).hint("upgrade remote-llm-server"));
         }
         _ => return Err(refuse("is not a backup that `store export` wrote, in UTF-8")),
-    }
+    };
     let (mut counted, mut stated) = (BackupSummary::default(), None);
     for line in lines {
         match line? {
             Line::End(summary) => stated = Some(summary),
+            Line::Document(table, key, value) => {
+                let text = encode(&value);
+                let text = keys.reveal(table, &key, &text, IfLost::Fail)?;
+                if old_settings.is_some() && table == Table::Server && key == settings::KEY {
+                    old_settings = Some(decode(&text)?);
+                }
+            }
             other => counted.count(&other),
         }
     }
     stated
         .filter(|stated| *stated == counted)
+        .map(|summary| (summary, old_settings))
         .ok_or_else(|| refuse("is not complete").hint("export it again"))
 }
 

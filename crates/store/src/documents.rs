@@ -6,7 +6,10 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::Store;
-use crate::backend::{CommitResult, Guard, LogQuery, Step, Table, Write};
+use crate::backend::{CommitResult, Guard, Log, LogQuery, Step, Table, Write};
+use crate::secrets::IfLost;
+
+const REPLAY_BATCH: usize = 500;
 
 impl Store {
     pub(crate) async fn get<T: DeserializeOwned>(
@@ -24,7 +27,7 @@ impl Store {
         key: &str,
     ) -> Result<(Option<T>, Guard), Failure> {
         let expected = self.backend.get(table, key.to_owned()).await?;
-        let document = expected.as_deref().map(decode).transpose()?;
+        let document = expected.as_deref().map(|text| self.read(table, key, text)).transpose()?;
         Ok((document, Guard { table, key: key.to_owned(), expected }))
     }
 
@@ -34,7 +37,10 @@ impl Store {
         prefix: &str,
     ) -> Result<Vec<(String, T)>, Failure> {
         let documents = self.backend.list(table, prefix.to_owned()).await?;
-        documents.into_iter().map(|(key, value)| Ok((key, decode(&value)?))).collect()
+        documents
+            .into_iter()
+            .map(|(key, value)| self.read(table, &key, &value).map(|it| (key, it)))
+            .collect()
     }
 
     pub(crate) async fn values<T: DeserializeOwned>(
@@ -64,10 +70,37 @@ impl Store {
     pub(crate) async fn write_if(
         &self,
         guards: Vec<Guard>,
-        writes: Vec<Write>,
+        mut writes: Vec<Write>,
     ) -> Result<bool, Failure> {
-        let outcome = self.backend.commit(Step { guards, budgets: Vec::new(), writes }).await?;
+        for write in &mut writes {
+            if let Write::Put { table, key, value } = write {
+                self.keys.conceal(*table, key, value);
+            }
+        }
+        let outcome = self.backend.commit(Step { guards, ceilings: Vec::new(), writes }).await?;
         Ok(matches!(outcome, CommitResult::Applied))
+    }
+
+    /// Visits the entries that the log has now, oldest first.
+    pub(crate) async fn replay<T: DeserializeOwned>(
+        &self,
+        log: Log,
+        mut visit: impl FnMut(T) -> Result<(), Failure>,
+    ) -> Result<(), Failure> {
+        let newest = LogQuery { log, owner: None, before: None, limit: 1 };
+        let last = self.backend.entries(newest).await?.pop().map_or(0, |(number, _)| number);
+        let mut after = 0;
+        while after < last {
+            let entries = self.backend.oldest(log, after, REPLAY_BATCH).await?;
+            after = entries.last().map_or(last, |(number, _)| *number);
+            let mut present = entries.iter().filter(|(number, _)| *number <= last);
+            present.try_for_each(|(_, value)| visit(decode(value)?))?;
+        }
+        Ok(())
+    }
+
+    fn read<T: DeserializeOwned>(&self, table: Table, key: &str, text: &str) -> Result<T, Failure> {
+        decode(&self.keys.reveal(table, key, text, IfLost::Fail)?)
     }
 }
 

@@ -2,14 +2,12 @@
 //! any number of processes. The pages seal what they keep here.
 
 use jiff::Timestamp;
-use remote_llm_protocol::{Failure, Secret};
+use remote_llm_protocol::Failure;
 use serde::{Deserialize, Serialize};
 
 use crate::backend::Table;
 use crate::documents::{delete, put};
 use crate::{SIGN_IN_LIFETIME, Store};
-
-const SECRET: &str = "form-secret";
 
 /// It lasts as long as a sign-in, after which its form is refused anyway.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -45,17 +43,5 @@ impl Store {
 
     pub async fn form(&self, key: &str) -> Result<Option<FormRecord>, Failure> {
         self.get(Table::Forms, key).await
-    }
-
-    /// The same in every process. It seals what a page hands to a browser only to get it back.
-    pub async fn form_secret(&self) -> Result<Secret, Failure> {
-        loop {
-            let (stored, guard) = self.get_guarded(Table::Server, SECRET).await?;
-            if let Some(secret) = stored {
-                return Ok(secret);
-            }
-            let made = put(Table::Server, SECRET, &Secret::generate("").expose());
-            self.write_if(vec![guard], vec![made]).await?;
-        }
     }
 }

@@ -26,6 +26,10 @@ random_id!(
     UserId, "user"
 );
 random_id!(
+    /// Names a group for good.
+    GroupId, "group"
+);
+random_id!(
     /// Names a token without revealing it.
     TokenId, "token"
 );

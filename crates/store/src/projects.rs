@@ -12,6 +12,7 @@ const MAX_PROJECT_BYTES: usize = 256 << 10;
 /// What one user has set for one project. It has no `Debug`, since variables are often secret.
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ProjectSettings {
+    #[serde(default)]
     pub variables: BTreeMap<String, String>,
     /// The user's answers to whether commands may reach a host.
     pub hosts: BTreeMap<String, bool>,

@@ -1,4 +1,4 @@
-//! Encrypts what the pages hand to a browser or to the store and only need back themselves.
+//! Encrypts a text under a secret, with AES-256-GCM.
 
 use aws_lc_rs::aead::{AES_256_GCM, Aad, NONCE_LEN, Nonce, RandomizedNonceKey};
 use base64::Engine;
@@ -8,7 +8,7 @@ use remote_llm_protocol::Secret;
 pub fn seal(secret: &Secret, text: &str) -> String {
     let mut bytes = text.as_bytes().to_vec();
     let nonce = key(secret).seal_in_place_append_tag(Aad::empty(), &mut bytes);
-    bytes.extend(nonce.expect("a page is far below the cipher's limit").as_ref());
+    bytes.extend(nonce.expect("a text is far below the cipher's limit").as_ref());
     URL_SAFE_NO_PAD.encode(bytes)
 }
 

@@ -1,24 +1,22 @@
 //! What the admin sets for the whole server.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
-use std::str::FromStr;
 use std::sync::Arc;
 
 use jiff::tz::TimeZone;
-use remote_llm_protocol::Failure;
+use remote_llm_protocol::{Dollars, Failure, Model};
 use serde::{Deserialize, Serialize};
-use url::Url;
 
 use crate::backend::Table;
+use crate::budgets::check_limits;
 use crate::documents::put;
 use crate::snapshot::new_revision;
-use crate::users::check_limit;
-use crate::{Allowance, HostPattern, Period, Price, Store, Switch};
+use crate::{Allowance, HostPattern, Period, Price, ProxyUrl, Store, Switch, WebhookUrl};
 
 pub(crate) const KEY: &str = "settings";
 
 const MAX_LIST_LENGTH: usize = 1000;
+const MAX_RETENTION_DAYS: u32 = 36_500;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -36,7 +34,16 @@ pub struct Settings {
     pub cache_read_weight: f64,
     /// For all users together.
     pub account_limit: Option<u64>,
+    pub account_cost_limit: Option<Dollars>,
     pub account_period: Period,
+    /// What new chats start on while their user is near a limit.
+    pub cheaper_model: Option<Model>,
+    /// Hears of each budget at 80% and at its end.
+    pub webhook: Option<WebhookUrl>,
+    /// The audit log gets the commands that agents run.
+    pub record_commands: bool,
+    pub audit_retention_days: Option<u32>,
+    pub ledger_retention_days: Option<u32>,
     pub new_users: Allowance,
     /// By the model's id. They win over those that ship with the server.
     pub prices: BTreeMap<String, Price>,
@@ -64,10 +71,6 @@ pub enum NetworkPolicy {
     Ask,
     Open,
 }
-
-/// An http, https, socks5 or socks5h proxy. It prints without its password.
-#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct ProxyUrl(Url);
 
 impl Store {
     pub async fn settings(&self) -> Result<Arc<Settings>, Failure> {
@@ -107,11 +110,14 @@ impl Store {
 
 impl Settings {
     fn check(&self) -> Result<(), Failure> {
-        check_limit(self.account_limit)?;
+        check_limits(self.account_limit, self.account_cost_limit)?;
         self.new_users.check()?;
         self.prices.values().try_for_each(Price::check)?;
+        let retentions = [self.audit_retention_days, self.ledger_retention_days];
         let fault = if !(0.0..=1.0).contains(&self.cache_read_weight) {
             "the weight of cache reads must be from 0 to 1".to_owned()
+        } else if retentions.iter().flatten().any(|days| !(1..=MAX_RETENTION_DAYS).contains(days)) {
+            format!("a retention must be from 1 to {MAX_RETENTION_DAYS} days")
         } else if self.allowed_hosts.len().max(self.prices.len()) > MAX_LIST_LENGTH {
             format!("at most {MAX_LIST_LENGTH} hosts and {MAX_LIST_LENGTH} prices can be listed")
         } else {
@@ -132,78 +138,15 @@ impl Default for Settings {
             time_zone: TimeZone::UTC,
             cache_read_weight: 1.0,
             account_limit: None,
+            account_cost_limit: None,
             account_period: Period::default(),
+            cheaper_model: None,
+            webhook: None,
+            record_commands: false,
+            audit_retention_days: None,
+            ledger_retention_days: None,
             new_users: Allowance::default(),
             prices: BTreeMap::new(),
-        }
-    }
-}
-
-impl ProxyUrl {
-    /// With the password.
-    pub fn expose(&self) -> &Url {
-        &self.0
-    }
-}
-
-impl FromStr for ProxyUrl {
-    type Err = Failure;
-
-    /// The error never repeats the text, which may hold a password.
-    fn from_str(text: &str) -> Result<Self, Failure> {
-        let refuse = |cause: &dyn fmt::Display| {
-            Failure::invalid(format!("the proxy URL is not valid: {cause}")).hint(
-                "write it like http://user:password@host:3128, with any @ / ? # in the password percent-encoded",
-            )
-        };
-        let url = Url::parse(text.trim()).map_err(|error| refuse(&error))?;
-        if !matches!(url.scheme(), "http" | "https" | "socks5" | "socks5h") {
-            return Err(refuse(&"it must start with http://, https://, socks5:// or socks5h://"));
-        }
-        let more = !matches!(url.path(), "" | "/") || url.query().or(url.fragment()).is_some();
-        if url.host().is_none() || more || text.len() > 2048 {
-            return Err(refuse(&"it must end with a host or a port, within 2048 bytes"));
-        }
-        Ok(Self(url))
-    }
-}
-
-impl fmt::Display for ProxyUrl {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        // A name without a password is usually a token.
-        let credentials = match (self.0.username(), self.0.password()) {
-            ("", None) => String::new(),
-            (_, None) => "***@".to_owned(),
-            (name, Some(_)) => format!("{name}:***@"),
-        };
-        let address = &self.0[url::Position::BeforeHost..url::Position::AfterPort];
-        write!(formatter, "{}://{credentials}{address}", self.0.scheme())
-    }
-}
-
-impl fmt::Debug for ProxyUrl {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, formatter)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_proxy_never_shows_its_password() {
-        for (typed, shown) in [
-            (" http://ops:hunter2@proxy.test:3128/ ", "http://ops:***@proxy.test:3128"),
-            ("SOCKS5H://hunter2@proxy.test:1080", "socks5h://***@proxy.test:1080"),
-            ("https://proxy.test", "https://proxy.test"),
-        ] {
-            assert_eq!(format!("{:?}", typed.parse::<ProxyUrl>().unwrap()), shown);
-        }
-        for bad in ["", "proxy.test:3128", "ftp://a:hunter2@b", "http://a:1/hunter2@b", "socks5://"]
-        {
-            let failure = bad.parse::<ProxyUrl>().unwrap_err();
-            assert!(!failure.to_string().contains("hunter2"), "{failure}");
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The users and settings of one revision, cached so that a model call costs a single step.
+//! The users, groups and settings of one revision, cached so that a model call costs a single step.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -8,7 +8,7 @@ use remote_llm_protocol::{Failure, random_hex};
 
 use crate::backend::{Guard, Table, Write};
 use crate::documents::put;
-use crate::{Settings, Store, User, UserId, settings};
+use crate::{Group, Settings, Store, Terms, UserId, settings};
 
 const REVISION: &str = "revision";
 
@@ -16,11 +16,13 @@ const REVISION: &str = "revision";
 pub struct Snapshot {
     pub revision: Guard,
     pub settings: Arc<Settings>,
-    users: Mutex<HashMap<UserId, Option<Arc<User>>>>,
+    /// In the order of their names.
+    pub groups: Vec<Arc<Group>>,
+    users: Mutex<HashMap<UserId, Option<Arc<Terms>>>>,
 }
 
-/// Goes with every write of a user or the settings. It is random, not a count, so that a restored
-/// backup cannot repeat one.
+/// Goes with every write of a user, a group or the settings. It is random, not a count, so that a
+/// restored backup cannot repeat one.
 pub fn new_revision() -> Write {
     put(Table::Server, REVISION, &random_hex::<8>())
 }
@@ -34,7 +36,9 @@ impl Store {
             return Ok(cached);
         }
         let settings = Arc::new(self.get(Table::Server, settings::KEY).await?.unwrap_or_default());
-        let snapshot = Arc::new(Snapshot { revision, settings, users: Mutex::default() });
+        let mut groups: Vec<Arc<Group>> = self.values(Table::Groups, "").await?;
+        groups.sort_by_cached_key(|group| group.name.to_lowercase());
+        let snapshot = Arc::new(Snapshot { revision, settings, groups, users: Mutex::default() });
         *self.snapshot.lock() = Some(snapshot.clone());
         Ok(snapshot)
     }
@@ -48,16 +52,16 @@ impl Store {
         }
     }
 
-    pub(crate) async fn user_in(
+    pub(crate) async fn terms_in(
         &self,
         snapshot: &Snapshot,
         id: &UserId,
-    ) -> Result<Option<Arc<User>>, Failure> {
-        if let Some(user) = snapshot.users.lock().get(id) {
-            return Ok(user.clone());
+    ) -> Result<Option<Arc<Terms>>, Failure> {
+        if let Some(terms) = snapshot.users.lock().get(id) {
+            return Ok(terms.clone());
         }
-        let user = self.get(Table::Users, id.as_str()).await?.map(Arc::new);
-        snapshot.users.lock().insert(id.clone(), user.clone());
-        Ok(user)
+        let terms = self.user(id).await?.map(|user| Arc::new(Terms::new(user, &snapshot.groups)));
+        snapshot.users.lock().insert(id.clone(), terms.clone());
+        Ok(terms)
     }
 }

@@ -1,20 +1,20 @@
 use std::collections::HashMap;
 
 use jiff::Timestamp;
-use jiff::tz::TimeZone;
-use remote_llm_protocol::{Failure, FailureKind, Model, Secret};
+use remote_llm_protocol::{Dollars, Failure, FailureKind, Model, Secret};
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
 use crate::backend::{Table, Write};
+use crate::budgets::check_limits;
 use crate::documents::{delete, put};
+use crate::links::grant_key;
 use crate::snapshot::new_revision;
-use crate::{Identity, Order, Period, Span, Store, Token, UserId};
+use crate::top_ups::Granted;
+use crate::{GroupId, Identity, Link, Order, Period, Store, Token, TokenRequest, UserId};
 
-/// Small enough to be exact in a JSON or Lua number.
-pub const MAX_TOKEN_LIMIT: u64 = 1_000_000_000_000_000;
-
-const MAX_NAME_LENGTH: usize = 64;
+pub(crate) const MAX_NAME_LENGTH: usize = 64;
+const MAX_FIELD_BYTES: usize = 255;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -22,12 +22,21 @@ pub struct User {
     pub id: UserId,
     /// Unique, whatever its case.
     pub name: String,
+    #[serde(default)]
+    pub email: Option<String>,
+    #[serde(default)]
+    pub role: Role,
+    /// Those that the admin has put the user in. Some may be deleted.
+    #[serde(default)]
+    pub groups: Vec<GroupId>,
+    #[serde(default)]
+    pub link: Option<Link>,
     pub disabled: bool,
     pub allowance: Allowance,
     pub last_model: Option<Model>,
     pub created_at: Timestamp,
     pub tokens: Vec<Token>,
-    top_up: Option<TopUp>,
+    pub(crate) top_up: Option<Granted>,
 }
 
 /// What the admin allows a user.
@@ -36,6 +45,7 @@ pub struct User {
 pub struct Allowance {
     pub pinned_model: Option<Model>,
     pub token_limit: Option<u64>,
+    pub cost_limit: Option<Dollars>,
     /// `day`, `week`, `month`, or a duration such as `12h`.
     #[schema(value_type = String)]
     pub reset_every: Period,
@@ -50,30 +60,49 @@ pub struct NewUser {
     pub allowance: Option<Allowance>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-struct TopUp {
-    tokens: u64,
-    at: Timestamp,
+/// What a user may do on the admin's pages.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    utoipa::ToSchema,
+    strum::Display,
+    strum::EnumString,
+)]
+#[serde(rename_all = "camelCase")]
+#[strum(serialize_all = "camelCase")]
+pub enum Role {
+    #[default]
+    User,
+    /// Sees only usage.
+    Viewer,
+    Admin,
 }
 
 impl Store {
     /// Also returns the user's first token, which cannot be read again.
     pub async fn create_user(&self, new: NewUser) -> Result<(User, Secret), Failure> {
-        let allowance = match new.allowance {
-            Some(allowance) => allowance,
-            None => self.settings().await?.new_users.clone(),
-        };
-        let (token, secret) = Token::generate(Token::FIRST_NAME, self.now());
-        let user = User {
-            id: UserId::random(),
-            name: new.name.trim().to_owned(),
-            disabled: false,
-            allowance,
-            last_model: None,
-            created_at: self.now(),
-            tokens: vec![token],
-            top_up: None,
-        };
+        let usual = self.settings().await?.new_users.clone();
+        let allow = |user: &mut User| user.allowance = new.allowance.unwrap_or(usual);
+        self.create_user_with(&new.name, TokenRequest::FIRST, allow).await
+    }
+
+    /// As [`Self::create_user`], for a user whose other fields `fill` sets.
+    pub async fn create_user_with(
+        &self,
+        name: &str,
+        first_token: TokenRequest<'_>,
+        fill: impl FnOnce(&mut User),
+    ) -> Result<(User, Secret), Failure> {
+        let (token, secret) = Token::generate(first_token, self.now())?;
+        let mut user = User::new(UserId::random(), name, self.now());
+        fill(&mut user);
+        user.tokens = vec![token];
         self.replace_user(&user.id, |_| Ok(Some(user.clone()))).await?;
         Ok((user, secret))
     }
@@ -125,7 +154,7 @@ impl Store {
     }
 
     /// The one place where a user is written, so that the indexes always agree with it.
-    async fn replace_user(
+    pub(crate) async fn replace_user(
         &self,
         id: &UserId,
         replace: impl Fn(Option<&User>) -> Result<Option<User>, Failure>,
@@ -143,13 +172,13 @@ impl Store {
             }
             if let Some(new) = &new {
                 new.check()?;
-                let folded = new.name.to_lowercase();
-                let (holder, guard) = self.get_guarded::<UserId>(Table::Names, &folded).await?;
-                if holder.is_some_and(|holder| holder != *id) {
-                    let message = format!("the name {} is taken", new.name);
-                    return Err(Failure::new(FailureKind::Conflict, message));
+                for (table, key, refusal) in new.unique_keys() {
+                    let (holder, guard) = self.get_guarded::<UserId>(table, &key).await?;
+                    if holder.is_some_and(|holder| holder != *id) {
+                        return Err(Failure::new(FailureKind::Conflict, refusal));
+                    }
+                    guards.push(guard);
                 }
-                guards.push(guard);
                 writes.extend(new.insertion());
             } else {
                 writes.extend(self.removal_of_belongings(id).await?);
@@ -173,46 +202,47 @@ impl Store {
 }
 
 impl User {
-    pub fn top_up_in(&self, period: Span) -> u64 {
-        self.top_up.filter(|top_up| period.contains(top_up.at)).map_or(0, |top_up| top_up.tokens)
-    }
-
-    pub fn add_top_up(
-        &mut self,
-        tokens: u64,
-        at: Timestamp,
-        zone: &TimeZone,
-    ) -> Result<(), Failure> {
-        if self.allowance.token_limit.is_none() {
-            return Err(Failure::invalid("a user without a limit needs no top-up"));
+    pub(crate) fn new(id: UserId, name: &str, created_at: Timestamp) -> Self {
+        Self {
+            id,
+            name: name.trim().to_owned(),
+            email: None,
+            role: Role::default(),
+            groups: Vec::new(),
+            link: None,
+            disabled: false,
+            allowance: Allowance::default(),
+            last_model: None,
+            created_at,
+            tokens: Vec::new(),
+            top_up: None,
         }
-        let tokens = self.top_up_at(at, zone).saturating_add(tokens);
-        self.top_up = Some(TopUp { tokens, at });
-        check_limit(Some(tokens))
-    }
-
-    /// Takes back `tokens` of the present period's top-up, or else all of it.
-    pub fn take_back_top_up(
-        &mut self,
-        tokens: Option<u64>,
-        at: Timestamp,
-        zone: &TimeZone,
-    ) -> Result<(), Failure> {
-        let granted = self.top_up_at(at, zone);
-        let tokens = granted
-            .checked_sub(tokens.unwrap_or(granted))
-            .ok_or_else(|| Failure::invalid(format!("this period's top-up is only {granted}")))?;
-        self.top_up = (tokens > 0).then_some(TopUp { tokens, at });
-        Ok(())
-    }
-
-    pub fn top_up_at(&self, time: Timestamp, zone: &TimeZone) -> u64 {
-        self.top_up_in(self.allowance.reset_every.around(time, zone))
     }
 
     fn check(&self) -> Result<(), Failure> {
         check_name("a user's name", &self.name)?;
+        let is_plain = |text: &str| {
+            (1..=MAX_FIELD_BYTES).contains(&text.len()) && !text.contains(char::is_control)
+        };
+        if self.email.as_ref().is_some_and(|email| !is_plain(email) || !email.contains('@')) {
+            return Err(Failure::invalid("an email address is written like ann@example.com"));
+        }
+        if self.link.as_ref().is_some_and(|link| !is_plain(&link.subject)) {
+            return Err(Failure::invalid(format!(
+                "a subject has 1 to {MAX_FIELD_BYTES} characters"
+            )));
+        }
         self.allowance.check()
+    }
+
+    /// What no other user may have, each with the words for a clash.
+    fn unique_keys(&self) -> impl Iterator<Item = (Table, String, String)> {
+        let name =
+            (Table::Names, self.name.to_lowercase(), format!("the name {} is taken", self.name));
+        let subject = self.link.iter().map(|link| {
+            (Table::Subjects, link.key(), "another user is linked to that subject".to_owned())
+        });
+        [name].into_iter().chain(subject)
     }
 
     pub(crate) fn insertion(&self) -> impl Iterator<Item = Write> {
@@ -220,14 +250,20 @@ impl User {
             let identity = Identity { user: self.id.clone(), token: token.id.clone() };
             put(Table::Tokens, &token.hash, &identity)
         });
-        let name = put(Table::Names, self.name.to_lowercase(), &self.id);
-        tokens.chain([name, put(Table::Users, &self.id, self)])
+        let unique = self.unique_keys().map(|(table, key, _)| put(table, key, &self.id));
+        tokens.chain(unique).chain([put(Table::Users, &self.id, self)])
     }
 
     fn removal(&self, successor: Option<&Self>) -> Vec<Write> {
-        let mut writes = vec![delete(Table::Names, self.name.to_lowercase())];
+        let mut writes =
+            Vec::from_iter(self.unique_keys().map(|(table, key, _)| delete(table, key)));
+        if self.link.as_ref().map(Link::key)
+            != successor.and_then(|it| it.link.as_ref()).map(Link::key)
+        {
+            writes.push(delete(Table::Grants, grant_key(&self.id)));
+        }
         let kept = successor.map_or(&[][..], |user| &user.tokens);
-        for token in self.tokens.iter().filter(|token| !kept.contains(token)) {
+        for token in self.tokens.iter().filter(|token| kept.iter().all(|it| it.id != token.id)) {
             writes.push(delete(Table::Tokens, &token.hash));
             writes.push(delete(Table::TokenUses, format!("{}/{}", self.id, token.id)));
         }
@@ -240,19 +276,26 @@ impl User {
 }
 
 impl Allowance {
+    pub fn is_limited(&self) -> bool {
+        self.token_limit.is_some() || self.cost_limit.is_some()
+    }
+
+    /// The `usual` one for new users, less what would hide the defaults of the user's groups.
+    pub fn for_newcomer(usual: &Self, from_groups: &Self) -> Self {
+        let limits = if from_groups.is_limited() { Self::default() } else { usual.clone() };
+        Self {
+            pinned_model: usual.pinned_model.clone().filter(|_| from_groups.pinned_model.is_none()),
+            session_cap: usual.session_cap.filter(|_| from_groups.session_cap.is_none()),
+            ..limits
+        }
+    }
+
     pub(crate) fn check(&self) -> Result<(), Failure> {
         if self.session_cap == Some(0) {
             return Err(Failure::invalid("a cap on sessions must be at least 1"));
         }
-        check_limit(self.token_limit)
+        check_limits(self.token_limit, self.cost_limit)
     }
-}
-
-pub(crate) fn check_limit(limit: Option<u64>) -> Result<(), Failure> {
-    if limit > Some(MAX_TOKEN_LIMIT) {
-        return Err(Failure::invalid(format!("a limit must be at most {MAX_TOKEN_LIMIT} tokens")));
-    }
-    Ok(())
 }
 
 /// Names are shown in terminals and tables, where control and direction marks could disguise them.

@@ -34,7 +34,7 @@ async fn me(State(store): State<Store>, Authenticated(caller): Authenticated) ->
     Ok(Json(store.me(&caller.user).await?))
 }
 
-/// Your permission decisions, newest first
+/// Your permission decisions and any recorded commands, newest first
 #[utoipa::path(get, path = "/v1/permissions", tag = "account", params(Paging),
     responses((status = OK, body = Page<PermissionDecision>)))]
 async fn list_permissions(

@@ -2,7 +2,7 @@
 
 use axum::Json;
 use axum::extract::{FromRef, FromRequest, FromRequestParts, Path, Query, Request};
-use axum::http::header::AUTHORIZATION;
+use axum::http::header::{AUTHORIZATION, COOKIE};
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, StatusCode};
 use remote_llm_protocol::http::Page;
@@ -44,6 +44,15 @@ pub fn bearer_token(headers: &HeaderMap) -> Option<&str> {
     scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
 }
 
+/// The header is read as bytes, since other programs on this host may set cookies outside ASCII.
+pub fn cookie<'a>(headers: &'a HeaderMap, wanted: &str) -> Option<&'a str> {
+    let headers = headers.get_all(COOKIE).into_iter();
+    let pairs = headers.flat_map(|header| header.as_bytes().split(|byte| *byte == b';'));
+    pairs
+        .filter_map(|pair| str::from_utf8(pair).ok()?.trim().split_once('='))
+        .find_map(|(name, value)| (name == wanted).then_some(value))
+}
+
 impl Paging {
     pub fn limit(&self) -> usize {
         self.limit.unwrap_or(DEFAULT_PAGE_LENGTH).clamp(1, MAX_PAGE_LENGTH)
@@ -71,9 +80,9 @@ where
         })?;
         let identity = Store::from_ref(state).authenticate(token).await?.ok_or_else(|| {
             let message =
-                "the token is not valid: it is unknown or revoked, or its user is disabled";
+                "the token is not valid: it is unknown, expired or revoked, or its user has no access";
             Failure::new(FailureKind::Unauthorized, message)
-                .hint("ask your admin for a new token, then run `remote-llm login`")
+                .hint("run `remote-llm login`; you may need a new token from your admin")
         })?;
         parts.extensions.get::<RequestSlot>().map_or(Ok(()), |it| it.identify(&identity.user))?;
         Ok(Self(identity))

@@ -9,7 +9,11 @@ pub mod usage;
 mod counts;
 mod extract;
 mod problem;
+mod throttle;
 
 pub use counts::UserCounts;
-pub use extract::{Authenticated, JsonBody, Paging, PathParameters, QueryParameters, bearer_token};
-pub use problem::{Answer, ApiError, with_problem_fallbacks};
+pub use extract::{
+    Authenticated, JsonBody, Paging, PathParameters, QueryParameters, bearer_token, cookie,
+};
+pub use problem::{Answer, ApiError, sentence, with_problem_fallbacks};
+pub use throttle::{PeerAddress, Throttle};

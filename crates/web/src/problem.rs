@@ -22,6 +22,13 @@ pub fn with_problem_fallbacks<S: Clone + Send + Sync + 'static>(router: Router<S
         })
 }
 
+/// A failure's message or hint, as a page shows it.
+pub fn sentence(text: &str) -> String {
+    let mut characters = text.trim_end_matches('.').chars();
+    let first = characters.next().into_iter().flat_map(char::to_uppercase);
+    first.chain(characters).chain((!text.ends_with('?')).then_some('.')).collect()
+}
+
 impl ApiError {
     /// For a fault of the request that has a status of its own.
     pub fn new(status: StatusCode, message: impl Into<String>) -> Self {

@@ -1,9 +1,9 @@
 //! Usage as it is reported: split by kind and by model, and priced.
 
 use jiff::Timestamp;
-use remote_llm_protocol::Failure;
 use remote_llm_protocol::http::Page;
-use remote_llm_store::{Bill, Settings, Span, Store, Tally, UserId};
+use remote_llm_protocol::{Dollars, Failure};
+use remote_llm_store::{Scope, Settings, Span, Store, Tally, UserId};
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -23,8 +23,8 @@ pub struct Figures {
     pub counted: u64,
     /// How many of the tokens are estimates.
     pub estimated: u64,
-    /// In US dollars at today's prices, if any of the models has one.
-    pub cost: Option<f64>,
+    /// In US dollars at the prices of each call's time, if any of the models had one.
+    pub cost: Option<Dollars>,
     /// How many of the tokens the cost leaves out, for want of a price.
     pub unpriced: u64,
     /// Web searches that the provider ran.
@@ -57,64 +57,64 @@ pub struct Report {
 /// time in seconds.
 pub async fn history(store: &Store, id: &UserId, paging: Paging) -> Result<Page<Report>, Failure> {
     let (settings, now) = (store.settings().await?, store.now());
-    let user = store.user(id).await?.ok_or_else(UserId::unknown)?;
+    let terms = store.terms(id).await?.ok_or_else(UserId::unknown)?;
     let cursor =
         paging.cursor.and_then(|second| Timestamp::from_second(second.try_into().ok()?).ok());
     let latest = cursor.map_or(now, |cursor| cursor.min(now));
-    let periods = user.allowance.reset_every.back_from(latest, &settings.time_zone);
-    let mut periods = periods.take_while(|period| period.end > user.created_at.min(now));
+    let periods = terms.allowance.reset_every.back_from(latest, &settings.time_zone);
+    let mut periods = periods.take_while(|period| period.end > terms.user.created_at.min(now));
     let spans: Vec<Span> = periods.by_ref().take(paging.limit()).collect();
     Ok(Page {
-        items: reports(store, &settings, Some(id), &spans).await?,
+        items: reports(store, &settings, &Scope::User(id.clone()), &spans).await?,
         next: periods.next().map(|period| period.start.as_second().to_string()),
     })
 }
 
-/// What one user, or the whole account, used in each span.
+/// What the account or one user used in each span.
 pub async fn reports(
     store: &Store,
     settings: &Settings,
-    user: Option<&UserId>,
+    scope: &Scope,
     spans: &[Span],
 ) -> Result<Vec<Report>, Failure> {
-    let bills = store.bills(user, spans).await?;
-    Ok(spans.iter().zip(bills).map(|(span, bills)| report(settings, *span, &bills)).collect())
-}
-
-fn report(settings: &Settings, span: Span, bills: &[Bill]) -> Report {
-    let mut models = Vec::from_iter(bills.iter().map(|bill| ModelUsage {
-        model: bill.model.clone(),
-        figures: figures(settings, std::slice::from_ref(bill)),
-    }));
-    models.sort_by_key(|model| std::cmp::Reverse(model.figures.total));
-    Report { start: span.start, end: span.end, figures: figures(settings, bills), models }
-}
-
-fn figures(settings: &Settings, bills: &[Bill]) -> Figures {
-    let tally = bills.iter().fold(Tally::default(), |sum, bill| sum + bill.tally);
-    let Tally { input, cache_read, cache_write, output, estimated, calls } = tally;
-    let (total, counted) = (tally.total(), tally.counted(settings.cache_read_weight));
-    let mut figures = Figures {
-        calls,
-        input,
-        cache_read,
-        cache_write,
-        output,
-        total,
-        counted,
-        estimated,
-        ..Figures::default()
-    };
-    for bill in bills {
-        let price = settings.price_of(&bill.model).map(|(price, _)| price);
-        match price {
-            Some(price) => *figures.cost.get_or_insert(0.0) += price.of(bill),
-            None => figures.unpriced += bill.tally.total(),
+    let models = store.series_by_model(scope).await?;
+    let questions =
+        spans.iter().flat_map(|span| models.iter().map(|series| (series.clone(), *span)));
+    let mut tallies = store.usage(&Vec::from_iter(questions)).await?.into_iter();
+    let report = |span: &Span| {
+        let mut called =
+            Vec::from_iter(models.iter().zip(&mut tallies).filter(|(_, it)| it.calls > 0));
+        called.sort_by_key(|(_, tally)| std::cmp::Reverse(tally.total()));
+        let sum = called.iter().fold(Tally::default(), |sum, (_, tally)| sum + *tally);
+        let models = called.into_iter().map(|(series, tally)| ModelUsage {
+            model: series.model.clone().unwrap_or_default(),
+            figures: Figures::of(tally, settings),
+        });
+        Report {
+            start: span.start,
+            end: span.end,
+            figures: Figures::of(sum, settings),
+            models: models.collect(),
         }
-        figures.searches += bill.searches();
-        if price.and_then(|price| price.search).is_none() {
-            figures.unpriced_searches += bill.searches();
+    };
+    Ok(spans.iter().map(report).collect())
+}
+
+impl Figures {
+    pub fn of(tally: Tally, settings: &Settings) -> Self {
+        Self {
+            calls: tally.calls,
+            input: tally.input,
+            cache_read: tally.cache_read,
+            cache_write: tally.cache_write,
+            output: tally.output,
+            total: tally.total(),
+            counted: tally.counted(settings.cache_read_weight),
+            estimated: tally.estimated,
+            cost: (tally.unpriced < tally.total()).then_some(tally.cost),
+            unpriced: tally.unpriced,
+            searches: tally.searches,
+            unpriced_searches: tally.unpriced_searches,
         }
     }
-    figures
 }

@@ -11,7 +11,7 @@ use remote_llm_store::{Identity, UserId};
 use super::Jobs;
 use crate::chat::{ChatRecord, title_from};
 use crate::job_record::{Job, Step};
-use crate::session::{Session, check_subfolder};
+use crate::session::{Session, UNNAMED_JOB, check_subfolder};
 
 const MAX_UNFINISHED_JOBS: usize = 200;
 
@@ -69,10 +69,13 @@ impl Jobs {
         let filling = self.disk.fill(&session).await?;
         let title = title_from(new.title.as_ref().unwrap_or(&new.prompt));
         let project = new.project.or_else(|| source.as_ref()?.record.lock().project.clone());
+        let name = new.project_name.or_else(|| source.as_ref()?.record.lock().project_name());
+        let label =
+            name.map_or(UNNAMED_JOB.to_owned(), |name| format!("{} (job)", title_from(&name)));
         {
             let mut record = session.record.lock();
             // Admins see labels, so the title, which comes from the prompt, is not in it.
-            (record.project, record.label) = (project.clone(), Some("job".to_owned()));
+            (record.project, record.label) = (project.clone(), Some(label));
         }
         session.save().await?;
         let chat = ChatId::random();

@@ -27,7 +27,7 @@ use tokio::sync::watch;
 use self::mailbox::Address;
 pub use self::mailbox::{Claim, Status};
 use self::publisher::SessionPublisher;
-pub use self::record::SessionRecord;
+pub use self::record::{SessionRecord, UNNAMED_JOB};
 pub use self::registry::Sessions;
 use self::sandbox::SharedSandbox;
 pub use self::turn::{AgentsTurn, Origin, Turn, TurnKind, TurnSettings, check_subfolder};

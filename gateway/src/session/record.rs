@@ -6,6 +6,9 @@ use remote_llm_protocol::http::SessionInfo;
 use remote_llm_storage::Record;
 use serde::{Deserialize, Serialize};
 
+/// The label of a job whose project has no name.
+pub const UNNAMED_JOB: &str = "job";
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct SessionRecord {
@@ -27,6 +30,12 @@ impl Record for SessionRecord {
 }
 
 impl SessionRecord {
+    /// The label, without what tells this session from the project's others.
+    pub fn project_name(&self) -> Option<String> {
+        let label = self.label.as_deref().filter(|label| *label != UNNAMED_JOB)?;
+        Some(label.split_once(" (").map_or(label, |(name, _)| name).to_owned())
+    }
+
     /// For a damaged record. The store's list of sessions has most of what it said.
     pub(super) fn stand_in(listed: Option<SessionInfo>) -> Self {
         let notice = "This session's record was damaged on the server's disk, and has been made \

@@ -15,6 +15,7 @@ mod places;
 mod plan;
 mod prepare;
 mod prompt;
+mod recording;
 mod rehearsal;
 mod relay;
 mod run;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use remote_llm_agents::Agent;
 use remote_llm_broker::{Meter, TurnAccess};
 use remote_llm_protocol::{Failure, acp};
-use remote_llm_store::{ProjectSettings, User};
+use remote_llm_store::{ProjectSettings, Terms};
 use remote_llm_turns::session::TurnResult;
 use tokio_util::sync::CancellationToken;
 
@@ -53,8 +53,9 @@ pub async fn prepare(
     runtime.as_ref().inspect(|runtime| runtime.sandbox.restrict(None));
 
     services.places.give_way().await;
-    let (user, slot) = services.slots.take(session, turn.origin).await?;
-    let (settings, access, approved) = settings_for(services, session, turn, &user).await?;
+    let (terms, slot) = services.slots.take(session, turn.origin).await?;
+    let (settings, access, approved) = settings_for(services, session, turn, &terms).await?;
+    let user = &terms.user;
     session.save().await?;
     let changes_hands = session.changes_hands(&turn.request).await?;
     let is_unfit = |runtime: &SessionRuntime| changes_hands || !has_copy || !runtime.suits(turn);
@@ -94,7 +95,7 @@ pub async fn prepare(
         && matches!(turn.origin, Origin::Client { .. })
         && turn.settings.model.is_some()
         && user.last_model.as_ref() != Some(&settings.model);
-    let (turn, catalog) = (turn.clone(), services.models.catalog_of(&user));
+    let (turn, catalog) = (turn.clone(), services.models.catalog_of(&terms).await?);
     Ok(Prepared { turn, settings, meter, approved, catalog, slot, shortage, is_new_choice })
 }
 
@@ -118,8 +119,8 @@ pub async fn restart(
     if let Some(earlier) = runtime.take() {
         earlier.stop().await;
     }
-    let user = services.sessions.store.user(&session.user).await?.ok_or_else(revoked)?;
-    let (settings, access, _) = settings_for(services, session, turn, &user).await?;
+    let terms = services.sessions.store.terms(&session.user).await?.ok_or_else(revoked)?;
+    let (settings, access, _) = settings_for(services, session, turn, &terms).await?;
     let runtime = runtime.insert(Box::new(SessionRuntime::start(services, session, turn).await?));
     runtime.adopt(turn);
     let (meter, synced) = (runtime.gate.begin_turn(access), CancellationToken::new());
@@ -134,14 +135,16 @@ pub async fn settings_for(
     services: &TurnServices,
     session: &Arc<Session>,
     turn: &Turn,
-    user: &User,
+    terms: &Terms,
 ) -> Result<(AgentSettings, TurnAccess, BTreeSet<String>), Failure> {
-    let (store, catalog) = (&services.sessions.store, services.models.catalog_of(user));
+    let (store, catalog) = (&services.sessions.store, services.models.catalog_of(terms).await?);
+    let (user, record) = (&terms.user, session.record.lock().clone());
     let model = catalog.choose_to_run(turn.settings.model.as_ref())?;
     let mut access = TurnAccess {
         model: None,
         provider: None,
-        project: session.record.lock().project.clone(),
+        project: record.project.clone(),
+        project_name: record.project_name(),
         allowed_hosts: turn.request.allow_hosts.clone(),
     };
     let (mut own_instructions, mut personal) = (String::new(), None);
@@ -158,11 +161,12 @@ pub async fn settings_for(
     };
     let local = local::tools_for(store, session, turn).await?;
     let settings = AgentSettings {
+        policy: services.broker.policy(&terms.models, &model).await?,
         model,
         mode: turn.settings.mode,
         unattended: turn.request.unattended,
         effort: turn.settings.effort.clone(),
-        policy: services.broker.policy(user.allowance.pinned_model.as_ref()).await?,
+        is_recorded: store.settings().await?.record_commands,
         variables: project.variables.into_iter().collect(),
         instructions: prompt::instructions(turn.settings.mode, local.as_ref(), &own_instructions),
         personal,

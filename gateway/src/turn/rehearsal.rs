@@ -27,8 +27,8 @@ pub async fn rehearse(
     {
         return Err(TurnResult::Cancelled);
     }
-    let user = services.sessions.store.user(&session.user).await?.ok_or_else(revoked)?;
-    let (settings, ..) = prepare::settings_for(services, session, turn, &user).await?;
+    let terms = services.sessions.store.terms(&session.user).await?.ok_or_else(revoked)?;
+    let (settings, ..) = prepare::settings_for(services, session, turn, &terms).await?;
     if let Some(unfit) = runtime.take_if(|runtime| is_unfit(runtime)) {
         unfit.stop().await;
     }

@@ -18,6 +18,7 @@ use super::prepare::Prepared;
 use super::running_agent::AgentSettings;
 use super::runtime::SessionRuntime;
 use crate::chat::title_from;
+use crate::models::ModelCatalog;
 use crate::session::{Session, Turn, TurnKind};
 
 pub async fn run(
@@ -34,7 +35,7 @@ pub async fn run(
     // A client may send a message as soon as it has seen the start.
     let messages = turn.chat.lines.open_turn();
     let checkpoint = Checkpoint::begin(session, &turn).await;
-    if let Err(failure) = begin(session, &turn, &settings).await {
+    if let Err(failure) = begin(session, &turn, &settings, &catalog).await {
         return TurnResult::Refused(failure);
     }
     session.publish();
@@ -84,7 +85,12 @@ pub async fn run(
     TurnResult::Ended(Box::new(end))
 }
 
-async fn begin(session: &Session, turn: &Turn, settings: &AgentSettings) -> Result<(), Failure> {
+async fn begin(
+    session: &Session,
+    turn: &Turn,
+    settings: &AgentSettings,
+    catalog: &ModelCatalog,
+) -> Result<(), Failure> {
     let chat = &turn.chat;
     session.mark_running(Some(chat)).await?;
     let notices = std::mem::take(&mut session.record.lock().notices);
@@ -92,7 +98,10 @@ async fn begin(session: &Session, turn: &Turn, settings: &AgentSettings) -> Resu
     if !matches!(turn.kind, TurnKind::Exec(_)) {
         let mut record = chat.record.lock();
         record.title.get_or_insert_with(|| title_from(turn.text()));
-        record.model.get_or_insert_with(|| settings.model.clone());
+        if record.model.is_none() {
+            record.notices.extend(catalog.notice_of_cheaper(&settings.model));
+            record.model = Some(settings.model.clone());
+        }
         turn.request.notes.iter().for_each(|note| record.add_note(note.clone()));
     }
     chat.save().await?;

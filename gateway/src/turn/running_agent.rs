@@ -12,6 +12,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::activity::Activity;
+use super::recording::Recorder;
 use super::updates;
 use crate::chat::lines::STOP_TASK;
 use crate::chat::{ChatHandle, options};
@@ -36,6 +37,8 @@ pub struct AgentSettings {
     pub unattended: bool,
     pub effort: Option<String>,
     pub policy: Policy,
+    /// Its commands go into the audit log.
+    pub is_recorded: bool,
     /// The project's.
     pub variables: Vec<(String, String)>,
     pub instructions: String,
@@ -49,6 +52,7 @@ pub struct Listener {
     pub chat: ChatHandle,
     pub activity: Activity,
     is_built_in: bool,
+    recorder: Option<Recorder>,
     /// Ends of tasks that belong in the turn that follows them.
     held: Vec<Task>,
     bytes_between_turns: usize,
@@ -76,12 +80,18 @@ impl AgentSettings {
 }
 
 impl RunningAgent {
-    pub fn new(peer: Agent, chat: ChatHandle, settings: AgentSettings) -> Self {
+    pub fn new(
+        peer: Agent,
+        chat: ChatHandle,
+        settings: AgentSettings,
+        recorder: Option<Recorder>,
+    ) -> Self {
         chat.lines.set_agent(Some((peer.link.sender(), peer.chat.clone())));
         let listener = Listener {
             chat,
             activity: Activity::default(),
             is_built_in: peer.is_built_in(),
+            recorder,
             held: Vec::new(),
             bytes_between_turns: 0,
         };
@@ -171,13 +181,19 @@ impl Listener {
     /// Takes what needs no answer. A task's start or end waits for [`Self::log_held`].
     pub fn hear(&mut self, message: &AgentMessage, is_prompted: bool) {
         match message {
-            AgentMessage::Update(update) => updates::record(&self.chat, update),
+            AgentMessage::Update(update) => {
+                if let Some(recorder) = &mut self.recorder {
+                    recorder.hear(&rpc::decode(update.update).unwrap_or_default());
+                }
+                updates::record(&self.chat, update);
+            }
             AgentMessage::Event(event) => match rpc::decode(event.update) {
                 Ok(AgentEvent::Activity { busy }) => self.activity.set_busy(busy),
                 Ok(AgentEvent::Task { task }) if self.activity.note(&task, is_prompted) => {
                     self.held.push(task);
                 }
                 Ok(AgentEvent::TaskUpdate { task, update }) => {
+                    self.recorder.iter_mut().for_each(|recorder| recorder.hear(&update));
                     self.chat.log.push_event(&Event::TaskUpdate { task, update });
                 }
                 // Clients show a notice as the server's word.

@@ -12,6 +12,7 @@ use tokio_util::sync::CancellationToken;
 use super::TurnServices;
 use super::launching::Launching;
 use super::places::{Place, WaitingPlaces};
+use super::recording::Recorder;
 use super::running_agent::{AgentSettings, RunningAgent};
 use super::waiting_agent::{Starter, WaitingAgent};
 use crate::chat::{AgentChat, Chat, ChatHandle, recap};
@@ -58,7 +59,9 @@ impl SessionAgents {
             true => self.running.take().expect("it has been adapted"),
             false => {
                 let peer = self.start(chat, settings, synced).await?;
-                RunningAgent::new(peer, chat.clone(), settings.clone())
+                let recorder =
+                    settings.is_recorded.then(|| Recorder::start(&self.store, &self.session, chat));
+                RunningAgent::new(peer, chat.clone(), settings.clone(), recorder)
             }
         };
         Ok(&mut self.running.insert(agent).peer)

@@ -7,7 +7,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use remote_llm_protocol::{Failure, FailureKind};
 use remote_llm_sandbox::Launcher;
-use remote_llm_store::{User, UserId};
+use remote_llm_store::{Terms, UserId};
 use tokio::sync::watch;
 
 use crate::revocation::revoked;
@@ -41,34 +41,34 @@ impl TurnSlots {
         Self { sessions, launcher, usual_cap, users: Mutex::default() }
     }
 
-    /// Also gives the user as they are when the turn is let in.
+    /// Also gives the user's terms as they are when the turn is let in.
     pub async fn take(
         &self,
         session: &Session,
         origin: Origin,
-    ) -> Result<(User, TurnSlot), Failure> {
+    ) -> Result<(Arc<Terms>, TurnSlot), Failure> {
         let slots = self.users.lock().entry(session.user.clone()).or_default().clone();
         let waits = origin == Origin::Job;
         let _first_in_line = if waits { Some(slots.line.lock().await) } else { None };
         loop {
             let mut changes = slots.taken.subscribe();
-            let user = self.sessions.store.user(&session.user).await;
-            let user = match self.launcher.check_host().and(user) {
+            let terms = self.sessions.store.terms(&session.user).await;
+            let terms = match self.launcher.check_host().and(terms) {
                 // Otherwise a moment without the store or memory would fail every job in the line.
                 Err(_) if waits => {
                     tokio::time::sleep(RECHECK).await;
                     continue;
                 }
-                user => user?.ok_or_else(revoked)?,
+                terms => terms?.ok_or_else(revoked)?,
             };
-            let (own_cap, usual) = (user.allowance.session_cap, self.usual_cap);
+            let (own_cap, usual) = (terms.allowance.session_cap, self.usual_cap);
             let cap = own_cap.unwrap_or(if waits { usual.min(DEFAULT_JOB_CAP) } else { usual });
             let take = |taken: &mut u32| (*taken < cap).then(|| *taken += 1).is_some();
             if slots.taken.send_if_modified(take) {
                 let (slot, taken) = (TurnSlot(slots.clone()), *slots.taken.borrow());
                 let free = own_cap.unwrap_or(usual).saturating_sub(taken);
-                self.stop_unused_sandboxes(&user.id, free as usize).await;
-                return Ok((user, slot));
+                self.stop_unused_sandboxes(&session.user, free as usize).await;
+                return Ok((terms, slot));
             }
             if !waits {
                 let message = format!("you have reached your cap of {cap} on running sessions");

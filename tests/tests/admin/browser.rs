@@ -70,6 +70,15 @@ async fn doubts_are_questions_and_mistakes_can_be_taken_back() {
 }
 
 #[tokio::test]
+async fn a_group_a_viewer_and_the_records_are_set_up_on_the_pages() {
+    let server = Server::start().await;
+    let browser = browser(&server, "admin-groups.js", &[]);
+    browser.wait_for("group done").await;
+    browser.wait_for("user done").await;
+    finish(browser).await;
+}
+
+#[tokio::test]
 async fn lists_keep_their_place_and_links_lead_somewhere() {
     let (server, user) = super::team::start().await;
     super::team::add_sessions_with_long_names(&server, &user).await;

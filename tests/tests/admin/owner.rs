@@ -8,7 +8,7 @@ pub const MARK: &str = "private-mark";
 pub struct Owner {
     pub token: String,
     /// Each placeholder of a path, and what to put there.
-    pub ids: [(&'static str, String); 5],
+    pub ids: [(&'static str, String); 6],
 }
 
 impl Owner {
@@ -49,6 +49,7 @@ impl Owner {
             .as_str()
             .unwrap()
             .to_owned();
+        let group = crate::company::admin(server, "POST", "groups", json!({"name": "web"})).await;
         Self {
             token,
             ids: [
@@ -57,6 +58,7 @@ impl Owner {
                 ("{chat}", chat),
                 ("{job}", job),
                 ("{token}", spare),
+                ("{group}", group["id"].as_str().unwrap().to_owned()),
             ],
         }
     }

@@ -5,7 +5,8 @@ use std::time::Duration;
 use remote_llm_protocol::http::SessionInfo;
 use remote_llm_protocol::{ChatId, SessionId, Usage};
 use remote_llm_store::{
-    Actor, AuditEntry, AuditKind, LedgerRow, ListedSession, NewUser, Store, StoreLocation, UserId,
+    Actor, Attribution, AuditEntry, AuditKind, GroupId, LedgerRow, ListedSession, NewUser, Store,
+    StoreLocation, TokenRequest, UserId,
 };
 use remote_llm_tests::Server;
 use serde_json::json;
@@ -52,8 +53,13 @@ pub async fn start() -> (Server, UserId) {
         store.clone().with_clock(move || seen).authenticate(token.expose()).await.unwrap();
         users.push(user.id);
     }
-    earlier.add_token(&users[0], "CI", None).await.unwrap();
-    store.record(&calls(&store, &users)).await.unwrap();
+    earlier.add_token(&users[0], TokenRequest { name: "CI", ..TokenRequest::FIRST }).await.unwrap();
+    let mut groups = Vec::new();
+    for (name, limit) in [("Product", 250), ("Infrastructure", 400)] {
+        let group = json!({"name": name, "costLimit": limit});
+        let (_, group) = server.admin_call("POST", "/admin/v1/groups", group).await;
+        groups.push(group["id"].as_str().unwrap().parse().unwrap());
+    }
 
     let prices = MODELS.map(|(_, model, input)| {
         let price = json!({"input": input, "cacheRead": input / 10.0, "cacheWrite": input * 1.25, "output": input * 5.0});
@@ -66,7 +72,9 @@ pub async fn start() -> (Server, UserId) {
         "allowedHosts": ["packages.example.com", "*.git.example.com"],
     });
     assert_eq!(server.admin_call("PATCH", "/admin/v1/settings", settings).await.0, 200);
+    store.record(calls(&store, &users, &groups)).await.unwrap();
     for (index, user) in users.iter().enumerate() {
+        server.change_user(user.as_str(), json!({"groups": [groups[index % 2]]})).await;
         set_limit(&server, user, USERS[index].3).await;
         open_session(&store, user, index).await;
     }
@@ -92,7 +100,7 @@ async fn store_of(server: &Server) -> Store {
     Store::open(&StoreLocation::File(server.directory().join("data/store.db"))).await.unwrap()
 }
 
-fn calls(store: &Store, users: &[UserId]) -> Vec<LedgerRow> {
+fn calls(store: &Store, users: &[UserId], groups: &[GroupId]) -> Vec<LedgerRow> {
     let (mut random, mut rows, now) = (fastrand::Rng::with_seed(1), Vec::new(), store.now());
     for hours_ago in (0..HOURS).step_by(4).rev() {
         let at = now - HOUR * hours_ago;
@@ -110,13 +118,10 @@ fn calls(store: &Store, users: &[UserId]) -> Vec<LedgerRow> {
                 ..Usage::default()
             };
             let model = MODELS[[0, 0, 0, 0, 1, 1, 1, 2, 2, 3][random.usize(..10)]].1.to_owned();
-            rows.push(LedgerRow {
-                at,
-                user: user.clone(),
-                session: SessionId::random(),
-                model,
-                usage,
-            });
+            let project = USERS[index].1.split(' ').next().map(str::to_owned);
+            let groups = vec![groups[index % 2].clone()];
+            let charged_to = Attribution { user: user.clone(), model, groups, project };
+            rows.push(LedgerRow::new(at, SessionId::random(), charged_to, usage));
         }
     }
     rows

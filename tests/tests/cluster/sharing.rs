@@ -63,6 +63,13 @@ async fn fifty_calls_over_both_gateways_overshoot_a_limit_by_at_most_one() {
 }
 
 #[tokio::test]
+async fn fifty_calls_of_a_group_on_redis() {
+    let Cluster { first, second, .. } = &Cluster::start().await;
+    crate::company::budgets::fifty_calls_overshoot_a_groups_budget_by_at_most_one(first, second)
+        .await;
+}
+
+#[tokio::test]
 async fn while_redis_is_down_calls_are_refused_and_no_usage_is_lost() {
     let mut cluster = Cluster::start().await;
     let (server, hold) = (&cluster.first, Hold::new());

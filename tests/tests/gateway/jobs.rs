@@ -6,7 +6,7 @@ use super::World;
 async fn start_job(world: &World, mut job: Value) -> String {
     world.project.run(&["exec", "--", "true"]).await.success();
     let sessions = world.items("/v1/sessions").await;
-    let source = sessions.iter().find(|it| !it["label"].as_str().unwrap().starts_with("job"));
+    let source = sessions.iter().find(|it| !it["label"].as_str().unwrap().ends_with("(job)"));
     (job["from"], job["model"]) = (source.unwrap()["id"].clone(), "scripted".into());
     let (status, job) = world.call("POST", "/v1/jobs", job).await;
     assert_eq!(status, 201, "{job}");

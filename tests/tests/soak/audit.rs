@@ -95,7 +95,9 @@ pub async fn events_and_usage(turns: &[Turn], soak: &Soak) {
             assert_eq!(kept, all_chunks(), "{end}: {turn:?}");
             let mut served = Usage::default();
             own.for_each(|call| served += call.usage);
-            assert_eq!(end["usage"], serde_json::json!(served), "{turn:?}");
+            let counted: Usage = serde_json::from_value(end["usage"].clone()).unwrap();
+            assert!(counted.cost.is_some(), "{turn:?}");
+            assert_eq!(Usage { cost: None, ..counted }, served, "{turn:?}");
         }
     }
 

@@ -1,12 +1,13 @@
-//! The admin's pages with 1,000 users, their 3,000 sessions and a million ledger rows.
+//! The admin's pages with 1,000 users in 50 groups, their 3,000 sessions and a million ledger rows.
 
 use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result, ensure};
 use remote_llm_protocol::http::SessionInfo;
-use remote_llm_protocol::{ChatId, SessionId, Usage};
+use remote_llm_protocol::{ChatId, Dollars, SessionId, Usage};
 use remote_llm_store::{
-    Allowance, LedgerRow, ListedSession, NewUser, Store, StoreLocation, UserId,
+    Attribution, Group, GroupId, LedgerRow, ListedSession, Price, Store, StoreLocation,
+    TokenRequest, User, UserId,
 };
 use remote_llm_tests::{ADMIN_TOKEN, Server};
 
@@ -16,16 +17,19 @@ use crate::measure::{percentile, show};
 use crate::table::Table;
 
 const USERS: usize = 1000;
+const GROUPS: usize = 50;
 const ROWS: u32 = 1_000_000;
 /// The rows cover 93 days, and no two share a second, which would let them share their totals.
 const INTERVAL: Duration = Duration::from_secs(8);
 
-const PAGES: [&str; 11] = [
+const PAGES: [&str; 13] = [
     "/",
     "/?range=90d",
     "/users",
     "/users?sort=share&search=7",
     "/users/ID",
+    "/groups",
+    "/groups/GROUP",
     "/usage?from=2000-01-01",
     "/sessions",
     "/network",
@@ -39,14 +43,17 @@ pub fn measure(context: &Context) -> Result<Findings> {
         let server = Server::start().await;
         let store =
             Store::open(&StoreLocation::File(server.directory().join("data/store.db"))).await?;
-        let users = add_users(&store).await?;
-        add_calls(&store, &users).await?;
-        let cookie = format!("remote-llm-admin={}", store.sign_in(ADMIN_TOKEN).await?.expose());
+        let groups = add_groups(&store).await?;
+        let users = add_users(&store, &groups).await?;
+        add_calls(&store, &users, &groups).await?;
+        let cookie = store.sign_in(store.proof_of(ADMIN_TOKEN).await?).await?;
+        let cookie = format!("remote-llm-admin={}", cookie.expose());
 
         let (http, mut table) = (server.http(), Table::new(["Page", "First", "Median", "Slowest"]));
         let mut worst = Duration::ZERO;
         for page in PAGES {
-            let url = server.url_of(server.admin) + &page.replace("ID", users[0].as_str());
+            let path = page.replace("ID", users[0].as_str()).replace("GROUP", groups[0].as_str());
+            let url = server.url_of(server.admin) + &path;
             let mut samples = Vec::new();
             for _ in 0..5 * usize::from(context.options.runs) {
                 let started = Instant::now();
@@ -74,14 +81,27 @@ pub fn measure(context: &Context) -> Result<Findings> {
     })
 }
 
-async fn add_users(store: &Store) -> Result<Vec<UserId>> {
+async fn add_groups(store: &Store) -> Result<Vec<GroupId>> {
+    let mut groups = Vec::new();
+    for number in 0..GROUPS {
+        let cost_limit = Some(Dollars::whole(100 * number as u64));
+        let group = Group { cost_limit, ..Group::named(&format!("group-{number}")) };
+        store.replace_group(&group.id, |_| Ok(Some(group.clone()))).await?;
+        groups.push(group.id);
+    }
+    Ok(groups)
+}
+
+async fn add_users(store: &Store, groups: &[GroupId]) -> Result<Vec<UserId>> {
     let (now, mut users) = (store.now(), Vec::new());
     let earlier = store.clone().with_clock(move || now - INTERVAL * ROWS);
     for number in 0..USERS {
-        let allowance =
-            Some(Allowance { token_limit: Some(10_000 * number as u64), ..Allowance::default() });
+        let fill = |user: &mut User| {
+            user.allowance.token_limit = Some(10_000 * number as u64);
+            user.groups = vec![groups[number % GROUPS].clone()];
+        };
         let (user, token) =
-            earlier.create_user(NewUser { name: format!("user-{number}"), allowance }).await?;
+            earlier.create_user_with(&format!("user-{number}"), TokenRequest::FIRST, fill).await?;
         store.authenticate(token.expose()).await?.context("the token was refused")?;
         for project in 0..3 {
             let (id, label) = (SessionId::random(), format!("project-{project}"));
@@ -110,23 +130,32 @@ async fn add_users(store: &Store) -> Result<Vec<UserId>> {
     Ok(users)
 }
 
-/// Each user calls each of seven models.
-async fn add_calls(store: &Store, users: &[UserId]) -> Result<()> {
+/// Each user calls each of seven models, in one of 200 projects.
+async fn add_calls(store: &Store, users: &[UserId], groups: &[GroupId]) -> Result<()> {
     let (start, session) = (store.now() - INTERVAL * ROWS, SessionId::random());
-    let row = |number: u32| LedgerRow {
-        at: start + INTERVAL * number,
-        user: users[number as usize % USERS].clone(),
-        session: session.clone(),
-        model: format!("model-{}", number % 7),
-        usage: Usage {
+    let price = Price { input: 3.0, cache_read: 0.3, output: 15.0, ..Price::default() };
+    store
+        .change_settings(|it| {
+            it.prices.extend((0..7).map(|model| (format!("model-{model}"), price)))
+        })
+        .await?;
+    let row = |number: u32| {
+        let charged_to = Attribution {
+            user: users[number as usize % USERS].clone(),
+            model: format!("model-{}", number % 7),
+            groups: vec![groups[number as usize % GROUPS].clone()],
+            project: Some(format!("project-{}", number % 200)),
+        };
+        let usage = Usage {
             input: u64::from(number % 3001),
             cache_read: 40_000,
             output: 500,
             ..Usage::default()
-        },
+        };
+        LedgerRow::new(start + INTERVAL * number, session.clone(), charged_to, usage)
     };
     for first in (0..ROWS).step_by(20_000) {
-        store.record(&Vec::from_iter((first..first + 20_000).map(row))).await?;
+        store.record((first..first + 20_000).map(row).collect()).await?;
     }
     Ok(())
 }

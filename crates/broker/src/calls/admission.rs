@@ -1,12 +1,12 @@
-//! A call's dealings with the user's limit and pin.
+//! A call's dealings with the user's limits and allowed models.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use http::StatusCode;
 use jiff::Timestamp;
-use remote_llm_protocol::{Failure, FailureKind, Model, Usage, figures};
-use remote_llm_store::{Admission, Call, CallId, Settings};
+use remote_llm_protocol::{Failure, FailureKind, Model, Usage};
+use remote_llm_store::{Admission, AllowedModels, Attribution, Call, CallId, Scope, Settings};
 
 use super::{Caller, ProviderCall, Refusal};
 use crate::metrics::Counted;
@@ -19,7 +19,8 @@ const POLL_INTERVAL: Duration = Duration::from_millis(250);
 pub(super) struct Admitted {
     pub reservation: Call,
     pub settings: Arc<Settings>,
-    pin: Option<Model>,
+    /// No other model has taken the place of the one in the request.
+    pub is_as_asked: bool,
 }
 
 impl ProviderCall {
@@ -38,29 +39,40 @@ impl ProviderCall {
             CallKind::Generate => (output.saturating_add(request_bytes as u64), estimate),
             CallKind::CountTokens => (0, Usage::default()),
         };
-        let reservation = Call {
+        let project = self.turn.access.project_name.clone();
+        let mut reservation = Call {
             id: CallId::random(),
-            user: self.user.clone(),
             node: self.broker.node.clone(),
             session: self.session.clone(),
-            model: self.provider.model_id(model.id().unwrap_or_default()),
+            charged_to: Attribution {
+                project,
+                ..Attribution::new(self.user.clone(), String::new())
+            },
             bound,
+            most_output: output.min(bound),
             estimate,
+            price: None,
+        };
+        let choose = |allowed: &AllowedModels| {
+            id_to_call(allowed, &model, &self.chosen).map(|id| self.provider.model_id(id))
         };
         let mut waiting = None;
         loop {
             let settled = self.broker.settled.notified();
-            match self.broker.store.reserve(&reservation).await? {
-                Admission::Granted { pinned_model, settings, .. } => {
-                    return Ok(Admitted { reservation, settings, pin: pinned_model });
+            match self.broker.store.reserve(&mut reservation, choose).await? {
+                Admission::Granted(settings) => {
+                    let is_as_asked = choose(&AllowedModels::Any)? == reservation.charged_to.model;
+                    return Ok(Admitted { reservation, settings, is_as_asked });
                 }
-                Admission::Spent { reset_at, account } => {
-                    let whose = if account { "the team's" } else { "your" };
-                    let time = self.local_time(reset_at).await?;
-                    let message = format!("{whose} token limit is spent; it resets on {time}");
+                Admission::Spent(budget) => {
+                    let time = local_time(budget.period.end, &*self.broker.store.settings().await?);
+                    let message = format!("{} is spent; it resets on {time}", budget.title());
                     let failure = Failure::new(FailureKind::LimitSpent, message)
                         .hint("wait until then, or ask the admin for more");
                     return Err(self.end_turn(StatusCode::PAYMENT_REQUIRED, failure));
+                }
+                Admission::Forbidden(failure) => {
+                    return Err(self.end_turn(StatusCode::FORBIDDEN, failure));
                 }
                 Admission::Wait => {
                     waiting.get_or_insert_with(|| Counted::new(&self.broker.metrics.calls_waiting));
@@ -71,28 +83,13 @@ impl ProviderCall {
         }
     }
 
-    /// Puts the pinned model in place of the one that was asked for.
-    pub(super) fn apply_pin(&self, admitted: &mut Admitted) -> Result<(), Refusal> {
-        let Some(pin) = &admitted.pin else { return Ok(()) };
-        if pin.agent() != self.chosen.agent() {
-            let failure = Failure::invalid(format!("the admin has pinned you to {pin}"))
-                .hint("send the prompt again to use that model");
-            return Err(self.end_turn(StatusCode::FORBIDDEN, failure));
-        }
-        // Claude Code marks a model's long context as `[1m]`, which the provider does not know.
-        if let Some(id) = pin.id().and_then(|id| id.split('[').next()) {
-            admitted.reservation.model = self.provider.model_id(id);
-        }
-        Ok(())
-    }
-
     pub(super) async fn settle(&self, reservation: &Call, ending: CallEnding) {
         if let Err(failure) = self.broker.store.settle(reservation, ending.usage()).await {
             tracing::warn!(%failure, "a call will be settled once the store is back");
         }
         self.broker.settled.notify_waiters();
         if let Some(usage) = ending.usage() {
-            *self.turn.usage.lock() += usage;
+            *self.turn.usage.lock() += reservation.charge(usage);
             self.broker.metrics.count_tokens(&self.provider.name, &usage);
             if let Err(failure) = self.warn_near_limit().await {
                 tracing::warn!(%failure, "cannot tell whether a limit is near");
@@ -107,22 +104,47 @@ impl ProviderCall {
     }
 
     async fn warn_near_limit(&self) -> Result<(), Failure> {
-        let me = self.broker.store.me(&self.user).await?;
-        if let Some(limit) = me.token_limit.filter(|_| me.near_limit) {
-            let percent = figures::percent(me.tokens_used, limit);
-            let time = self.local_time(me.reset_at).await?;
-            let text =
-                format!("You have used {percent}% of your token limit. It resets on {time}.");
-            self.turn.notice("the limit", text);
-        }
-        Ok(())
+        let store = &self.broker.store;
+        let Some(terms) = store.terms(&self.user).await? else { return Ok(()) };
+        let settings = store.settings().await?;
+        let budgets = store.budgets(&terms, &settings).await?;
+        let Some(nearest) = budgets.nearest() else { return Ok(()) };
+        let (percent, title) = (nearest.fuller().percent(), nearest.title());
+        let share = match nearest.scope {
+            Scope::User(_) => format!("You have used {percent}% of {title}"),
+            _ => format!("{percent}% of {title} is used"),
+        };
+        let time = local_time(nearest.period.end, &settings);
+        self.turn.notice("the limit", format!("{share}. It resets on {time}."));
+        if settings.webhook.is_some() { store.raise_alerts(&budgets).await } else { Ok(()) }
     }
+}
 
-    async fn local_time(&self, time: Timestamp) -> Result<String, Failure> {
-        let zone = self.broker.store.settings().await?.time_zone.clone();
-        let time = time.to_zoned_datetime(zone);
-        // Editors read this form, to show the time in their user's zone.
-        let offset = if time.offset().is_zero() { "" } else { "%:z" };
-        Ok(time.strftime(&format!("%Y-%m-%d at %H:%M UTC{offset}")).to_string())
+/// A model that is not allowed, such as a small one for a title, gives way to the turn's own.
+fn id_to_call<'a>(
+    allowed: &'a AllowedModels,
+    asked: &'a Model,
+    chosen: &'a Model,
+) -> Result<&'a str, Failure> {
+    let is_pinned_id = matches!(allowed, AllowedModels::Pinned(pin) if pin.id().is_some());
+    if allowed.allows(asked) && !is_pinned_id {
+        return Ok(asked.id().unwrap_or_default());
     }
+    let stand_in = match allowed {
+        AllowedModels::Pinned(pin) if pin.agent() != chosen.agent() => {
+            return Err(Failure::invalid(format!("the admin has pinned you to {pin}"))
+                .hint("send the prompt again to use that model"));
+        }
+        AllowedModels::Pinned(pin) => Some(pin),
+        _ => allowed.closest_to(chosen),
+    };
+    // Claude Code marks a model's long context as `[1m]`, which the provider does not know.
+    stand_in.and_then(|model| model.id()?.split('[').next()).ok_or_else(|| allowed.refusal(asked))
+}
+
+fn local_time(time: Timestamp, settings: &Settings) -> String {
+    let time = time.to_zoned_datetime(settings.time_zone.clone());
+    // Editors read this form, to show the time in their user's zone.
+    let offset = if time.offset().is_zero() { "" } else { "%:z" };
+    time.strftime(&format!("%Y-%m-%d at %H:%M UTC{offset}")).to_string()
 }

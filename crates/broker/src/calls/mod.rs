@@ -147,9 +147,9 @@ impl ProviderCall {
         let mut inference = Inference::screen(&self.route, &body)?;
         let (model, outline) = (inference.model.clone(), std::mem::take(&mut inference.outline));
         let estimate = self.history.lock().estimate(&model, &outline, Instant::now());
-        let mut admitted = self.admit(&inference, body.len(), estimate, caller).await?;
+        let admitted = self.admit(&inference, body.len(), estimate, caller).await?;
         let in_flight = Counted::new(&self.broker.metrics.calls_in_flight);
-        let request = self.prepare(inference, &mut admitted);
+        let request = self.prepare(inference, &admitted);
         drop(body);
         let mut ending = CallEnding::Rejected;
         let result = match request {

@@ -31,13 +31,11 @@ impl ProviderCall {
     pub(super) fn prepare(
         &self,
         inference: Inference,
-        admitted: &mut Admitted,
+        admitted: &Admitted,
     ) -> Result<UpstreamRequest, Refusal> {
-        let asked = admitted.reservation.model.clone();
-        self.apply_pin(admitted)?;
-        let (model, provider) = (&admitted.reservation.model, &self.provider);
+        let (model, provider) = (&admitted.reservation.charged_to.model, &self.provider);
         let (mut headers, removed) =
-            headers::for_provider(&self.headers, &provider.passes.headers, *model == asked);
+            headers::for_provider(&self.headers, &provider.passes.headers, admitted.is_as_asked);
         let is_claude_on_vertex = provider.vertex.is_some() && self.route.wire == Wire::Anthropic;
         let version = is_claude_on_vertex.then(|| headers.remove("anthropic-version"));
         let vertex_version = version.as_ref().map(|version| {

@@ -1,6 +1,7 @@
 //! The one route out of the server: through the outbound proxy if there is one, else direct. The
 //! proxy variables of the server's own environment play no part.
 
+pub mod client;
 pub mod resolver;
 
 use std::net::SocketAddr;

@@ -5,7 +5,16 @@ use super::{CallEnding, UsageReader, Wire};
 const REQUEST: Usage = usage([5000, 0, 0, 0], true);
 
 const fn usage([input, cache_read, cache_write, output]: [u64; 4], estimated: bool) -> Usage {
-    Usage { input, cache_read, cache_write, output, estimated, cache_write_hour: 0, searches: 0 }
+    Usage {
+        input,
+        cache_read,
+        cache_write,
+        output,
+        estimated,
+        cache_write_hour: 0,
+        searches: 0,
+        cost: None,
+    }
 }
 
 fn metered(figures: [u64; 4]) -> CallEnding {

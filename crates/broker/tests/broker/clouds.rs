@@ -48,7 +48,7 @@ async fn metering_pins_and_limits_hold_on_each_route() {
         assert!(usage.total() == 200 && !usage.estimated, "{cloud} {wire:?}: {usage:?}");
         let id = if cloud == "bedrock" { format!("{maker}{pin}") } else { pin.to_owned() };
         assert!(rig.provider.requests().iter().all(|sent| sent.model == id));
-        assert!(rig.ledger().await.iter().all(|row| row.model == id));
+        assert!(rig.ledger().await.iter().all(|row| row.charged_to.model == id));
     }
 }
 

@@ -170,5 +170,8 @@ async fn a_pin_applies_at_once_in_a_running_turn() {
         meter.finish().await;
     }
     let ledger = rig.ledger().await;
-    assert_eq!((ledger.len(), ledger.iter().filter(|row| row.model == "pinned").count()), (8, 4));
+    assert_eq!(
+        (ledger.len(), ledger.iter().filter(|row| row.charged_to.model == "pinned").count()),
+        (8, 4)
+    );
 }

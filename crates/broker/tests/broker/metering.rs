@@ -18,7 +18,7 @@ async fn every_format_gives_the_same_figures_streamed_or_not() {
     }
     let ledger = rig.ledger().await;
     assert_eq!(ledger.len(), 8);
-    assert!(ledger.iter().all(|row| row.usage == usage && row.model == "asked"));
+    assert!(ledger.iter().all(|row| row.usage == usage && row.charged_to.model == "asked"));
     let metrics = rig.metrics();
     assert!(metrics.contains(r#"tokens_total{kind="cache_read",provider="openai"} 3600"#));
     assert!(metrics.contains(r#"calls_total{outcome="metered",provider="google"} 2"#));

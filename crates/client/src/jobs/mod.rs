@@ -101,6 +101,10 @@ impl Workspace for LocalWorkspace {
         self.project.key.clone()
     }
 
+    fn name(&self) -> String {
+        self.project.name()
+    }
+
     fn subfolder(&self) -> String {
         self.project.subfolder.clone()
     }

@@ -79,7 +79,7 @@ impl LiveDoctor<'_> {
             mode: Mode::Auto,
             model: model.clone(),
             effort: None,
-            policy: broker.policy(None).await?,
+            policy: broker.policy(&Default::default(), &model).await?,
             instructions: String::new(),
             local: None,
             personal: Default::default(),

@@ -14,9 +14,11 @@ use std::time::Duration;
 
 use prometheus::Registry;
 use remote_llm_agents::{AgentInfo, Agents, Program};
+use remote_llm_broker::OutboundClient;
 use remote_llm_broker::{Broker, Providers};
 use remote_llm_protocol::Failure;
 use remote_llm_sandbox::{Command, Launcher, Layout, Sandbox};
+use remote_llm_sign_in::SignIn;
 use remote_llm_store::{CheckStatus as Status, Store};
 
 use crate::settings::Settings;
@@ -56,7 +58,7 @@ async fn examine(
     report: &mut Report,
 ) -> Option<()> {
     let fix = "let the server's user write to the store, or name another";
-    let store = report.require("store", fix, Store::open(&settings.store).await)?;
+    let store = report.require("store", fix, settings.open_store().await)?;
     let place = settings.data_file().map_or("Redis".into(), |path| path.display().to_string());
     report.ok("store", format!("{place} opens"));
     let (config, providers) =
@@ -91,6 +93,7 @@ async fn examine(
         report
             .ok("proxy", proxy.map_or("none is set".into(), |url| format!("{url} works{caveat}")));
     }
+    try_sign_in(settings, &store, report).await;
     try_credentials(&providers, &broker, report).await;
     for agent in agents.list() {
         try_agent(&agents, &agent, sandbox.as_ref(), report).await;
@@ -138,6 +141,16 @@ async fn try_sandbox(launcher: &Launcher, layout: Layout, report: &mut Report) -
         report.ok("git", git);
     }
     Some(sandbox)
+}
+
+async fn try_sign_in(settings: &Settings, store: &Store, report: &mut Report) -> Option<()> {
+    let oidc = settings.oidc.clone()?;
+    let outbound = OutboundClient::new(store.clone(), settings.outbound_proxy.as_deref()).ok()?;
+    let public_url = settings.public_url.as_deref().unwrap_or("PUBLIC_URL");
+    let sign_in = SignIn::new(store.clone(), Some(oidc), outbound, public_url);
+    let callback = report.require("sign-in", SEE_SETTINGS, sign_in.check_provider().await)?;
+    report.ok("sign-in", format!("{} answers; register {callback} with it", sign_in.issuer()?));
+    Some(())
 }
 
 async fn try_credentials(providers: &Providers, broker: &Broker, report: &mut Report) {

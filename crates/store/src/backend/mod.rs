@@ -3,6 +3,8 @@
 mod redis;
 mod sqlite;
 
+use std::collections::BTreeSet;
+
 use async_trait::async_trait;
 use jiff::Timestamp;
 use remote_llm_protocol::Failure;
@@ -24,11 +26,22 @@ pub trait Backend: Send + Sync {
     /// Up to `limit` entries with numbers below `before`, newest first, and their numbers.
     async fn entries(&self, query: LogQuery) -> Result<Vec<(u64, String)>, Failure>;
 
+    /// Up to `limit` entries with numbers above `after`, oldest first, and their numbers.
+    async fn oldest(
+        &self,
+        log: Log,
+        after: u64,
+        limit: usize,
+    ) -> Result<Vec<(u64, String)>, Failure>;
+
     /// For each series and second, the sum of all that was added to it before that second.
     async fn totals(&self, points: Vec<(String, i64)>) -> Result<Vec<Tally>, Failure>;
 
-    /// Makes all of the writes if every guard holds and every budget has room, or else none.
+    /// Makes all of the writes if every guard holds and every ceiling has room, or else none.
     async fn commit(&self, step: Step) -> Result<CommitResult, Failure>;
+
+    /// Rids the backend's files of what documents held earlier.
+    async fn scrub(&self) -> Result<(), Failure>;
 
     /// The one clock that all who share this backend agree on.
     async fn time(&self) -> Result<Timestamp, Failure>;
@@ -51,11 +64,24 @@ pub enum Table {
     /// `user/token` → the time of its last use.
     TokenUses,
     SignIns,
+    Groups,
+    /// The id of a deleted group → name.
+    FormerGroups,
+    /// An identity provider's issuer and subject → the user's id.
+    Subjects,
+    /// `user/grant` → what the identity provider last said.
+    Grants,
+    /// `kind/hash` → a record that expires.
+    Codes,
+    /// Those that the webhook has not yet taken.
+    Alerts,
+    /// The key that a Redis store has made for its secrets.
+    Keys,
     /// The answers to the admin's forms, and what was typed into them and not yet saved.
     Forms,
     /// The hash of a backup that is partly imported → how many of its lines are in.
     Imports,
-    /// How far the data of an earlier release has been brought up to date.
+    /// How far the store's own upkeep has come: upgrades, encryption and retention.
     Upgrades,
     /// `user/project`
     Projects,
@@ -74,13 +100,16 @@ pub enum Table {
     LiveChecks,
     /// Calls in flight.
     Calls,
-    /// `series/call` → the tokens that the call has reserved there.
+    /// `series/call` → the tokens and the billionths of a dollar that the call has reserved there.
     Holds,
-    /// The series that are split by model → that model, and for an item of its bill also the item.
+    /// The series that are split by model → that model.
     Models,
+    ProjectNames,
+    /// `second/random` → the sum of calls that have left the ledger.
+    Summaries,
 }
 
-/// A list that only grows. Its entries are numbered from 1, and have an owner to select them by.
+/// A list that grows at its end. Its entries are numbered from 1, and have an owner to select them by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, IntoStaticStr)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
@@ -100,7 +129,7 @@ pub struct LogQuery {
 #[derive(Clone, Serialize)]
 pub struct Step {
     pub guards: Vec<Guard>,
-    pub budgets: Vec<Budget>,
+    pub ceilings: Vec<Ceiling>,
     pub writes: Vec<Write>,
 }
 
@@ -113,13 +142,14 @@ pub struct Guard {
 }
 
 /// Has room while what was added to `series` from the second `since` on, plus the
-/// [`Table::Holds`] under `series/`, is below `limit`.
+/// [`Table::Holds`] under `series/`, is below each limit.
 #[derive(Clone, Serialize)]
-pub struct Budget {
+pub struct Ceiling {
     pub series: String,
     pub since: i64,
     pub cache_read_weight: f64,
-    pub limit: u64,
+    pub tokens: Option<u64>,
+    pub nanodollars: Option<u64>,
 }
 
 #[derive(Clone, Serialize)]
@@ -138,6 +168,23 @@ pub enum Write {
         owner: String,
         value: String,
     },
+    Amend {
+        log: Log,
+        number: u64,
+        value: String,
+    },
+    /// Removes the entries up to this number, which have these owners.
+    Trim {
+        log: Log,
+        through: u64,
+        owners: BTreeSet<String>,
+    },
+    /// Of the series' totals from `start` up to `end`, keeps only the last.
+    Merge {
+        series: String,
+        start: i64,
+        end: i64,
+    },
     /// A `second` before the series' latest counts as that one, since clocks differ.
     Add {
         series: String,
@@ -149,7 +196,6 @@ pub enum Write {
 #[derive(Debug, PartialEq, Eq)]
 pub enum CommitResult {
     Applied,
-    /// With what each budget has spent.
-    NoRoom(Vec<u64>),
+    NoRoom,
     GuardFailed,
 }

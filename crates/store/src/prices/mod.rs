@@ -3,14 +3,13 @@
 mod shipped;
 mod spelling;
 
-use remote_llm_protocol::Failure;
+use remote_llm_protocol::{Dollars, Failure, Usage};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 pub use self::shipped::{ShippedPrice, ShippedPrices};
-use self::spelling::Spelling;
-use crate::bills::{Bill, SIZE_BANDS};
-use crate::{Settings, Tally};
+pub(crate) use self::spelling::Spelling;
+use crate::Settings;
 
 const MAX_PRICE: f64 = 1e6;
 
@@ -36,7 +35,6 @@ pub struct Price {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct LongContext {
-    /// 100000, 128000, 200000, 256000, 272000 or 512000.
     pub above: u64,
     pub input: f64,
     pub cache_read: f64,
@@ -63,14 +61,30 @@ impl Settings {
 }
 
 impl Price {
-    /// Without the searches, if they have no price.
-    pub fn of(&self, bill: &Bill) -> f64 {
-        let (all, hour_writes) = bill.above(0);
-        let (long, long_hour_writes) =
-            self.long_context.map(|tier| bill.above(tier.above)).unwrap_or_default();
-        self.of_tokens(&(all - long), hour_writes.saturating_sub(long_hour_writes))
-            + self.long_context.map_or(0.0, |tier| tier.price().of_tokens(&long, long_hour_writes))
-            + self.search.unwrap_or(0.0) * bill.searches() as f64 / 1e3
+    /// To a billionth of a dollar. It leaves out the searches, if they have no price.
+    pub fn of(&self, usage: &Usage) -> Dollars {
+        let input = usage.total().saturating_sub(usage.output);
+        let tier = self.long_context.filter(|tier| input > tier.above);
+        let price = tier.map_or(*self, |tier| tier.price());
+        let hour_writes = usage.cache_write_hour.min(usage.cache_write);
+        sum([
+            (price.input, usage.input),
+            (price.cache_read, usage.cache_read),
+            (price.cache_write, usage.cache_write - hour_writes),
+            (price.cache_write_hour.unwrap_or(price.cache_write), hour_writes),
+            (price.output, usage.output),
+            (self.search.unwrap_or(0.0) * 1e3, usage.searches),
+        ])
+    }
+
+    /// The most that this many tokens can cost, however they are cached.
+    pub(crate) fn at_most(&self, input: u64, output: u64) -> Dollars {
+        let tier = self.long_context.filter(|tier| input > tier.above).map(|tier| tier.price());
+        let costs = tier.iter().chain([self]).map(|price| {
+            let dearest = price.amounts()[..4].iter().flatten().copied().fold(0.0, f64::max);
+            sum([(dearest, input), (price.output, output)])
+        });
+        costs.max().unwrap_or_default()
     }
 
     /// Fresh input, cache reads, cache writes, those for an hour, output and searches.
@@ -83,21 +97,7 @@ impl Price {
         if !self.amounts().iter().flatten().all(|amount| (0.0..=MAX_PRICE).contains(amount)) {
             return Err(Failure::invalid(format!("a price must be from 0 to {MAX_PRICE}")));
         }
-        self.long_context.map_or(Ok(()), |tier| {
-            LongContext::check_start(tier.above)?;
-            tier.price().check()
-        })
-    }
-
-    fn of_tokens(&self, tally: &Tally, hour_writes: u64) -> f64 {
-        let items = [
-            (self.input, tally.input),
-            (self.cache_read, tally.cache_read),
-            (self.cache_write, tally.cache_write.saturating_sub(hour_writes)),
-            (self.cache_write_hour.unwrap_or(self.cache_write), hour_writes),
-            (self.output, tally.output),
-        ];
-        items.into_iter().map(|(price, tokens)| price * tokens as f64 / 1e6).sum()
+        self.long_context.map_or(Ok(()), |tier| tier.price().check())
     }
 
     fn times(self, factor: f64) -> Self {
@@ -126,11 +126,12 @@ impl LongContext {
         let Self { input, cache_read, cache_write, cache_write_hour, output, .. } = *self;
         Price { input, cache_read, cache_write, cache_write_hour, output, ..Price::default() }
     }
+}
 
-    pub fn check_start(above: u64) -> Result<u64, Failure> {
-        SIZE_BANDS.contains(&above).then_some(above).ok_or_else(|| {
-            let bands = SIZE_BANDS.map(|band| format!("{}k", band / 1000)).join(", ");
-            Failure::invalid(format!("a long context must start at one of {bands} tokens"))
-        })
-    }
+/// Of prices for a million, each with its count. Whole numbers keep it exact.
+fn sum<const N: usize>(items: [(f64, u64); N]) -> Dollars {
+    let picodollars =
+        |(price, count): (f64, u64)| (price * 1e6).round() as u128 * u128::from(count);
+    let total: u128 = items.into_iter().map(picodollars).sum();
+    Dollars::from_nanos(((total + 500) / 1000).try_into().unwrap_or(u64::MAX))
 }

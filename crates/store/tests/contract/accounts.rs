@@ -1,7 +1,7 @@
 use futures_util::future::join_all;
 use remote_llm_protocol::jobs::NewInstructions;
 use remote_llm_protocol::{FailureKind, ProjectKey, Secret};
-use remote_llm_store::{NewUser, ProjectSettings};
+use remote_llm_store::{NewUser, ProjectSettings, TokenRequest};
 
 use crate::fixture::Fixture;
 
@@ -55,7 +55,7 @@ async fn new_users_take_the_defaults(fixture: Fixture) {
 async fn tokens_are_revoked_singly_or_all_at_once(fixture: Fixture) {
     let Fixture { store, other, .. } = &fixture;
     let (user, first) = store.create_user(named("ci")).await.unwrap();
-    let (laptop, second) = store.add_token(&user.id, "laptop", None).await.unwrap();
+    let (laptop, second) = store.add_token(&user.id, TokenRequest::FIRST).await.unwrap();
     let identify = async |token: &Secret| other.authenticate(token.expose()).await.unwrap();
     let identities = [identify(&first).await.unwrap(), identify(&second).await.unwrap()];
 
@@ -67,7 +67,8 @@ async fn tokens_are_revoked_singly_or_all_at_once(fixture: Fixture) {
     assert_eq!((identify(&first).await, identify(&second).await), (None, None));
     assert_eq!(identify(&third).await.unwrap().user, user.id);
 
-    let late = other.add_token(&user.id, "late", Some(&identities[0].token)).await;
+    let request = TokenRequest { sponsor: Some(&identities[0].token), ..TokenRequest::FIRST };
+    let late = other.add_token(&user.id, request).await;
     assert_eq!(late.unwrap_err().kind, FailureKind::Unauthorized);
 }
 
@@ -86,7 +87,7 @@ async fn parallel_changes_are_all_kept(fixture: Fixture) {
     let stores = [&fixture.store, &fixture.other].repeat(5).into_iter().enumerate();
     join_all(stores.map(async |(number, store)| {
         let name = format!("host-{number}");
-        store.add_token(&user, &name, None).await.unwrap();
+        store.add_token(&user, TokenRequest { name: &name, ..TokenRequest::FIRST }).await.unwrap();
         let allow = |settings: &mut ProjectSettings| settings.hosts.extend([(name.clone(), true)]);
         store.change_project(&user, &project, allow).await.unwrap();
     }))
@@ -141,15 +142,19 @@ async fn the_admin_token_is_made_once_and_weak_ones_are_refused(fixture: Fixture
     {
         assert!(fixture.store.admin_token(Some(Secret::new(weak))).await.is_err(), "{weak}");
     }
-    assert_eq!(fixture.other.is_admin_token(made[0].expose()).await, Ok(true));
-    assert_eq!(fixture.other.is_admin_token("").await, Ok(false));
+    for (token, opens) in [(made[0].expose(), true), ("", false)] {
+        let proof = fixture.other.proof_of(token).await.unwrap();
+        assert_eq!(fixture.other.authority(&proof).await.unwrap().is_some(), opens);
+    }
 }
 
 async fn a_sign_in_ends_with_time_sign_out_or_a_new_token(fixture: Fixture) {
     let store = &fixture.store;
     let token = store.admin_token(None).await.unwrap().unwrap();
-    let sign_in = async || store.sign_in(token.expose()).await.unwrap();
-    let holds = async |cookie: &Secret| fixture.other.is_signed_in(cookie.expose()).await.unwrap();
+    let with = async |token| store.sign_in(store.proof_of(token).await.unwrap()).await.unwrap();
+    let sign_in = async || with(token.expose()).await;
+    let holds =
+        async |cookie: &Secret| fixture.other.signed_in(cookie.expose()).await.unwrap().is_some();
 
     let (left, kept) = (sign_in().await, sign_in().await);
     store.sign_out(left.expose()).await.unwrap();
@@ -160,15 +165,14 @@ async fn a_sign_in_ends_with_time_sign_out_or_a_new_token(fixture: Fixture) {
     let cookie = sign_in().await;
     store.admin_token(Some(Secret::generate(""))).await.unwrap();
     assert!(!holds(&cookie).await);
-    assert!(!holds(&store.sign_in("wrong").await.unwrap()).await);
+    assert!(!holds(&with("wrong").await).await);
 }
 
 async fn one_of_many_gets_a_form_and_it_is_forgotten_with_its_sign_in(fixture: Fixture) {
     let stores = [&fixture.store, &fixture.other].repeat(3);
     let claims = join_all(stores.iter().map(|store| store.claim_form("a"))).await;
     assert_eq!(claims.iter().filter(|claim| **claim == Ok(true)).count(), 1);
-    let secrets = join_all(stores.iter().map(|store| store.form_secret())).await;
-    let secrets = Vec::from_iter(secrets.into_iter().map(Result::unwrap));
+    let secrets = Vec::from_iter(stores.iter().map(|store| store.key_for("forms")));
     assert!(secrets.iter().all(|secret| secret.matches(secrets[0].expose())));
 
     fixture.store.keep_form("a", "answer".into()).await.unwrap();

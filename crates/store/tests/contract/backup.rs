@@ -1,10 +1,9 @@
 use std::fs;
 
-use remote_llm_protocol::SessionId;
-use remote_llm_store::{Actor, AuditEntry, AuditKind, BackupSummary, LedgerRow, NewUser, Store};
+use remote_llm_store::{Actor, AuditEntry, AuditKind, BackupSummary, GivenKeys, NewUser, Store};
 use remote_llm_testkit::eventually;
 
-use crate::fixture::{Fixture, output};
+use crate::fixture::{Fixture, output, row};
 
 crate::on_every_backend!(a_backup_moves_to_either_backend, a_bad_backup_writes_nothing);
 
@@ -32,19 +31,19 @@ async fn a_backup_moves_to_either_backend(fixture: Fixture) {
         .audit(AuditEntry { who: Actor::Admin, kind: AuditKind::TopUp, subject, outcome })
         .await
         .unwrap();
-    let row = |number| LedgerRow {
-        at: store.now(),
-        user: user.id.clone(),
-        session: SessionId::random(),
-        model: "gpt-5.5".into(),
-        usage: output(number),
-    };
-    store.record(&Vec::from_iter((1..=1001).map(row))).await.unwrap();
+    let rows = (1..=1001).map(|number| row(store, &user.id, output(number)));
+    store.record(rows.collect()).await.unwrap();
     let (copy, path) = (export(store).await, fixture.directory.path().join("backup"));
     assert!(!copy.contains(token.expose()));
     fs::write(&path, format!("\u{feff}{}\r\n", copy.replace('\n', "\r\n"))).unwrap();
 
-    for target in [Fixture::sqlite().await, Fixture::redis().await] {
+    let keys = GivenKeys { current: Some(store.secret_key().clone()), previous: None };
+    for mut target in [Fixture::sqlite().await, Fixture::redis().await] {
+        for store in [&mut target.store, &mut target.other] {
+            let now = store.now();
+            *store =
+                Store::open_with(&target.location, &keys).await.unwrap().with_clock(move || now);
+        }
         let summary = BackupSummary { users: 1, ledger_rows: 1001, audit_entries: 1 };
         let mut cut = Box::pin(target.other.import(&path));
         while target.store.ledger(None, None, 1).await.unwrap().items.is_empty() {
@@ -71,7 +70,7 @@ async fn a_bad_backup_writes_nothing(fixture: Fixture) {
         ("", "is not a backup"),
         (&copy[..copy.rfind("{\"end").unwrap()], "is not complete"),
         (&copy[..copy.len() - 5], "is damaged"),
-        (&copy.replace("Store\":1", "Store\":2"), "has format 2"),
+        (&copy.replace("Store\":2", "Store\":3"), "has format 3"),
     ] {
         fs::write(&path, content).unwrap();
         let failure = fixture.store.import(&path).await.unwrap_err();

@@ -4,12 +4,16 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use remote_llm_protocol::{Secret, SessionId, Usage};
-use remote_llm_store::{Admission, Allowance, Call, CallId, NewUser, Store, StoreLocation, UserId};
+use remote_llm_protocol::{Failure, Secret, SessionId, Usage};
+use remote_llm_store::{
+    Admission, Allowance, Attribution, Call, CallId, Group, GroupId, LedgerRow, NewUser, Price,
+    Scope, Store, StoreLocation, User, UserId,
+};
 use remote_llm_testkit::eventually;
 use tempfile::TempDir;
 use tokio::process::{Child, Command};
 
+const MODEL: &str = "gpt-5.5";
 pub const PASSWORD: &str = "made-up-password";
 
 /// An empty store, and a clock that only the test moves.
@@ -63,9 +67,40 @@ impl Fixture {
         self.store.create_user(NewUser { name: name.into(), allowance }).await.unwrap().0.id
     }
 
+    pub async fn change(&self, user: &UserId, change: impl Fn(&mut User)) {
+        let change = |user: &mut User| {
+            change(user);
+            Ok(())
+        };
+        self.store.change_user(user, change).await.unwrap();
+    }
+
+    pub async fn group(
+        &self,
+        name: &str,
+        members: &[UserId],
+        fill: impl Fn(&mut Group),
+    ) -> GroupId {
+        let mut group = Group::named(name);
+        fill(&mut group);
+        self.store.replace_group(&group.id, |_| Ok(Some(group.clone()))).await.unwrap();
+        for member in members {
+            self.change(member, |user| user.groups.push(group.id.clone())).await;
+        }
+        group.id
+    }
+
+    pub async fn set_price(&self, price: Price) {
+        self.store.change_settings(|it| it.prices = [(MODEL.into(), price)].into()).await.unwrap();
+    }
+
+    pub async fn set_output_price(&self, output: f64) {
+        self.set_price(Price { output, ..Price::default() }).await;
+    }
+
     pub async fn spend(&self, user: &UserId, usage: Usage) {
-        let call = call(user, usage.total());
-        assert_eq!(verdict(&self.store, &call).await, "granted");
+        let mut call = call(user, usage.total());
+        assert!(matches!(reserve(&self.store, &mut call).await, Ok(Admission::Granted(_))));
         self.store.settle(&call, Some(usage)).await.unwrap();
     }
 
@@ -75,8 +110,8 @@ impl Fixture {
 
     /// What a small call would be told now.
     pub async fn probe(&self, user: &UserId) -> String {
-        let call = call(user, 1);
-        let verdict = verdict(&self.other, &call).await;
+        let mut call = call(user, 1);
+        let verdict = verdict(&self.other, &mut call).await;
         self.other.settle(&call, None).await.unwrap();
         verdict
     }
@@ -85,11 +120,12 @@ impl Fixture {
 pub fn call(user: &UserId, bound: u64) -> Call {
     Call {
         id: CallId::random(),
-        user: user.clone(),
         node: "one".into(),
         session: SessionId::random(),
-        model: "gpt-5.5".into(),
+        charged_to: Attribution::new(user.clone(), MODEL.into()),
         bound,
+        most_output: bound,
+        price: None,
         estimate: output(bound / 2),
     }
 }
@@ -98,15 +134,38 @@ pub fn output(output: u64) -> Usage {
     Usage { output, ..Usage::default() }
 }
 
-pub async fn verdict(store: &Store, call: &Call) -> String {
-    match store.reserve(call).await.unwrap() {
-        Admission::Granted { .. } if store.me(&call.user).await.unwrap().near_limit => {
+pub fn row(store: &Store, user: &UserId, usage: Usage) -> LedgerRow {
+    LedgerRow::new(
+        store.now(),
+        SessionId::random(),
+        Attribution::new(user.clone(), MODEL.into()),
+        usage,
+    )
+}
+
+/// With the pinned model, if there is one.
+pub async fn reserve(store: &Store, call: &mut Call) -> Result<Admission, Failure> {
+    let asked = call.charged_to.model.clone();
+    store
+        .reserve(call, |allowed| {
+            Ok(allowed.named().first().map_or(asked.clone(), |it| it.to_string()))
+        })
+        .await
+}
+
+pub async fn verdict(store: &Store, call: &mut Call) -> String {
+    match reserve(store, call).await.unwrap() {
+        Admission::Granted { .. } if store.me(&call.charged_to.user).await.unwrap().near_limit => {
             "near".into()
         }
         Admission::Granted { .. } => "granted".into(),
         Admission::Wait => "wait".into(),
-        Admission::Spent { reset_at, account: false } => format!("spent until {reset_at}"),
-        Admission::Spent { reset_at, account: true } => format!("account spent until {reset_at}"),
+        Admission::Spent(budget) => match budget.scope {
+            Scope::User(_) => format!("spent until {}", budget.period.end),
+            Scope::Group(_) => format!("{} spent until {}", budget.name, budget.period.end),
+            _ => format!("account spent until {}", budget.period.end),
+        },
+        Admission::Forbidden(failure) => failure.message,
     }
 }
 

@@ -1,9 +1,9 @@
 use futures_util::future::join_all;
 use jiff::tz::TimeZone;
-use remote_llm_protocol::{FailureKind, Usage};
-use remote_llm_store::{Admission, Period, Series, Settings, User, UserId};
+use remote_llm_protocol::Usage;
+use remote_llm_store::{Admission, Period, Scope, Series, Settings, TopUp, User};
 
-use crate::fixture::{Fixture, call, output, verdict};
+use crate::fixture::{Fixture, call, output, reserve, verdict};
 
 crate::on_every_backend!(
     parallel_calls_overshoot_by_one_at_most,
@@ -25,9 +25,9 @@ const SPENT: &str = "spent until 2027-04-01T00:00:00Z";
 async fn parallel_calls_overshoot_by_one_at_most(fixture: Fixture) {
     let user = fixture.user("ci", Some(1000)).await;
     let attempts = [&fixture.store, &fixture.other].repeat(10).into_iter().map(async |store| {
-        let call = call(&user, 400);
+        let mut call = call(&user, 400);
         loop {
-            match verdict(store, &call).await.as_str() {
+            match verdict(store, &mut call).await.as_str() {
                 "wait" => {}
                 SPENT => return false,
                 _ => return store.settle(&call, Some(output(400))).await.is_ok(),
@@ -40,8 +40,8 @@ async fn parallel_calls_overshoot_by_one_at_most(fixture: Fixture) {
 
 async fn a_call_larger_than_what_is_left_still_starts(fixture: Fixture) {
     let user = fixture.user("ci", Some(1000)).await;
-    let large = call(&user, u64::MAX);
-    assert_eq!(verdict(&fixture.store, &large).await, "granted");
+    let mut large = call(&user, u64::MAX);
+    assert_eq!(verdict(&fixture.store, &mut large).await, "granted");
     assert_eq!(fixture.probe(&user).await, "wait");
     assert_eq!(fixture.probe(&fixture.user("docs", Some(1000)).await).await, "granted");
     fixture.store.settle(&large, Some(output(800))).await.unwrap();
@@ -50,9 +50,9 @@ async fn a_call_larger_than_what_is_left_still_starts(fixture: Fixture) {
 
 async fn reserving_and_settling_can_be_repeated(fixture: Fixture) {
     let user = fixture.user("ci", Some(1000)).await;
-    let call = call(&user, 5000);
+    let mut call = call(&user, 5000);
     for store in [&fixture.store, &fixture.other] {
-        assert_eq!(verdict(store, &call).await, "granted");
+        assert_eq!(verdict(store, &mut call).await, "granted");
     }
     for store in [&fixture.store, &fixture.other] {
         store.settle(&call, Some(output(100))).await.unwrap();
@@ -62,15 +62,15 @@ async fn reserving_and_settling_can_be_repeated(fixture: Fixture) {
 
 async fn abandoned_calls_are_charged_their_estimates(fixture: Fixture) {
     let user = fixture.user("ci", Some(1000)).await;
-    let (lost, mut alive) = (call(&user, 600), call(&user, 400));
+    let (mut lost, mut alive) = (call(&user, 600), call(&user, 400));
     alive.node = "two".into();
-    for call in [&lost, &alive] {
+    for call in [&mut lost, &mut alive] {
         assert_eq!(verdict(&fixture.store, call).await, "granted");
     }
     assert_eq!(fixture.other.settle_abandoned("one").await, Ok(1));
     assert_eq!(fixture.other.settle_abandoned("one").await, Ok(0));
     let rows = fixture.store.ledger(None, None, 10).await.unwrap().items;
-    let charged: Vec<_> = rows.iter().map(|row| row.usage).collect();
+    let charged: Vec<_> = rows.iter().map(|row| Usage { cost: None, ..row.usage }).collect();
     assert_eq!(charged, [Usage { estimated: true, ..output(300) }]);
     assert_eq!(fixture.probe(&user).await, "granted");
 }
@@ -108,7 +108,7 @@ async fn usage_follows_a_new_period_zone_or_weight(fixture: Fixture) {
     fixture.store.change_settings(|settings| settings.cache_read_weight = 0.1).await.unwrap();
     assert_eq!((fixture.used(&user).await, fixture.probe(&user).await.as_str()), (311, "granted"));
 
-    change(&fixture, &user, |user| user.allowance.reset_every = Period::Day).await;
+    fixture.change(&user, |user| user.allowance.reset_every = Period::Day).await;
     assert_eq!(fixture.used(&user).await, 300);
 
     let zone = TimeZone::get("Asia/Kathmandu").unwrap();
@@ -139,8 +139,9 @@ async fn a_top_up_ends_with_its_period(fixture: Fixture) {
     let user = fixture.user("ci", Some(100)).await;
     fixture.spend(&user, output(100)).await;
     for _ in 0..2 {
-        let (settings, now) = (fixture.store.settings().await.unwrap(), fixture.store.now());
-        let top_up = |user: &mut User| user.add_top_up(50, now, &settings.time_zone);
+        let (more, now) = (TopUp { tokens: 50, ..TopUp::default() }, fixture.store.now());
+        let month = Period::Month.around(now, &TimeZone::UTC);
+        let top_up = |user: &mut User| user.add_top_up(more, &user.allowance.clone(), month, now);
         fixture.store.change_user(&user, top_up).await.unwrap();
     }
     assert_eq!(fixture.other.me(&user).await.unwrap().token_limit, Some(200));
@@ -153,19 +154,18 @@ async fn another_process_changes_the_very_next_call(fixture: Fixture) {
     let user = fixture.user("ci", None).await;
     assert_eq!(fixture.probe(&user).await, "granted");
 
-    change(&fixture, &user, |user| user.allowance.pinned_model = "claude".parse().ok()).await;
+    fixture.change(&user, |user| user.allowance.pinned_model = "claude".parse().ok()).await;
     fixture.store.change_settings(|settings| settings.provider_tools = true).await.unwrap();
-    let admission = fixture.other.reserve(&call(&user, 1)).await.unwrap();
-    let Admission::Granted { pinned_model, settings, .. } = admission else {
-        panic!("{admission:?}")
-    };
-    assert_eq!((pinned_model, settings.provider_tools), ("claude".parse().ok(), true));
+    let mut pinned = call(&user, 1);
+    let admission = reserve(&fixture.other, &mut pinned).await.unwrap();
+    assert!(matches!(admission, Admission::Granted(settings) if settings.provider_tools));
+    assert_eq!(pinned.charged_to.model, "claude");
 
-    change(&fixture, &user, |user| user.disabled = true).await;
-    let refusal = fixture.other.reserve(&call(&user, 1)).await.unwrap_err();
-    assert_eq!(refusal.kind, FailureKind::Unauthorized);
+    fixture.change(&user, |user| user.disabled = true).await;
+    assert_eq!(fixture.probe(&user).await, "this user is disabled or deleted");
 
-    change(&fixture, &user, |user| (user.disabled, user.allowance.token_limit) = (false, Some(0)))
+    fixture
+        .change(&user, |user| (user.disabled, user.allowance.token_limit) = (false, Some(0)))
         .await;
     assert_eq!(fixture.probe(&user).await, SPENT);
 }
@@ -191,8 +191,8 @@ async fn the_ledger_is_paged_and_split_by_model(fixture: Fixture) {
         (&fixture.store, [fixture.user("ci", None).await, fixture.user("docs", None).await]);
     for number in 1..=6 {
         let mut call = call(&users[number % 2], 1);
-        store.reserve(&call).await.unwrap();
-        call.model = if number < 5 { "a/b:c" } else { "名*" }.into();
+        call.charged_to.model = if number < 5 { "a/b:c" } else { "名*" }.into();
+        reserve(store, &mut call).await.unwrap();
         store.settle(&call, Some(output(number as u64))).await.unwrap();
     }
     for (user, expected) in [(None, vec![6, 5, 4, 3, 2, 1]), (Some(&users[1]), vec![5, 3, 1])] {
@@ -207,17 +207,9 @@ async fn the_ledger_is_paged_and_split_by_model(fixture: Fixture) {
     assert!(store.ledger(None, Some(0), 2).await.unwrap().items.is_empty());
 
     let day = Period::Day.around(store.now(), &TimeZone::UTC);
-    let series = store.series_by_model(Some(&users[0])).await.unwrap().into_iter();
+    let series = store.series_by_model(&Scope::User(users[0].clone())).await.unwrap().into_iter();
     let questions: Vec<_> = series.chain([Series::ACCOUNT]).map(|series| (series, day)).collect();
     let tallies = store.usage(&questions).await.unwrap();
     let sums: Vec<_> = tallies.iter().map(|tally| (tally.calls, tally.output)).collect();
     assert_eq!(sums, [(2, 6), (1, 6), (6, 21)]);
-}
-
-async fn change(fixture: &Fixture, user: &UserId, change: impl Fn(&mut User)) {
-    let change = |user: &mut User| {
-        change(user);
-        Ok(())
-    };
-    fixture.store.change_user(user, change).await.unwrap();
 }

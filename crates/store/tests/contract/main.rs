@@ -1,12 +1,16 @@
 //! What every backend must do, run against SQLite and against a real `redis-server`.
 
+mod access;
 mod accounts;
 mod backup;
 mod fixture;
 mod gateways;
+mod groups;
 mod limits;
 mod prices;
 mod redis;
+mod retention;
+mod secrets;
 mod sqlite;
 
 /// Makes a test for each backend from each `async fn(Fixture)`.

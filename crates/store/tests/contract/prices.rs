@@ -1,9 +1,14 @@
-use remote_llm_protocol::{SessionId, Usage};
-use remote_llm_store::{LedgerRow, LongContext, Period, Price, Store, UserId};
+use jiff::tz::TimeZone;
+use remote_llm_protocol::{Dollars, Usage};
+use remote_llm_store::{LongContext, Period, Price, Series, Store};
 
-use crate::fixture::Fixture;
+use crate::fixture::{Fixture, call, output, reserve, row};
 
-crate::on_every_backend!(each_call_is_priced_by_its_own_size);
+crate::on_every_backend!(
+    each_call_is_priced_by_its_own_size,
+    a_new_price_changes_neither_the_past_nor_a_call_in_flight,
+    sums_stay_exact_beyond_what_a_float_holds,
+);
 
 const PRICE: Price = Price {
     input: 1.0,
@@ -22,22 +27,16 @@ const PRICE: Price = Price {
     }),
 };
 
-fn row(store: &Store, user: &UserId, usage: Usage) -> LedgerRow {
-    let (at, session) = (store.now(), SessionId::random());
-    LedgerRow { at, user: user.clone(), session, model: "tiered".into(), usage }
-}
-
-/// In millionths of a dollar.
-async fn cost(store: &Store, user: Option<&UserId>, time: jiff::Timestamp, price: Price) -> u64 {
-    let day = Period::Day.around(time, &jiff::tz::TimeZone::UTC);
-    let bills = store.bills(user, &[day]).await.unwrap().remove(0);
-    (bills.iter().map(|bill| price.of(bill)).sum::<f64>() * 1e6).round() as u64
+async fn cost(store: &Store, series: Series) -> Dollars {
+    let day = Period::Day.around(store.now(), &TimeZone::UTC);
+    store.usage(&[(series, day)]).await.unwrap()[0].cost
 }
 
 async fn each_call_is_priced_by_its_own_size(fixture: Fixture) {
+    fixture.set_price(PRICE).await;
     let (store, none, mut total) = (&fixture.store, Usage::default(), 0);
     let cached = Usage { cache_write: 1000, cache_write_hour: 400, ..none };
-    for (number, (usage, expected)) in [
+    for (number, (usage, millionths)) in [
         (Usage { input: 200_000, output: 1000, ..none }, 200_000 + 10_000),
         (Usage { input: 1, cache_read: 200_000, output: 1000, ..none }, 2 + 200_000 + 15_000),
         (cached, 600 * 2 + 400 * 4),
@@ -48,31 +47,61 @@ async fn each_call_is_priced_by_its_own_size(fixture: Fixture) {
     .enumerate()
     {
         let user = fixture.user(&number.to_string(), None).await;
-        store.record(&[row(store, &user, usage), row(store, &user, usage)]).await.unwrap();
-        assert_eq!(cost(&fixture.other, Some(&user), store.now(), PRICE).await, 2 * expected);
-        total += 2 * expected;
+        store.record(vec![row(store, &user, usage); 2]).await.unwrap();
+        assert_eq!(cost(&fixture.other, Series::of(&user)).await.nanos(), 2000 * millionths);
+        total += 2000 * millionths;
     }
-    assert_eq!(cost(store, None, store.now(), PRICE).await, total);
+    assert_eq!(cost(store, Series::ACCOUNT).await.nanos(), total);
+}
 
-    let earlier = PRICE.long_context.map(|tier| LongContext { above: 128_000, ..tier });
-    let later_price = Price { long_context: earlier, ..PRICE };
-    assert_eq!(cost(store, None, store.now(), later_price).await, total + 2 * 205_000);
+async fn a_new_price_changes_neither_the_past_nor_a_call_in_flight(fixture: Fixture) {
+    let user = fixture.user("ci", None).await;
+    fixture.set_output_price(1.0).await;
+    fixture.spend(&user, output(1_000_000)).await;
+    let mut running = call(&user, 1);
+    reserve(&fixture.store, &mut running).await.unwrap();
+    fixture.set_output_price(100.0).await;
+    fixture.store.settle(&running, Some(output(1_000_000))).await.unwrap();
+    fixture.spend(&user, output(1_000_000)).await;
+
+    assert_eq!(fixture.other.me(&user).await.unwrap().cost_used, Dollars::whole(102));
+    let rows = fixture.other.ledger(None, None, 3).await.unwrap().items;
+    let costs = rows.iter().map(|row| row.usage.cost.unwrap());
+    assert_eq!(Vec::from_iter(costs), [100, 1, 1].map(Dollars::whole));
+}
+
+async fn sums_stay_exact_beyond_what_a_float_holds(fixture: Fixture) {
+    let (store, user) = (&fixture.store, fixture.user("ci", None).await);
+    fixture.set_output_price(1_000_000.0).await;
+    store.record(vec![row(store, &user, output(4_000_000)); 5]).await.unwrap();
+    fixture.set_output_price(0.999).await;
+    store.record(vec![row(store, &user, output(999_999)); 1001]).await.unwrap();
+    assert_eq!(cost(&fixture.other, Series::ACCOUNT).await.exact(), "20000999.998000001");
 }
 
 #[tokio::test]
-async fn long_calls_of_the_first_release_get_their_tier_once() {
+async fn the_calls_of_format_1_get_their_cost_once() {
     let fixture = Fixture::sqlite().await;
     let (store, user) = (&fixture.store, fixture.user("ci", None).await);
-    let call = row(store, &user, Usage { input: 300_000, ..Usage::default() });
-    store.record(&vec![call; 2001]).await.unwrap();
+    store
+        .record(vec![row(store, &user, Usage { input: 300_000, ..Usage::default() }); 2001])
+        .await
+        .unwrap();
+    fixture.set_price(PRICE).await;
     let file = rusqlite::Connection::open(fixture.directory.path().join("data/store.db")).unwrap();
-    let back_to_the_first_release = "DELETE FROM totals WHERE series LIKE '%+%';
-        DELETE FROM documents WHERE kind = 'upgrades' OR (kind = 'models' AND key LIKE '%+%')";
-    file.execute_batch(back_to_the_first_release).unwrap();
-    assert_eq!(cost(store, None, store.now(), PRICE).await, 2001 * 300_000);
+    file.execute_batch(
+        "UPDATE ledger SET value = json_remove(value, '$.usage.cost');
+         DELETE FROM documents WHERE kind = 'upgrades';
+         PRAGMA user_version = 1",
+    )
+    .unwrap();
 
     let (one, other) = tokio::join!(Store::open(&fixture.location), Store::open(&fixture.location));
+    fixture.set_output_price(0.0).await;
     for opened in [one, other, Store::open(&fixture.location).await] {
-        assert_eq!(cost(&opened.unwrap(), None, store.now(), PRICE).await, 2001 * 600_000);
+        let (now, opened) = (store.now(), opened.unwrap());
+        let newest = opened.ledger(None, None, 1).await.unwrap().items.remove(0);
+        assert_eq!(newest.usage.cost.unwrap().exact(), "0.6");
+        assert_eq!(cost(&opened.with_clock(move || now), Series::ACCOUNT).await.exact(), "1200.6");
     }
 }

@@ -2,17 +2,17 @@ use remote_llm_protocol::{FailureKind, Secret};
 use remote_llm_store::{Store, StoreLocation};
 use remote_llm_testkit::eventually;
 
-use crate::fixture::{Fixture, PASSWORD, call, output, verdict};
+use crate::fixture::{Fixture, PASSWORD, call, output, reserve, verdict};
 
 #[tokio::test]
 async fn an_outage_refuses_new_calls_and_loses_no_usage() {
     let mut fixture = Fixture::redis().await;
     let user = fixture.user("ci", Some(1000)).await;
-    let running = call(&user, 5000);
-    assert_eq!(verdict(&fixture.store, &running).await, "granted");
+    let mut running = call(&user, 5000);
+    assert_eq!(verdict(&fixture.store, &mut running).await, "granted");
 
     fixture.kill_redis().await;
-    let refusal = fixture.store.reserve(&call(&user, 5000)).await.unwrap_err();
+    let refusal = reserve(&fixture.store, &mut call(&user, 5000)).await.unwrap_err();
     assert_eq!(refusal.kind, FailureKind::Unavailable);
     assert!(fixture.store.settle(&running, Some(output(123))).await.is_err());
 

@@ -14,7 +14,7 @@ async fn the_files_are_private_and_hold_no_token() {
         fixture.store.create_user(NewUser { name: "ci".into(), allowance: None }).await.unwrap();
     let files: Vec<_> =
         fs::read_dir(fixture.directory.path().join("data")).unwrap().flatten().collect();
-    assert_eq!(files.len(), 3, "the file, its log and its index");
+    assert_eq!(files.len(), 4, "the file, its log, its index and the key");
     for file in files {
         assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, 0o600);
         assert!(!String::from_utf8_lossy(&fs::read(file.path()).unwrap()).contains(token.expose()));

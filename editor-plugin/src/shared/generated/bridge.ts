@@ -60,6 +60,20 @@ commits: boolean, decision: DecisionKind, resolution: Resolution, force: boolean
 
 export type DecisionKind = "accept" | "reject" | "undo" | "redo" | "reopen";
 
+export type DeviceCode = {
+/**
+ * The client's secret, with which it asks for the token.
+ */
+device_code: string, user_code: string, verification_uri: string, verification_uri_complete: string,
+/**
+ * In seconds.
+ */
+expires_in: number,
+/**
+ * Seconds between two requests for the token.
+ */
+interval: number, };
+
 export type DiffLine = { side: Side,
 /**
  * With its line ending, if it has one. Bytes that are not UTF-8 are replaced.
@@ -235,9 +249,21 @@ directory: string | null,
  */
 variables: Array<string>, } | { "kind": "settled", id: string, } | { "kind": "started", id: string, title: string, } | { "kind": "output", id: string, text: string, } | { "kind": "ended", id: string, ok: boolean, outcome: string, };
 
-export type Me = { name: string, pinnedModel: Model | null, tokenLimit: number | null, tokensUsed: number,
+export type Me = { name: string,
 /**
- * 80% of the limit or more is used.
+ * The names of your groups.
+ */
+groups: Array<string>, pinnedModel: Model | null, tokenLimit: number | null, tokensUsed: number,
+/**
+ * In US dollars.
+ */
+costLimit: number | null, costUsed: number,
+/**
+ * The admin has the commands of your agents recorded.
+ */
+recordsCommands: boolean,
+/**
+ * 80% or more is used of a limit that applies to you.
  */
 nearLimit: boolean, resetAt: string, };
 
@@ -419,4 +445,8 @@ searches?: number,
 /**
  * Some of it is an estimate, because a stream was cut or gave no figures.
  */
-estimated: boolean, };
+estimated: boolean,
+/**
+ * In US dollars at the prices of the time, unless a model had no price.
+ */
+cost?: number, };

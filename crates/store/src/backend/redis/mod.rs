@@ -10,10 +10,11 @@ use redis::{FromRedisValue, RedisError, Script};
 use remote_llm_protocol::{Failure, FailureKind, Secret};
 use serde::Serialize;
 
-use super::{Backend, CommitResult, LogQuery, Step, Table, Tally};
+use super::{Backend, CommitResult, Log, LogQuery, Step, Table, Tally};
 use crate::documents::encode;
+use crate::tally::Columns;
 
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 
 /// Redis serves nobody else while a script runs, so a report is asked for in parts of this size.
 const POINTS_PER_SCRIPT: usize = 256;
@@ -73,21 +74,42 @@ impl Backend for Redis {
         self.call("entries", query).await
     }
 
+    async fn oldest(
+        &self,
+        log: Log,
+        after: u64,
+        limit: usize,
+    ) -> Result<Vec<(u64, String)>, Failure> {
+        self.call("oldest", (log, after, limit)).await
+    }
+
     async fn totals(&self, points: Vec<(String, i64)>) -> Result<Vec<Tally>, Failure> {
         let mut totals = Vec::new();
         for part in points.chunks(POINTS_PER_SCRIPT) {
-            let rows: Vec<[u64; 6]> = self.call("totals", part).await?;
-            totals.extend(rows.into_iter().map(Tally::from_array));
+            let rows: Vec<Columns> = self.call("totals", part).await?;
+            totals.extend(rows.into_iter().map(Tally::from));
         }
         Ok(totals)
     }
 
     async fn commit(&self, step: Step) -> Result<CommitResult, Failure> {
-        Ok(match self.call::<Option<(bool, Vec<u64>)>>("commit", step).await? {
-            Some((true, _)) => CommitResult::Applied,
-            Some((false, spent)) => CommitResult::NoRoom(spent),
+        Ok(match self.call::<Option<bool>>("commit", step).await? {
+            Some(true) => CommitResult::Applied,
+            Some(false) => CommitResult::NoRoom,
             None => CommitResult::GuardFailed,
         })
+    }
+
+    /// A hosted Redis may refuse, and rewrites its files in its own time.
+    async fn scrub(&self) -> Result<(), Failure> {
+        for command in [&["BGREWRITEAOF"][..], &["BGSAVE", "SCHEDULE"]] {
+            let asked =
+                redis::cmd(command[0]).arg(&command[1..]).exec_async(&mut self.0.clone()).await;
+            if let Err(error) = asked {
+                tracing::info!(%error, "Redis did not rewrite its files at once");
+            }
+        }
+        Ok(())
     }
 
     async fn time(&self) -> Result<Timestamp, Failure> {

@@ -10,7 +10,7 @@ use remote_llm_protocol::Failure;
 use rusqlite::{Connection, TransactionBehavior};
 
 /// Each step takes the schema to the next version; a file's `user_version` counts those it has had.
-const MIGRATIONS: [&str; 1] = [include_str!("schema.sql")];
+const MIGRATIONS: [&str; 2] = [include_str!("schema.sql"), include_str!("costs.sql")];
 
 /// "RLLM", which tells our files from other programs'.
 pub const APPLICATION_ID: i32 = 0x524c_4c4d;

@@ -14,10 +14,10 @@ use parking_lot::Mutex;
 use remote_llm_protocol::{Failure, FailureKind};
 use rusqlite::{Connection, ErrorCode};
 
-use super::{Backend, CommitResult, LogQuery, Step, Table, Tally};
+use super::{Backend, CommitResult, Log, LogQuery, Step, Table, Tally};
 
-/// A reservation has this many, and a model call waits for it.
-const MOST_BRIEF_WRITES: usize = 3;
+/// A reservation has three, and one for each group. A model call waits for it.
+const MOST_BRIEF_WRITES: usize = 8;
 
 const READ: &str = "BEGIN";
 const WRITE: &str = "BEGIN IMMEDIATE";
@@ -66,6 +66,18 @@ impl Backend for Sqlite {
             .await
     }
 
+    async fn oldest(
+        &self,
+        log: Log,
+        after: u64,
+        limit: usize,
+    ) -> Result<Vec<(u64, String)>, Failure> {
+        transact(&self.reports, READ, move |connection| {
+            statements::oldest(connection, log, after, limit)
+        })
+        .await
+    }
+
     async fn totals(&self, points: Vec<(String, i64)>) -> Result<Vec<Tally>, Failure> {
         transact(&self.reports, READ, move |connection| {
             let total = |(series, second): &(String, i64)| {
@@ -83,6 +95,11 @@ impl Backend for Sqlite {
             true => transact_briefly(&self.writer, WRITE, commit).await,
             false => transact(&self.writer, WRITE, commit).await,
         }
+    }
+
+    async fn scrub(&self) -> Result<(), Failure> {
+        let (writer, statements) = (self.writer.clone(), "VACUUM; PRAGMA wal_checkpoint(TRUNCATE)");
+        blocking(move || writer.lock().execute_batch(statements).map_err(unavailable)).await
     }
 
     async fn time(&self) -> Result<Timestamp, Failure> {

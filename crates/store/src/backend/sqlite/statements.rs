@@ -1,9 +1,10 @@
 //! The SQL. Each function runs inside its caller's transaction.
 
-use rusqlite::{Connection, OptionalExtension, Result, params};
+use rusqlite::{Connection, OptionalExtension, Result, ToSql, params, params_from_iter};
 
 use crate::Tally;
-use crate::backend::{Budget, CommitResult, LogQuery, Step, Table, Write};
+use crate::backend::{Ceiling, CommitResult, Log, LogQuery, Step, Table, Write};
+use crate::tally::Columns;
 
 pub fn get(connection: &Connection, table: Table, key: &str) -> Result<Option<String>> {
     connection
@@ -38,6 +39,23 @@ pub fn entries(connection: &Connection, query: &LogQuery) -> Result<Vec<(u64, St
         .collect()
 }
 
+pub fn oldest(
+    connection: &Connection,
+    log: Log,
+    after: u64,
+    limit: usize,
+) -> Result<Vec<(u64, String)>> {
+    let log: &str = log.into();
+    connection
+        .prepare_cached(&format!(
+            "SELECT number, value FROM {log} WHERE number > ? ORDER BY number LIMIT ?"
+        ))?
+        .query_map([after.cast_signed(), limit as i64], |row| {
+            Ok((row.get::<_, i64>(0)?.cast_unsigned(), row.get(1)?))
+        })?
+        .collect()
+}
+
 pub fn total_before(connection: &Connection, series: &str, second: i64) -> Result<Tally> {
     Ok(last_row_before(connection, series, second)?.unwrap_or_default().1)
 }
@@ -48,31 +66,30 @@ pub fn commit(connection: &Connection, step: &Step) -> Result<CommitResult> {
             return Ok(CommitResult::GuardFailed);
         }
     }
-    let mut spent = Vec::new();
-    let mut room = true;
-    for budget in &step.budgets {
-        let (used, held) = balance(connection, budget)?;
-        room &= used + held < budget.limit;
-        spent.push(used);
-    }
-    if !room {
-        return Ok(CommitResult::NoRoom(spent));
+    for ceiling in &step.ceilings {
+        if !has_room(connection, ceiling)? {
+            return Ok(CommitResult::NoRoom);
+        }
     }
     step.writes.iter().try_for_each(|write| apply(connection, write).map(drop))?;
     Ok(CommitResult::Applied)
 }
 
-fn balance(connection: &Connection, budget: &Budget) -> Result<(u64, u64)> {
-    let used = total_before(connection, &budget.series, i64::MAX)?
-        - total_before(connection, &budget.series, budget.since)?;
+fn has_room(connection: &Connection, ceiling: &Ceiling) -> Result<bool> {
+    let used = total_before(connection, &ceiling.series, i64::MAX)?
+        - total_before(connection, &ceiling.series, ceiling.since)?;
     // `0` is the character after `/`.
-    let held: f64 = connection
+    let (tokens, nanodollars): (f64, f64) = connection
         .prepare_cached(
-            "SELECT total(value) FROM documents
+            "SELECT total(value ->> 0), total(value ->> 1) FROM documents
              WHERE kind = ?1 AND key > ?2 || '/' AND key < ?2 || '0'",
         )?
-        .query_row([Table::Holds.into(), budget.series.as_str()], |row| row.get(0))?;
-    Ok((used.counted(budget.cache_read_weight), held as u64))
+        .query_row([Table::Holds.into(), ceiling.series.as_str()], |row| row.try_into())?;
+    let is_under = |used: u64, held: f64, limit: Option<u64>| {
+        limit.is_none_or(|limit| used.saturating_add(held as u64) < limit)
+    };
+    Ok(is_under(used.counted(ceiling.cache_read_weight), tokens, ceiling.tokens)
+        && is_under(used.cost.nanos(), nanodollars, ceiling.nanodollars))
 }
 
 fn apply(connection: &Connection, write: &Write) -> Result<usize> {
@@ -95,21 +112,33 @@ fn apply(connection: &Connection, write: &Write) -> Result<usize> {
         Write::Add { series, second, tally } => {
             let (latest, total) =
                 last_row_before(connection, series, i64::MAX)?.unwrap_or_default();
-            let [input, cache_read, cache_write, output, estimated, calls] =
-                <[u64; 6]>::from(total + *tally).map(u64::cast_signed);
             let second = latest.max(*second);
+            let columns = Columns::from(total + *tally).map(u64::cast_signed);
+            let values = columns.iter().map(|column| column as &dyn ToSql);
             connection
-                .prepare_cached("REPLACE INTO totals VALUES (?, ?, ?, ?, ?, ?, ?, ?)")?
-                .execute(params![
-                    series,
-                    second,
-                    input,
-                    cache_read,
-                    cache_write,
-                    output,
-                    estimated,
-                    calls
-                ])
+                .prepare_cached(
+                    "REPLACE INTO totals VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                )?
+                .execute(params_from_iter(
+                    [series as &dyn ToSql, &second].into_iter().chain(values),
+                ))
+        }
+        Write::Amend { log, number, value } => connection
+            .prepare_cached(&format!(
+                "UPDATE {} SET value = ? WHERE number = ?",
+                <&str>::from(log)
+            ))?
+            .execute(params![value, number.cast_signed()]),
+        Write::Trim { log, through, .. } => connection
+            .prepare_cached(&format!("DELETE FROM {} WHERE number <= ?", <&str>::from(log)))?
+            .execute([through.cast_signed()]),
+        Write::Merge { series, start, end } => {
+            let (last, _) = last_row_before(connection, series, *end)?.unwrap_or_default();
+            connection
+                .prepare_cached(
+                    "DELETE FROM totals WHERE series = ? AND second >= ? AND second < ?",
+                )?
+                .execute(params![series, start, last])
         }
     }
 }
@@ -121,15 +150,14 @@ fn last_row_before(
 ) -> Result<Option<(i64, Tally)>> {
     connection
         .prepare_cached(
-            "SELECT input, cache_read, cache_write, output, estimated, calls, second FROM totals
-             WHERE series = ? AND second < ? ORDER BY second DESC LIMIT 1",
+            "SELECT * FROM totals WHERE series = ? AND second < ? ORDER BY second DESC LIMIT 1",
         )?
         .query_row(params![series, second], |row| {
-            let mut fields = [0; 6];
+            let mut fields = Columns::default();
             for (index, field) in fields.iter_mut().enumerate() {
-                *field = row.get::<_, i64>(index)?.cast_unsigned();
+                *field = row.get::<_, i64>(index + 2)?.cast_unsigned();
             }
-            Ok((row.get(6)?, Tally::from_array(fields)))
+            Ok((row.get(1)?, fields.into()))
         })
         .optional()
 }
