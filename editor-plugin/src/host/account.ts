@@ -9,6 +9,7 @@ import { Bridge, failureOf } from "./bridge.ts";
 import { type Credential, Credentials, environmentFor } from "./credentials.ts";
 import { warn } from "./notifications.ts";
 import { findProgram } from "./program.ts";
+import { obtainToken } from "./sign-in.ts";
 
 const RETRY_MILLISECONDS = 5000;
 
@@ -58,12 +59,20 @@ export class Account {
     }
   }
 
-  /** Saves nothing unless the gateway accepts the token. */
-  async signIn(address: string, token: string): Promise<Failure | null> {
-    const credential = { gateway: address.trim(), token: token.trim() };
-    if (!credential.gateway || !credential.token) {
-      return { message: t("Enter the gateway's address and your token.") };
+  /** With nothing `typed`, a browser opens. Saves nothing unless the gateway accepts the token. */
+  async signIn(address: string, typed: string): Promise<Failure | null> {
+    const credential = { gateway: address.trim(), token: "" };
+    if (!credential.gateway) return { message: t("Enter the gateway's address.") };
+    let helper: Bridge | undefined;
+    try {
+      helper = await this.startBridge(credential);
+      credential.token = (await obtainToken(helper, typed.trim())) ?? "";
+    } catch (error) {
+      return failureOf(error);
+    } finally {
+      helper?.dispose();
     }
+    if (!credential.token) return { message: t("The sign-in was cancelled.") };
     const { bridge, status } = await this.probe(credential);
     bridge?.dispose();
     if (status.failure) return status.failure;
@@ -113,17 +122,23 @@ export class Account {
     void warn(t("Secret Storage is not available, so this lasts until the window closes."));
   }
 
-  private async probe(credential: Credential): Promise<{ bridge: Bridge | null; status: Status }> {
+  private async startBridge(credential: Credential): Promise<Bridge> {
     const login = credential === "cli" ? { gateway: configuredGateway() } : credential;
     const connection = { ...login, caCertificate: settings().get("caCertificate", "").trim() };
+    const program = await findProgram(this.context.extensionPath);
+    return new Bridge(program, environmentFor(connection, process.env));
+  }
+
+  private async probe(credential: Credential): Promise<{ bridge: Bridge | null; status: Status }> {
     let bridge: Bridge | undefined;
     try {
-      const program = await findProgram(this.context.extensionPath);
-      bridge = new Bridge(program, environmentFor(connection, process.env));
+      bridge = await this.startBridge(credential);
       const status = await bridge.request("_remote-llm/status", {});
       if (credential !== "cli" && status.failure?.kind === "unauthorized") {
         // The bridge's own hint is for the terminal.
-        const message = t("The gateway does not accept this token. Ask your admin for a new one.");
+        const message = t(
+          "The gateway does not accept this token. Sign in again, or ask your admin.",
+        );
         status.failure = { kind: "unauthorized", message };
       }
       return { bridge, status };

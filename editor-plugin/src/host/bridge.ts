@@ -34,6 +34,8 @@ interface Methods {
   "session/close": [Chat & { _meta: object }, unknown];
   "session/delete": [Chat, unknown];
   "_remote-llm/status": [object, ours.Status];
+  "_remote-llm/sign_in_start": [object, { code: ours.DeviceCode | null }];
+  "_remote-llm/sign_in_finish": [{ code: ours.DeviceCode } | { typed: string }, { token: string }];
   "_remote-llm/files": [Place, { paths: string[] }];
   "_remote-llm/mentions": [Place & { query: string; limit: number }, { names: string[] }];
   "_remote-llm/get": [Chat & Place & { path: string }, unknown];

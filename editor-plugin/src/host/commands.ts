@@ -5,7 +5,7 @@ import { outcome } from "../shared/choices.ts";
 import type { FileReport } from "../shared/contract.ts";
 import type { About } from "../shared/messages.ts";
 import { withoutIcons } from "../shared/text.ts";
-import { compact, moment, t } from "../shared/words.ts";
+import { compact, dollars, moment, t } from "../shared/words.ts";
 import { configuredGateway } from "./account.ts";
 import { failureOf } from "./bridge.ts";
 import { CHOOSE_COMMAND } from "./diffs.ts";
@@ -61,9 +61,14 @@ async function askForToken({ account }: Parts): Promise<void> {
   const input = (options: vscode.InputBoxOptions) =>
     vscode.window.showInputBox({ ignoreFocusOut: true, ...options });
   const gateway = await input({ prompt: t("Gateway address"), value: configuredGateway() });
-  const token =
-    gateway && (await input({ prompt: t("Your token for {0}", gateway), password: true }));
-  if (!gateway || !token) return;
+  if (!gateway) return;
+  const placeHolder = t("Leave it empty to sign in with your browser");
+  const token = await input({
+    prompt: t("Your token for {0}", gateway),
+    placeHolder,
+    password: true,
+  });
+  if (token === undefined) return;
   const failure = await account.signIn(gateway, token);
   if (failure) complain(failure);
   else void inform(t("Signed in to {0}.", gateway));
@@ -75,16 +80,19 @@ async function showModel({ account, chats }: Parts): Promise<void> {
   if (status?.failure) complain(status.failure);
   if (!status?.me) return;
   await chat.followStatus(status);
-  const { name, pinnedModel, tokenLimit, tokensUsed, resetAt } = status.me;
+  const { name, pinnedModel, tokenLimit, tokensUsed, costLimit, costUsed, resetAt } = status.me;
   const model = pinnedModel
     ? t("Your admin has pinned the model {0}.", pinnedModel)
     : t("No model is pinned; this chat uses {0}.", chat.valueOf("model"));
   const used = compact(tokensUsed);
-  const tokens =
-    tokenLimit === null
-      ? t("{0} tokens used, with no limit.", used)
-      : t("{0} of {1} tokens used until {2}.", used, compact(tokenLimit), moment(resetAt));
-  void inform(`${name}: ${model} ${tokens}`);
+  const until = moment(resetAt);
+  const limits = [
+    costLimit !== null &&
+      t("{0} of {1} used until {2}.", dollars(costUsed), dollars(costLimit), until),
+    tokenLimit !== null && t("{0} of {1} tokens used until {2}.", used, compact(tokenLimit), until),
+  ];
+  const usage = limits.filter(Boolean).join(" ") || t("{0} tokens used, with no limit.", used);
+  void inform(`${name}: ${model} ${usage}`);
 }
 
 async function chooseChat(parts: Parts, views: Views): Promise<void> {

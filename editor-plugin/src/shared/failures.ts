@@ -7,7 +7,7 @@ import { moment, type Phrase, t } from "./words.ts";
 const TERMINAL = /`remote-llm[ `]|`jobs |(?:^|[\s`])--[a-z]/;
 
 const IN_THE_EDITOR: [named: RegExp, hint: Phrase][] = [
-  [/`remote-llm login/, "Ask your admin for a new token, and sign in again."],
+  [/`remote-llm login/, "Sign in again. You may need a new token from your admin."],
   [/`remote-llm models/, "Choose another model below the prompt."],
   [/`remote-llm chats` lists (the|this)/, "Chat History lists this project's chats."],
   [/`remote-llm diff/, "Open the file from its turn's card again."],

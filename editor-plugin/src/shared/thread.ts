@@ -28,6 +28,8 @@ export interface Summary {
   model: string | null;
   seconds: number;
   tokens: number;
+  /** In US dollars, unless a model had no price. */
+  cost?: number;
 }
 
 let keys = 0;

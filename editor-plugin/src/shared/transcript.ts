@@ -160,7 +160,8 @@ export class Transcript extends Thread {
     if (failure) this.fail(failure);
     const seconds = Math.round((Date.parse(at) - Date.parse(this.running?.at ?? at)) / 1000);
     const tokens = usage.input + usage.cacheRead + usage.cacheWrite + usage.output;
-    const summary = { stopReason, model: this.running?.model ?? null, seconds, tokens };
+    const model = this.running?.model ?? null;
+    const summary = { stopReason, model, seconds, tokens, ...(usage.cost && { cost: usage.cost }) };
     this.ends.set(turn, this.items.push({ kind: "end", summary, reports: [], isOwn: true }) - 1);
     this.running = null;
   }

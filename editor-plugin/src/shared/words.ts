@@ -36,6 +36,12 @@ export function compact(count: number): string {
   return count.toLocaleString(language, { notation: "compact", maximumFractionDigits: 1 });
 }
 
+/** To the cent. */
+export function dollars(amount: number): string {
+  if (amount > 0 && amount < 0.005) return `<${dollars(0.01)}`;
+  return amount.toLocaleString(language, { style: "currency", currency: "USD" });
+}
+
 /** The time for today, and the date for another day. */
 export function briefMoment(time: string): string {
   const date = new Date(time);

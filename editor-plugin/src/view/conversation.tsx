@@ -9,7 +9,7 @@ import { withLocalTimes } from "../shared/failures.ts";
 import type { ChatState } from "../shared/messages.ts";
 import { asSentence } from "../shared/text.ts";
 import type { Item, Summary } from "../shared/thread.ts";
-import { compact, t } from "../shared/words.ts";
+import { compact, dollars, t } from "../shared/words.ts";
 import { Attachment } from "./attachment.tsx";
 import { Changes, SkippedFiles } from "./changes.tsx";
 import { Button, CopyButton, Fold, Guard, Icon, Problem } from "./controls.tsx";
@@ -226,7 +226,7 @@ function Activity({ chat: { transfer, connection } }: { chat: ChatState }) {
   );
 }
 
-function TurnSummary({ stopReason, model, seconds, tokens }: Summary) {
+function TurnSummary({ stopReason, model, seconds, tokens, cost }: Summary) {
   const reasons: Record<string, string> = {
     cancelled: t("Stopped"),
     max_tokens: t("Cut off at the output limit"),
@@ -234,6 +234,7 @@ function TurnSummary({ stopReason, model, seconds, tokens }: Summary) {
     refusal: t("Refused"),
   };
   const used = tokens > 0 && t("{0} tokens", compact(tokens));
-  const parts = [reasons[stopReason], model, seconds > 0 && t("{0} s", seconds), used];
+  const took = seconds > 0 && t("{0} s", seconds);
+  const parts = [reasons[stopReason], model, took, cost && dollars(cost), used];
   return <p class="turn-end">{parts.filter(Boolean).join(" · ")}</p>;
 }

@@ -1,9 +1,9 @@
 import type { ChatState } from "../shared/messages.ts";
-import { compact, moment, t } from "../shared/words.ts";
+import { compact, dollars, moment, t } from "../shared/words.ts";
 import { Button } from "./controls.tsx";
 import { call } from "./host.ts";
 
-/** The connection, the folder, and how much is left of the context and of the user's tokens. */
+/** The connection, the folder, and how much is left of the context and of the user's limits. */
 export function Footer({ chat, severalFolders }: { chat: ChatState; severalFolders: boolean }) {
   const { connection, folder, context, me } = chat;
   const states = {
@@ -47,6 +47,11 @@ export function Footer({ chat, severalFolders }: { chat: ChatState; severalFolde
             <circle cx="8" cy="8" r="6" pathLength={100} stroke-dasharray={`${fill} 100`} />
           </svg>
           {fill}%
+        </span>
+      )}
+      {me && me.costLimit !== null && (
+        <span class={me.nearLimit ? "low" : ""} title={t("Resets {0}", moment(me.resetAt))}>
+          {t("{0} left", dollars(Math.max(0, me.costLimit - me.costUsed)))}
         </span>
       )}
       {me && me.tokenLimit !== null && (

@@ -65,14 +65,18 @@ function SignIn({ gateway, failure, cliLogin }: AccountState & { phase: "signedO
         </label>
         <label>
           {t("Token")}
-          <input name="token" type="password" autocomplete="off" required />
+          <input name="token" type="password" autocomplete="off" />
         </label>
         {problem && <Problem failure={problem} />}
         <button type="submit" class={cliLogin ? "secondary" : "primary"} disabled={isChecking}>
           {isChecking && <Icon name="loading" />}
           {t("Sign in")}
         </button>
-        <p class="muted">{t("Your admin gives you both. The token is kept in Secret Storage.")}</p>
+        <p class="muted">
+          {t(
+            "Without a token or an invitation, you sign in with your browser. The token is kept in Secret Storage.",
+          )}
+        </p>
       </div>
     </form>
   );

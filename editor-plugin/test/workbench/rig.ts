@@ -8,7 +8,8 @@ import { setTimeout } from "node:timers/promises";
 
 export const DEADLINE = 25_000;
 export const GATEWAY = variable("TEST_GATEWAY");
-const USERS = `${variable("TEST_ADMIN")}/admin/v1/users`;
+const ADMIN_API = `${variable("TEST_ADMIN")}/admin/v1`;
+const USERS = `${ADMIN_API}/users`;
 
 /** The model waits here for `release`. */
 export const HOLD = null;
@@ -23,6 +24,10 @@ export function variable(name: string): string {
 
 export function addUser(fields: object): Promise<{ id: string; token: string }> {
   return send("POST", USERS, fields);
+}
+
+export function addGroup(fields: object): Promise<unknown> {
+  return send("POST", `${ADMIN_API}/groups`, fields);
 }
 
 export function changeUser(id: string, fields: object): Promise<unknown> {

@@ -8,6 +8,7 @@ import { join } from "node:path";
 import { after, before } from "node:test";
 import { CodeServer } from "./code-server.ts";
 import {
+  addGroup,
   addUser,
   changeUser,
   eventually,
@@ -120,4 +121,27 @@ code.step("a spent limit is told, and a withdrawn token leads back to sign-in", 
   await code.chat.getByRole("alert").filter({ hasText: /limit/ }).waitFor();
   await changeUser(bob.id, { disabled: true });
   await code.shows("does not accept this token");
+});
+
+code.step("a new colleague signs in with the browser, and sees dollars", async () => {
+  await addGroup({ name: "design", costLimit: 50 });
+  const opened = code.page.context().waitForEvent("page");
+  await code.signIn("");
+  const told = await code.toast("Confirm the code").innerText();
+  const [, shown, address] = told.match(/code (\S+) at (\S+)/) ?? assert.fail(told);
+  await code.screenshot("sign-in");
+  // code-server opens a loopback address through its own proxy, so the address is typed.
+  const browser = await opened;
+  await browser.goto(`${address}?code=${shown}`);
+  await browser.getByRole("button", { name: "Yes, sign in" }).click();
+  await browser.getByLabel("Account").fill("eve");
+  await browser.getByRole("button", { name: "Log in" }).click();
+  await browser.getByText("You are signed in as eve").waitFor();
+  await browser.close();
+
+  await code.shows("$50.00 left");
+  await script(["Welcome."]);
+  await code.send("Hello");
+  await code.chat.locator(".turn-end", { hasText: "$" }).waitFor();
+  await code.screenshot("dollars");
 });

@@ -7,7 +7,9 @@ use std::env;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use remote_llm_tests::{ADMIN_TOKEN, Link, Relay, Server, binary, running_test};
+use remote_llm_tests::{ADMIN_TOKEN, Link, Relay, binary, running_test};
+
+use crate::company::sign_in::Scenario;
 
 const REPOSITORY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 
@@ -45,7 +47,9 @@ fn prepare_and_run_offline() {
 
 #[tokio::main]
 async fn run_scenarios(prefix: &str) {
-    let server = Server::builder().scripted_agent().start().await;
+    let mut identity_provider = Scenario::start("company-provider.js", None).await;
+    let server = identity_provider.server().scripted_agent().start().await;
+    identity_provider.serve(&server).await;
     let relay = Relay::start(server.gateway).await;
     let slow_relay = Relay::shaped(server.gateway, Link::WAN).await;
     let suites = env::var("EDITOR_SUITES").unwrap_or("*.test.ts".to_owned());
