@@ -11,6 +11,7 @@ x-server: &server
   <<: *confined
   image: ${REMOTE_LLM_IMAGE:-remote-llm}
   build: { context: .., dockerfile: deploy/Dockerfile }
+  env_file: secrets/shared.env
   tmpfs: [/tmp]
   depends_on:
     redis: { condition: service_healthy }
@@ -18,6 +19,7 @@ x-server: &server
 x-settings: &settings
   REDIS_URL: redis://:${REDIS_PASSWORD:?run ./make-secrets}@redis:6379
   PUBLIC_URL: ${PUBLIC_URL:?run ./make-secrets}
+  BEHIND_PROXY: "on"
 
 x-gateway-settings: &gateway-settings
   <<: *settings
@@ -26,8 +28,8 @@ x-gateway-settings: &gateway-settings
 x-gateway: &gateway
   <<: *server
   command: [--services, gateway]
-  # Provider keys and the other settings of .env.example. Only gateways get them.
-  env_file: secrets/gateway.env
+  # Provider keys and the other settings of .env.example. Only gateways get the second file.
+  env_file: [secrets/shared.env, secrets/gateway.env]
   # Longer than DRAIN_TIME.
   stop_grace_period: 75s
   # The sandbox makes a user namespace and mounts in it, which these three would forbid. It needs
@@ -64,7 +66,6 @@ services:
     environment:
       <<: *settings
       ADMIN_TOKEN: ${ADMIN_TOKEN:?run ./make-secrets}
-      BEHIND_PROXY: "on"
 
   redis:
     <<: *confined

@@ -22,5 +22,6 @@ configMapGenerator:
 
 secretGenerator:
   - { name: settings, envs: [.env] }
+  - { name: shared, envs: [secrets/shared.env] }
   - { name: gateway, envs: [secrets/gateway.env] }
   - { name: tls, type: kubernetes.io/tls, files: [secrets/tls/tls.crt, secrets/tls/tls.key] }

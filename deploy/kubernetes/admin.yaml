@@ -17,6 +17,8 @@ spec:
         - name: admin
           image: remote-llm
           args: [--services, admin]
+          envFrom:
+            - secretRef: { name: shared }
           env:
             - { name: REDIS_PASSWORD, valueFrom: { secretKeyRef: { name: settings, key: REDIS_PASSWORD } } }
             - { name: REDIS_URL, value: "redis://:$(REDIS_PASSWORD)@redis:6379" }

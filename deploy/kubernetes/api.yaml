@@ -17,9 +17,12 @@ spec:
         - name: api
           image: remote-llm
           args: [--services, api]
+          envFrom:
+            - secretRef: { name: shared }
           env:
             - { name: REDIS_PASSWORD, valueFrom: { secretKeyRef: { name: settings, key: REDIS_PASSWORD } } }
             - { name: REDIS_URL, value: "redis://:$(REDIS_PASSWORD)@redis:6379" }
+            - { name: PUBLIC_URL, valueFrom: { secretKeyRef: { name: settings, key: PUBLIC_URL } } }
             - { name: API_GATEWAY_URL, value: "http://gateway:8080" }
           ports:
             - { name: http, containerPort: 8082 }

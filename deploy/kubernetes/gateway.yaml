@@ -35,12 +35,15 @@ spec:
           image: remote-llm
           args: [--services, gateway]
           envFrom:
+            - secretRef: { name: shared }
             - secretRef: { name: gateway }
           env:
             - { name: REDIS_PASSWORD, valueFrom: { secretKeyRef: { name: settings, key: REDIS_PASSWORD } } }
             - { name: REDIS_URL, value: "redis://:$(REDIS_PASSWORD)@redis:6379" }
             - { name: POD, valueFrom: { fieldRef: { fieldPath: metadata.name } } }
             - { name: NODE_URL, value: "http://$(POD).gateways:8080" }
+            - { name: PUBLIC_URL, valueFrom: { secretKeyRef: { name: settings, key: PUBLIC_URL } } }
+            - { name: BEHIND_PROXY, value: "on" }
             - { name: CGROUP_DELEGATED, value: "on" }
           ports:
             - { name: http, containerPort: 8080 }

@@ -1,5 +1,5 @@
-# Nothing is reachable unless a policy below says so, and only gateways and the admin's proxy test
-# may leave the namespace.
+# Nothing is reachable unless a policy below says so, and only gateways and the admin may leave
+# the namespace.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:

@@ -2,6 +2,7 @@
 
 mod archive;
 mod joined;
+mod sign_in;
 mod stack;
 
 use std::path::{Path, PathBuf};

@@ -11,22 +11,18 @@ use super::{program, repository, start, succeed};
 
 pub const HOSTS: &str = "127.0.0.1 localhost nginx redis\n127.0.0.2 gateway-1\n127.0.0.3 gateway-2\n\
                      127.0.0.4 api\n127.0.0.5 admin\n";
-const DOOR: &str = "https://127.0.0.1:8443";
+pub const DOOR: &str = "https://127.0.0.1:8443";
 
 pub struct Stack {
     http: reqwest::Client,
-    provider: MockProvider,
-    admin_token: String,
+    pub provider: MockProvider,
+    pub admin_token: String,
     processes: BTreeMap<&'static str, Child>,
 }
 
 #[tokio::test]
 async fn a_team_works_through_nginx_and_the_dashboard_shows_it() {
-    // On a network of its own, the shipped ports are free and the services have their names.
-    let hosts = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&hosts, HOSTS).unwrap();
-    let names = ["--ro-bind", hosts.path().to_str().unwrap(), "/etc/hosts"];
-    if !in_own_namespaces(&names).await {
+    if !in_own_network().await {
         return;
     }
     let mut stack = Stack::start(Path::new("/tmp"), &[]).await;
@@ -86,15 +82,29 @@ async fn a_team_works_through_nginx_and_the_dashboard_shows_it() {
     assert_eq!(project.run(&["exec", "--", "cat", "size"]).await.success().stdout, "40000000\n");
 }
 
+/// There the shipped ports are free, and the services have their names.
+pub async fn in_own_network() -> bool {
+    let hosts = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&hosts, HOSTS).unwrap();
+    in_own_namespaces(&["--ro-bind", hosts.path().to_str().unwrap(), "/etc/hosts"]).await
+}
+
+pub async fn make_secrets(root: &Path) {
+    let source = repository().join("deploy");
+    let copy = format!(
+        "mkdir -p deploy && cd deploy && cp -r {source:?}/make-secrets {source:?}/nginx . \
+         && ./make-secrets 127.0.0.1 && ln -sfn ../secrets/tls nginx/tls"
+    );
+    succeed(program("sh", root, &["-c", &copy])).await;
+}
+
 impl Stack {
     pub async fn start(root: &Path, variables: &[(&str, &str)]) -> Self {
         let source = repository().join("deploy");
-        let copy = format!(
-            "mkdir deploy && cd deploy && cp -r {source:?}/make-secrets {source:?}/nginx . \
-             && ./make-secrets 127.0.0.1 && ln -s ../secrets/tls nginx/tls"
-        );
-        succeed(program("sh", root, &["-c", &copy])).await;
-        let secrets = std::fs::read_to_string(root.join("deploy/.env")).unwrap();
+        make_secrets(root).await;
+        let secrets = [".env", "secrets/shared.env"]
+            .map(|it| std::fs::read_to_string(root.join("deploy").join(it)).unwrap())
+            .concat();
         let secrets: BTreeMap<_, _> = secrets.lines().filter_map(|it| it.split_once('=')).collect();
         let (provider, mut processes) = (MockProvider::start().await, BTreeMap::new());
         let mut run = |name, command| processes.insert(name, start(command));
@@ -117,6 +127,8 @@ impl Stack {
                 ("NODE_URL", &format!("http://{host}:{port}")),
                 ("API_GATEWAY_URL", "http://nginx:8000"),
                 ("ADMIN_TOKEN", secrets["ADMIN_TOKEN"]),
+                ("SECRET_KEY", secrets["SECRET_KEY"]),
+                ("PUBLIC_URL", DOOR),
                 ("BEHIND_PROXY", "on"),
                 ("RUST_LOG", "warn"),
             ]);
