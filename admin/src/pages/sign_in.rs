@@ -65,7 +65,7 @@ pub async fn come_back(
 ) -> Rendered {
     let (next, user) = match admin.sign_in.finish(&headers, answer).await? {
         Arrival::Again(response) => return Ok(response),
-        Arrival::Done(Purpose::Admin { next }, user) => (next, user?),
+        Arrival::Done(Purpose::Admin { next }, user) => (next, *user?),
         Arrival::Done(..) => {
             return Err(Failure::invalid("this sign-in is not for these pages").into());
         }

@@ -18,7 +18,7 @@ use crate::provider::Challenge;
 pub enum Purpose {
     /// The client that shows this code.
     Device(String),
-    Host(HostRequest),
+    Host(Box<HostRequest>),
     /// The admin's pages, from this one on.
     Admin {
         next: String,
@@ -39,7 +39,7 @@ pub struct Return {
 pub enum Arrival {
     /// The browser must visit the provider once more.
     Again(Response),
-    Done(Purpose, Result<User, Failure>),
+    Done(Purpose, Result<Box<User>, Failure>),
 }
 
 /// It is found by the `state`.
@@ -93,7 +93,7 @@ impl SignIn {
             let who = Actor::User(user.id.clone());
             self.log(who, AuditKind::SignIn, attempt.purpose.name(), "allowed").await;
         }
-        Ok(Arrival::Done(attempt.purpose, user))
+        Ok(Arrival::Done(attempt.purpose, user.map(Box::new)))
     }
 
     pub(crate) async fn log(&self, who: Actor, kind: AuditKind, subject: &str, outcome: &str) {

@@ -133,7 +133,7 @@ pub async fn confirm(
     QueryParameters(request): QueryParameters<HostRequest>,
 ) -> Result<Response, ApiError> {
     check(&sign_in, &request)?;
-    sign_in.begin(peer, Purpose::Host(request), &sign_in.address(CALLBACK)).await
+    sign_in.begin(peer, Purpose::Host(Box::new(request)), &sign_in.address(CALLBACK)).await
 }
 
 pub async fn settle(

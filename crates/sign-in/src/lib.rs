@@ -110,9 +110,11 @@ async fn callback(
 ) -> Result<Response, ApiError> {
     match sign_in.finish(&headers, answer).await? {
         Arrival::Again(response) => Ok(response),
-        Arrival::Done(Purpose::Device(code), user) => devices::settle(&sign_in, &code, user).await,
+        Arrival::Done(Purpose::Device(code), user) => {
+            devices::settle(&sign_in, &code, user.map(|user| *user)).await
+        }
         Arrival::Done(Purpose::Host(request), user) => {
-            hosts::settle(&sign_in, request, user?).await
+            hosts::settle(&sign_in, *request, *user?).await
         }
         Arrival::Done(Purpose::Admin { .. }, _) => Err(attempt::unknown().into()),
     }
