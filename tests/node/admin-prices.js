@@ -45,9 +45,9 @@ await inBrowser(async (page) => {
   const tier = { "Long fresh input, row 1": "10", "Long output, row 1": "20" };
   await refused(
     page,
-    { ...tier, "Long context above, row 1": "210k" },
+    { ...tier, "Long context above, row 1": "long" },
     "Save prices",
-    /one of 100k/,
+    /whole number of tokens/,
   );
   await type(page, { "Long context above, row 1": "200k" });
   await press(page, "Save prices");
