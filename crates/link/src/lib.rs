@@ -4,6 +4,7 @@
 mod channel;
 mod link;
 mod messages;
+mod pace;
 mod resumable;
 mod splice;
 

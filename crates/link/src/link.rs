@@ -1,23 +1,28 @@
-//! Runs the multiplexer on a WebSocket's binary messages. An empty one is a heartbeat.
+//! Runs the multiplexer on a WebSocket's binary messages. The first byte of each is a number of
+//! receipts, and that byte alone also serves as a heartbeat.
 
 use std::future::poll_fn;
 use std::pin::pin;
 use std::task::Poll;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::{BufMut, Bytes, BytesMut};
 use futures_util::{Sink, SinkExt, Stream, StreamExt};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream};
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::channel::Adapted;
+use crate::pace::Pace;
 use crate::{Channel, Message};
 
 pub const MAX_SOCKET_MESSAGE_BYTES: usize = 128 << 10;
 const HEARTBEAT: Duration = Duration::from_secs(5);
 const SILENCE_LIMIT: Duration = Duration::from_secs(20);
+/// Then bytes go without room, since the receipts may lie behind what the multiplexer reads only
+/// once it has written.
+const LONGEST_PAUSE: Duration = Duration::from_millis(200);
 /// More than the connections of both directions and the other channels together.
 const MAX_CHANNELS: usize = 512;
 /// What the busy channels of a link may add to their windows, together.
@@ -130,20 +135,35 @@ async fn carry(
 ) {
     let (mut reader, mut writer) = tokio::io::split(socket);
     let (mut outgoing, mut incoming) = (pin!(outgoing), pin!(incoming));
+    let pace = watch::Sender::new(Pace::default());
+    let until = |holds: fn(&Pace) -> bool, longest: Duration| {
+        let mut pace = pace.subscribe();
+        timeout(longest, async move { pace.wait_for(holds).await.is_ok() })
+    };
     let receive = async {
-        while let Ok(Some(bytes)) = timeout(SILENCE_LIMIT, incoming.next()).await
-            && let Ok(Ok(())) = timeout(SILENCE_LIMIT, writer.write_all(&bytes)).await
-        {}
+        while let Ok(Some(message)) = timeout(SILENCE_LIMIT, incoming.next()).await {
+            let Some((&receipts, bytes)) = message.split_first() else { continue };
+            pace.send_modify(|pace| pace.receive(receipts, bytes.len(), Instant::now()));
+            let Ok(Ok(())) = timeout(SILENCE_LIMIT, writer.write_all(bytes)).await else { return };
+        }
     };
     let send = async {
         let mut buffer = BytesMut::new();
         loop {
             buffer.reserve(MAX_SOCKET_MESSAGE_BYTES / 2);
-            let mut room = (&mut buffer).limit(MAX_SOCKET_MESSAGE_BYTES);
-            let read = timeout(HEARTBEAT, reader.read_buf(&mut room)).await;
-            if matches!(read, Ok(Ok(0) | Err(_)))
-                || outgoing.send(buffer.split().freeze()).await.is_err()
-            {
+            buffer.put_u8(0);
+            let mut room = (&mut buffer).limit(MAX_SOCKET_MESSAGE_BYTES - 1);
+            let read = async {
+                until(Pace::has_room, LONGEST_PAUSE).await.ok();
+                reader.read_buf(&mut room).await
+            };
+            tokio::select! {
+                biased;
+                read = read => if matches!(read, Ok(0) | Err(_)) { return },
+                _ = until(Pace::owes_receipts, HEARTBEAT) => {}
+            }
+            pace.send_modify(|pace| buffer[0] = pace.send(buffer.len() - 1, Instant::now()));
+            if outgoing.send(buffer.split().freeze()).await.is_err() {
                 return;
             }
         }

@@ -1,6 +1,6 @@
 //! Carries one TCP connection on a channel.
 
-use bytes::BytesMut;
+use bytes::{BufMut, BytesMut};
 use futures_util::{SinkExt, StreamExt};
 use remote_llm_protocol::Failure;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -9,7 +9,8 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{Channel, Message};
 
-const READ_BYTES: usize = 64 << 10;
+/// With its header, a message then fits one frame of the multiplexer.
+const READ_BYTES: usize = 63 << 10;
 
 /// Returns when both directions have ended. Gives the reason if the other end has named one.
 pub async fn splice(channel: Channel, socket: TcpStream) -> Option<Failure> {
@@ -21,7 +22,8 @@ pub async fn splice(channel: Channel, socket: TcpStream) -> Option<Failure> {
     let send = async {
         let mut buffer = BytesMut::with_capacity(READ_BYTES);
         loop {
-            let message = match reader.read_buf(&mut buffer).await {
+            let read = reader.read_buf(&mut (&mut buffer).limit(READ_BYTES)).await;
+            let message = match read {
                 Ok(0) => Message::End,
                 Ok(_) => Message::Data(buffer.split().freeze()),
                 Err(_) => return false,
