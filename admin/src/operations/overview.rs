@@ -88,8 +88,14 @@ impl Admin {
         steps.reverse();
         let span = Span { start: steps[0].start, end: steps[steps.len() - 1].end };
 
-        let (usage, mut active_users) =
-            (self.report(&Scope::Account, span).await?, self.active_users(span).await?);
+        let fullest_first = UserQuery { sort: UserOrder::Share, ..UserQuery::default() };
+        // One is read from the store while another is parsed.
+        let (usage, mut active_users, mut groups_near_limit, mut users) = tokio::try_join!(
+            self.report(&Scope::Account, span),
+            self.active_users(span),
+            self.groups(),
+            self.users(&fullest_first),
+        )?;
         let mut models = Vec::from_iter(&usage.models);
         if query.by == Measure::Cost {
             active_users.sort_by_key(|user| Reverse(user.tally.cost));
@@ -102,10 +108,7 @@ impl Admin {
 
         let mut account = Budget::of_account(&settings, self.store.now());
         self.store.measure([&mut account], &settings).await?;
-        let mut groups_near_limit = self.groups().await?;
         groups_near_limit.retain(|group| group.budget.fuller().is_near_limit());
-        let mut users =
-            self.users(&UserQuery { sort: UserOrder::Share, ..UserQuery::default() }).await?;
         let user_count = users.len();
         users.retain(|user| !user.disabled && user.budgets.own.fuller().is_near_limit());
 

@@ -40,7 +40,8 @@ struct OverviewPage {
 pub async fn show(mut visit: Visit) -> Rendered {
     let query: OverviewQuery = visit.read_query();
     let admin = &visit.admin;
-    let overview = admin.overview(query).await?;
+    let all = SessionQuery::default();
+    let (overview, mut running) = tokio::try_join!(admin.overview(query), admin.sessions(&all))?;
     let format = if query.range == Range::Day { "%H:%M" } else { "%-d %b" };
     let labels = Vec::from_iter(
         overview.steps.iter().map(|step| visit.local(step).strftime(format).to_string()),
@@ -58,7 +59,6 @@ pub async fn show(mut visit: Visit) -> Rendered {
         (headings[0], Chart::new(&labels, &by_user, query.by)),
         (headings[1], Chart::new(&labels, &overview.by_model, query.by)),
     ];
-    let mut running = admin.sessions(&SessionQuery::default()).await?;
     running.retain(|session| session.running);
     let live_checks = admin.live_checks().await?;
     let is_new = admin.store.series_by_model(&Scope::Account).await?.is_empty();
