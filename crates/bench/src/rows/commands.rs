@@ -26,7 +26,10 @@ const ODD_TREES: [(&str, &str); 3] = [
         "echo out > .gitignore; mkdir out; seq 50000 | split -a 4 -l 1 - out/",
     ),
 ];
-const LINES: [&str; 13] = [
+const COMMIT: &str = "date +%N >stamp; git add stamp; git commit -qm Stamp stamp";
+/// It appends one byte.
+const CHANGE_ALL: &str = "git ls-files -z | grep -zv gitignore | xargs -0r truncate -s +1";
+const LINES: [&str; 17] = [
     "First `exec --no-sync`",
     "First `exec`",
     "First `git status` in the copy",
@@ -35,11 +38,15 @@ const LINES: [&str; 13] = [
     "`undo`",
     "`files`",
     "`gpt` searches, reads and writes",
+    "`exec` that commits",
+    "`review`, one model",
+    "`compare`, two models",
     "`--resume -p`, 5,000 messages",
     "`jobs start`, then `wait`",
     "`mcp`: start and one call",
     "`GET /v1/chats` on the api",
     "`--version`",
+    "`exec` that changes every file",
 ];
 
 pub fn measure(context: &Context) -> Result<Findings> {
@@ -60,7 +67,7 @@ pub fn measure(context: &Context) -> Result<Findings> {
     Ok(Findings::of(table))
 }
 
-/// The time of each of [`LINES`]. All but the first three are medians.
+/// The time of each of [`LINES`]. All but the first three and the last are medians.
 fn column(context: &Context, fill: impl Fn(&Project) -> Result<()>) -> Result<Vec<Duration>> {
     let server = context.runtime.block_on(Server::builder().scripted_agent().start());
     let token = context.runtime.block_on(server.add_user("ann"));
@@ -99,18 +106,25 @@ fn column(context: &Context, fill: impl Fn(&Project) -> Result<()>) -> Result<Ve
         provider.push(Reply::new().text("Done."));
         call(&["--model=gpt", "-p", "Go."])
     };
+    let review = || {
+        server.provider.push(Reply::new().text(r#"{"findings": []}"#));
+        call(&["review", "--models=gpt", "--ephemeral"])
+    };
     let api = || {
         let chats = server.call(server.api, &token, "GET", "/v1/chats", ().into());
         let (status, body) = context.runtime.block_on(chats);
         ensure!(status == 200, "{body}");
         Ok(())
     };
-    let steps: [&dyn Fn() -> Result<()>; LINES.len() - 3] = [
+    let steps: [&dyn Fn() -> Result<()>; LINES.len() - 4] = [
         &|| call(&["exec", "--", "sh", "-c", "mkdir made && seq 10000 | split -l 100 - made/"]),
         &|| call(&["diff"]),
         &|| call(&["undo", "--force"]),
         &|| call(&["files"]),
         &gpt,
+        &|| call(&["exec", "--", "sh", "-c", COMMIT]),
+        &review,
+        &|| call(&["compare", "--models=echo,scripted", "--ephemeral", "say yes"]),
         &|| call(&["--resume", long, "-p", "say more"]),
         &|| call(&["jobs", "wait", client(&["jobs", "start", "--model=echo", "Hello."])?.trim()]),
         &|| one_mcp_call(&project),
@@ -124,7 +138,9 @@ fn column(context: &Context, fill: impl Fn(&Project) -> Result<()>) -> Result<Ve
             samples.push(time(step)?.wall);
         }
     }
-    Ok(firsts.into_iter().chain(samples.into_iter().map(|it| percentile(it, 0.5))).collect())
+    let medians = samples.into_iter().map(|it| percentile(it, 0.5));
+    let last = first(&["exec", "--", "sh", "-c", CHANGE_ALL])?;
+    Ok(firsts.into_iter().chain(medians).chain([last]).collect())
 }
 
 fn one_mcp_call(project: &Project) -> Result<()> {

@@ -20,7 +20,7 @@ for n in $(seq 300); do
   seq -f "exports.value%g = 'of package $n';" 9900 | split -l 100 - package/lib/
   tar -czf packs/p$n.tgz package; rm -r package
 done
-HOME=$PWD/../home npm install --offline --no-audit --no-fund packs/*.tgz; rm -r node_modules
+HOME=$PWD/../home npm install --offline --no-audit --no-fund ./packs/*.tgz; rm -r node_modules
 echo 'npm ci --offline --no-audit --no-fund' >.remote-llm/setup"#;
 
 pub fn measure(context: &Context) -> Result<Findings> {

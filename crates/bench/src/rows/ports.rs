@@ -7,6 +7,7 @@ use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context as _, Result, ensure};
 use remote_llm_tests::{Link as Shape, Project, Relay, Server};
+use serde_json::json;
 
 use crate::Context;
 use crate::findings::Findings;
@@ -50,7 +51,8 @@ pub fn measure(context: &Context) -> Result<Findings> {
 fn measure_on(context: &Context, link: Link, findings: &mut Findings) -> Result<()> {
     let (runtime, runs) = (&context.runtime, usize::from(context.options.runs));
     let server = runtime.block_on(Server::builder().tls().scripted_agent().start());
-    let mut project = Project::new(&server, &runtime.block_on(server.add_user("ann")));
+    let (user, token) = runtime.block_on(server.create_user(json!({"name": "ann"})));
+    let mut project = Project::new(&server, &token);
     let tree = context.options.trees_directory.join(context.trees(&["small"])[0]);
     copy_tree(&tree, project.root())?;
     let openssh = OpenSsh::start()?;
@@ -154,6 +156,21 @@ fn measure_on(context: &Context, link: Link, findings: &mut Findings) -> Result<
         show(added),
         is_met,
     );
+
+    let mut shell = Client::start(ours(&["exec", "-t", "cat"]))?;
+    shell.echo()?;
+    let mut connection = TcpStream::connect(ports[1].address)?;
+    fetch(ports[1].address, 1)?;
+    let (rotation, started) = (format!("/admin/v1/users/{user}/token"), Instant::now());
+    let (status, answer) = runtime.block_on(server.admin_call("POST", &rotation, json!({})));
+    ensure!(status < 300, "{answer}");
+    // A reset ends it as well as a close does.
+    connection.read_to_end(&mut Vec::new()).ok();
+    shell.0.stdout.take().context("no output")?.read_to_end(&mut Vec::new())?;
+    let (title, closed) = ("Revoking the token, until shell and port close", started.elapsed());
+    findings.table.push([title, name, "", &show(closed)]);
+    let is_met = closed < Duration::from_secs(2);
+    findings.judge(format!("Revocation, {name}"), "within 2 s", show(closed), is_met);
     Ok(())
 }
 
