@@ -142,14 +142,16 @@ fn data_bytes(message: &Message) -> u64 {
 #[cfg(test)]
 mod tests {
     use bytes::Bytes;
-    use tokio_util::codec::{BytesCodec, Framed};
+    use tokio_util::codec::{Framed, LengthDelimitedCodec};
 
     use super::*;
     use crate::{Arrivals, Link, Side};
 
     async fn channels() -> (Channel, Channel, [Arrivals; 2]) {
         let end = |side, socket| {
-            let (outgoing, incoming) = Framed::new(socket, BytesCodec::new()).split::<Bytes>();
+            // Like a WebSocket, it keeps the bounds of each message.
+            let messages = Framed::new(socket, LengthDelimitedCodec::new());
+            let (outgoing, incoming) = messages.split::<Bytes>();
             Link::over(side, outgoing, incoming.map(|it| it.unwrap_or_default().freeze()))
         };
         let (near, far) = tokio::io::duplex(1 << 16);
@@ -174,8 +176,8 @@ mod tests {
             assert!(u64::from(pushed - received - 1) * 20_000 < WINDOW_BYTES);
             tokio::select! {
                 _ = sender.next() => {}
-                Some(message) = receiver.next() => {
-                    assert_eq!(message, piece(received));
+                message = receiver.next() => {
+                    assert_eq!(message, Some(piece(received)));
                     receiver.take(20_000);
                     received += 1;
                     if received % 37 == 0 {
