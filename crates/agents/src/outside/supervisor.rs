@@ -28,7 +28,10 @@ impl Supervisor {
         let stop = CancellationToken::new();
         let guard = stop.clone().drop_guard();
         let task = tokio::spawn(async move {
-            let reason = supervise(&name, process, transport, &mut theirs, stop).await;
+            let reason = supervise(&name, process, transport, &mut theirs, stop.clone()).await;
+            if !stop.is_cancelled() {
+                tracing::info!(agent = name, "an agent has ended");
+            }
             theirs.end(reason);
         });
         (ours, Self { stop: guard, task })

@@ -161,7 +161,8 @@ async fn an_agent_that_has_died_while_it_waited_is_replaced() {
     let early = agents_once(&setting.server, 1).await;
     opened_a_chat(&setting, 1).await;
     early.iter().for_each(|process| signal(*process, "KILL"));
-    agents_once(&setting.server, 0).await;
+    let is_noticed = async || setting.server.log().contains("an agent has ended").then_some(());
+    eventually("the server to notice", is_noticed).await;
 
     setting.script([]);
     terminal.enter("Go on.");
