@@ -24,14 +24,16 @@ x-settings: &settings
 x-gateway-settings: &gateway-settings
   <<: *settings
   CGROUP_DELEGATED: "on"
+  OBJECT_STORE_URL: s3://remote-llm?endpoint=http://objects:8333&access_key_id=remote-llm&secret_access_key=${OBJECT_STORE_PASSWORD}
 
 x-gateway: &gateway
   <<: *server
   command: [--services, gateway]
   # Provider keys and the other settings of .env.example. Only gateways get the second file.
   env_file: [secrets/shared.env, secrets/gateway.env]
-  # Longer than DRAIN_TIME.
-  stop_grace_period: 75s
+  networks: [default, objects]
+  # Longer than DRAIN_TIME and the last saves.
+  stop_grace_period: 90s
   # The sandbox makes a user namespace and mounts in it, which these three would forbid. It needs
   # no capability.
   security_opt:
@@ -78,6 +80,19 @@ services:
       test: [CMD-SHELL, redis-cli ping | grep -q PONG]
       interval: 5s
 
+  objects:
+    <<: *confined
+    image: chrislusf/seaweedfs:4.18
+    user: seaweed
+    entrypoint: [/start]
+    working_dir: /data
+    environment:
+      AWS_ACCESS_KEY_ID: remote-llm
+      AWS_SECRET_ACCESS_KEY: ${OBJECT_STORE_PASSWORD:?run ./make-secrets}
+    networks: [objects]
+    tmpfs: [/tmp]
+    volumes: [./objects/start:/start:ro, objects:/data]
+
   nginx:
     <<: *confined
     image: nginxinc/nginx-unprivileged:1.28
@@ -112,7 +127,11 @@ services:
       - ./grafana/dashboards:/etc/grafana/dashboards:ro
       - grafana:/var/lib/grafana
 
+networks:
+  objects: { internal: true }
+
 volumes:
+  objects:
   gateway-1:
   gateway-2:
   redis:

@@ -13,6 +13,7 @@ use remote_llm_web::ApiError;
 pub fn remote_gateway(url: &str) -> Result<Router, Failure> {
     let client = reqwest::Client::builder()
         .no_proxy()
+        .http1_only()
         .redirect(reqwest::redirect::Policy::none())
         .connect_timeout(Duration::from_secs(5))
         .read_timeout(Duration::from_secs(90))

@@ -19,12 +19,19 @@ use crate::commands::variables::EnvAction;
 use crate::jobs::{CompareArguments, JobsAction, ReviewArguments};
 use crate::ports::{Forwarding, PortsAction};
 
-const EXIT_STATUSES: &str = "Exit status: 0 done, 1 failed, 2 wrong usage, 3 done but some changes \
-wait for you, 4 limit spent. `exec` passes on its command's, or gives 125 for a failure of its own.";
+const AFTER_HELP: &str = "\
+To begin:
+  remote-llm login URL                  Sign in to your team's server
+  remote-llm                            Open a chat about the project that you are in
+  remote-llm -p \"Fix the failing test\"  Run one prompt and print the answer
+
+Exit status:
+  0 done, 1 failed, 2 wrong usage, 3 done but some changes wait for you, 4 a limit is spent.
+  `exec` and `shell` exit with their command's status, or with 125 if remote-llm itself fails.";
 
 /// Chat with a coding agent on your team's server, about the project that you are in.
 #[derive(Parser)]
-#[command(name = "remote-llm", version, after_help = EXIT_STATUSES, max_term_width = 100)]
+#[command(name = "remote-llm", version, after_help = AFTER_HELP, max_term_width = 100)]
 #[command(
     override_usage = "remote-llm [OPTIONS] [\"PROMPT\"]\n       remote-llm [OPTIONS] COMMAND"
 )]
@@ -32,7 +39,7 @@ pub struct Arguments {
     /// The prompt with which the chat opens.
     #[arg(skip)]
     pub opening: Option<String>,
-    /// Run one turn and print the answer; piped input joins the prompt
+    /// Run this prompt, print the answer and exit; piped input is added to the prompt
     #[arg(short, long, allow_hyphen_values = true)]
     pub prompt: Option<String>,
     /// Reopen this project's latest chat
@@ -93,26 +100,27 @@ fn is_a_prompt(text: &str) -> bool {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Sync, run a command in the sandbox, and bring its changes back
+    /// Run a command in the server's copy of the project, and bring its changes back
     Exec {
         /// Pass standard input on to the command
         #[arg(short = 'i', long)]
         stdin: bool,
-        /// Give the command a terminal, and your input with it
+        /// Give the command a terminal that you can type into
         #[arg(short, long)]
         tty: bool,
         /// The program and its arguments; for a shell line, use sh -c 'LINE'
         #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
         command: Vec<String>,
     },
-    /// Open a terminal in the sandbox, that of the open chat if there is one
+    /// Open a terminal in the sandbox; if a chat is open, it is that chat's sandbox
     Shell {
-        /// In this session of the project, as `remote-llm sessions` lists it
+        /// Open it in this session of the project; `remote-llm sessions` lists them
         #[arg(long = "in", value_name = "ID", conflicts_with_all = ["session", "ephemeral"])]
         inside: Option<SessionId>,
     },
     /// Open ports of the sandbox on this machine's loopback, until you stop it
     Forward {
+        /// A port of the sandbox, and the port to use here if that should differ
         #[arg(required = true, value_name = "PORT[:LOCAL_PORT]")]
         ports: Vec<Forwarding>,
     },
@@ -121,9 +129,9 @@ pub enum Command {
         #[command(subcommand)]
         action: Option<PortsAction>,
     },
-    /// List the paths that would travel; needs no server
+    /// List the files that would be uploaded; this needs no server
     Files {
-        /// List those that stay, with the reasons
+        /// List the files that would not be uploaded, each with its reason
         #[arg(long)]
         skipped: bool,
     },
@@ -131,16 +139,17 @@ pub enum Command {
     Changes(ChangesCommand),
     /// Fetch a file that stayed in the server's copy, such as a build's output
     Get {
+        /// A file or folder of the project
         path: PathBuf,
         /// Replace the local file if there is one
         #[arg(long)]
         force: bool,
     },
-    /// Bring here the changes that wait on the server, which `status` lists
+    /// Fetch the changes that wait on the server; `status` lists them
     Fetch {
-        /// A session or job, also another folder's or machine's [default: this folder's sessions]
+        /// A session or job, even of another folder or machine [default: this folder's sessions]
         id: Option<SessionId>,
-        /// Take them from the folder that they wait for, which then never gets them
+        /// Stop offering the changes to the folder that they were made for
         #[arg(long, requires = "id")]
         take: bool,
     },
@@ -169,7 +178,10 @@ pub enum Command {
         url: Option<String>,
     },
     /// Forget a saved token
-    Logout { url: Option<String> },
+    Logout {
+        /// The gateway's address [default: that of the latest login]
+        url: Option<String>,
+    },
     /// Show who you are, your limit, and what waits here or on the server
     Status,
     /// Check the login, the gateway, the models and the project
@@ -178,7 +190,7 @@ pub enum Command {
     Models,
     /// List or delete this project's chats
     Chats {
-        /// Those of all your projects
+        /// Include the chats of all your projects
         #[arg(long, global = true)]
         all: bool,
         #[command(subcommand)]
@@ -191,9 +203,11 @@ pub enum Command {
     },
     /// Follow and answer a chat that runs on another machine, without syncing here
     Attach {
-        /// A chat or a session; without one, you pick
+        /// The id of a chat or a session; without one, you pick from a list
         id: Option<String>,
     },
+    /// Show a one-time link and its QR code, to follow and answer your chats in a browser
+    Browser,
     /// List, set or remove variables for this project's commands; the agent can read them
     Env {
         #[command(subcommand)]
@@ -209,12 +223,12 @@ pub enum Command {
         #[command(subcommand)]
         action: Option<LocalServersAction>,
     },
-    /// List or forget the commands that you have allowed for good in this project
+    /// List or forget the commands that you have always allowed in this project
     Approvals {
         #[command(subcommand)]
         action: Option<ApprovalsAction>,
     },
-    /// Serve ACP on standard input and output, for an editor
+    /// Act as the agent of an ACP editor such as Zed, on standard input and output
     Acp {
         /// Only ask for the gateway and your token, and save them
         #[arg(long)]
@@ -223,7 +237,10 @@ pub enum Command {
     /// Serve jobs and reviews to another agent, as an MCP server on standard input and output
     Mcp,
     /// Print a script that completes commands in a shell
-    Completions { shell: clap_complete::Shell },
+    Completions {
+        /// The shell that will read the script
+        shell: clap_complete::Shell,
+    },
 }
 
 #[cfg(test)]

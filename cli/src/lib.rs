@@ -87,6 +87,7 @@ async fn run(arguments: Arguments) -> Result<Exit, Failure> {
         Command::Chats { all, action } => lists::chats(setup, all, action).await,
         Command::Sessions { action } => lists::sessions(setup, action).await,
         Command::Attach { id } => attach::run(setup, id).await,
+        Command::Browser => commands::browser::run(setup).await,
         Command::Env { action } => variables::run(setup, action).await,
         Command::Approvals { action } => commands::approvals::run(setup, action).await,
         Command::LocalServers { action } => local_servers::run(setup, action),

@@ -14,20 +14,23 @@ use crate::view::notices;
 
 #[derive(Subcommand)]
 pub enum PortsAction {
-    /// List the remembered ports; the default
+    /// List the remembered ports (the default)
     List,
     /// Open this port of the sandbox here whenever it listens, in every chat and shell
     Forward {
+        /// A port of the sandbox
         #[arg(value_parser = parse_port)]
         port: u16,
     },
     /// Let the sandbox reach this port of your machine in every run, as --expose does in one
     Expose {
+        /// A port of this machine
         #[arg(value_parser = parse_port)]
         port: u16,
     },
     /// Forget a port; what is open stays so until its chat or shell ends
     Forget {
+        /// A port that the list shows
         #[arg(value_parser = parse_port)]
         port: u16,
     },

@@ -1,11 +1,11 @@
 apiVersion: apps/v1
-kind: StatefulSet
+kind: Deployment
 metadata:
   name: gateway
 spec:
-  serviceName: gateways
   replicas: 2
-  podManagementPolicy: Parallel
+  strategy:
+    rollingUpdate: { maxSurge: 1, maxUnavailable: 0 }
   selector:
     matchLabels: { app: gateway }
   template:
@@ -21,8 +21,8 @@ spec:
       hostUsers: false
       automountServiceAccountToken: false
       enableServiceLinks: false
-      # The pause before SIGTERM, DRAIN_TIME, and time to interrupt what is left.
-      terminationGracePeriodSeconds: 80
+      # The pause before SIGTERM, DRAIN_TIME, and time to interrupt and save what is left.
+      terminationGracePeriodSeconds: 95
       securityContext: { runAsNonRoot: true, fsGroup: 10001, fsGroupChangePolicy: OnRootMismatch }
       topologySpreadConstraints:
         - maxSkew: 1
@@ -40,8 +40,10 @@ spec:
           env:
             - { name: REDIS_PASSWORD, valueFrom: { secretKeyRef: { name: settings, key: REDIS_PASSWORD } } }
             - { name: REDIS_URL, value: "redis://:$(REDIS_PASSWORD)@redis:6379" }
-            - { name: POD, valueFrom: { fieldRef: { fieldPath: metadata.name } } }
-            - { name: NODE_URL, value: "http://$(POD).gateways:8080" }
+            # A pod's disk goes with it, so no pod starts without this.
+            - { name: OBJECT_STORE_URL, valueFrom: { secretKeyRef: { name: gateway, key: OBJECT_STORE_URL } } }
+            - { name: POD_IP, valueFrom: { fieldRef: { fieldPath: status.podIP } } }
+            - { name: NODE_URL, value: "http://$(POD_IP):8080" }
             - { name: PUBLIC_URL, valueFrom: { secretKeyRef: { name: settings, key: PUBLIC_URL } } }
             - { name: BEHIND_PROXY, value: "on" }
             - { name: CGROUP_DELEGATED, value: "on" }
@@ -68,25 +70,13 @@ spec:
             - { name: tmp, mountPath: /tmp }
       volumes:
         - { name: tmp, emptyDir: {} }
-  volumeClaimTemplates:
-    - metadata:
-        name: data
-      spec:
-        accessModes: [ReadWriteOnce]
-        resources:
-          requests: { storage: 200Gi }
----
-# A gateway that drains still has its sessions, so the others must still find it.
-apiVersion: v1
-kind: Service
-metadata:
-  name: gateways
-spec:
-  clusterIP: None
-  publishNotReadyAddresses: true
-  selector: { app: gateway }
-  ports:
-    - { name: http, port: 8080 }
+        - name: data
+          ephemeral:
+            volumeClaimTemplate:
+              spec:
+                accessModes: [ReadWriteOnce]
+                resources:
+                  requests: { storage: 200Gi }
 ---
 apiVersion: v1
 kind: Service

@@ -18,6 +18,14 @@ groups:
           summary: "Over a quarter of the calls to {{ $labels.provider }} fail"
           description: Run `remote-llm-server doctor`; the key, the proxy or the store may be at fault.
 
+      - alert: RemoteLlmSavesFailing
+        expr: sum by (instance) (rate(remote_llm_save_seconds_count{outcome="failed"}[2m])) > 0
+        for: 3m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} cannot save to the object store, so its turns wait"
+          description: Run `remote-llm-server doctor` there.
+
       - alert: RemoteLlmTurnsFailing
         expr: >
           sum(increase(remote_llm_turns_total{outcome="failed"}[30m])) > 5

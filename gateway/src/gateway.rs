@@ -5,10 +5,12 @@ use std::time::Duration;
 
 use remote_llm_agents::Agents;
 use remote_llm_broker::Broker;
+use remote_llm_notify::Notifier;
 use remote_llm_protocol::Failure;
 use remote_llm_sandbox::Launcher;
 use remote_llm_store::{NodeStatus, Store};
 use remote_llm_turns::session::Stop;
+use remote_llm_web::site::Site;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -19,9 +21,11 @@ use crate::jobs::Jobs;
 use crate::limits::Limits;
 use crate::metrics::Metrics;
 use crate::models::Models;
+use crate::residence::Residence;
 use crate::retention::Retention;
 use crate::revocation::Revocations;
-use crate::session::Sessions;
+use crate::saving::Objects;
+use crate::session::{Residents, Sessions};
 use crate::socket::Sockets;
 use crate::streams::Streams;
 use crate::transfer::Transfer;
@@ -32,6 +36,7 @@ use crate::workspaces::Workspaces;
 pub struct Gateway {
     router: axum::Router,
     sessions: Arc<Sessions>,
+    upkeep: Upkeep,
     /// No turn starts after this.
     draining: CancellationToken,
     /// No turn runs after this, and sockets close.
@@ -51,8 +56,11 @@ pub struct Parts {
     pub limits: Limits,
     /// `None` for the only gateway of its store.
     pub cluster: Option<Cluster>,
+    /// `None` if the disk is all that holds the sessions.
+    pub objects: Option<Objects>,
     /// For the admin's overview.
     pub status: NodeStatus,
+    pub site: Site,
 }
 
 impl Gateway {
@@ -63,8 +71,9 @@ impl Gateway {
         let (draining, stopped) = (CancellationToken::new(), CancellationToken::new());
         let (awake_sessions, open_sockets) = (TaskTracker::new(), TaskTracker::new());
 
+        let residents = Residents::new(cluster.is_none() && parts.objects.is_none());
         let (sessions, mailboxes) =
-            Sessions::new(parts.workspaces, parts.transfer, store.clone(), cluster.is_some());
+            Sessions::new(parts.workspaces, parts.transfer, store.clone(), residents);
         let models = Arc::new(Models::new(agents.clone(), store.clone()));
         let revocations = Arc::new(Revocations::default());
         let retention = Retention { sessions: sessions.clone(), limits };
@@ -93,7 +102,16 @@ impl Gateway {
             limits.user_connections,
             stopped.clone(),
         ));
+        let residence = Arc::new(Residence::new(
+            jobs.clone(),
+            cluster,
+            parts.objects,
+            draining.clone(),
+            metrics.save_seconds.clone(),
+        ));
+        let notifier = Notifier::new(store.clone(), parts.broker.clone());
         let turns = TurnServices {
+            notifier: notifier.clone(),
             slots: TurnSlots::new(sessions.clone(), launcher.clone(), limits.user_sessions),
             places: WaitingPlaces::start(limits.waiting_agents, launcher.clone()),
             sessions: sessions.clone(),
@@ -109,12 +127,12 @@ impl Gateway {
         };
         turns.serve(mailboxes);
         let upkeep = Upkeep {
-            sessions: sessions.clone(),
-            jobs: jobs.clone(),
+            residence: residence.clone(),
             draining: draining.clone(),
             stopped: stopped.clone(),
+            tasks: TaskTracker::new(),
         };
-        upkeep.start(cluster.clone(), revocations, retention, models.clone(), status).await?;
+        upkeep.start(revocations, retention, models.clone(), status).await?;
 
         let router = http::router(Services {
             sessions: sessions.clone(),
@@ -125,9 +143,11 @@ impl Gateway {
             sockets,
             streams,
             disk,
-            cluster,
+            residence,
         });
-        Ok(Self { router, sessions, draining, stopped, awake_sessions, open_sockets })
+        let router =
+            remote_llm_browser::beside(router, sessions.store.clone(), notifier, parts.site);
+        Ok(Self { router, sessions, upkeep, draining, stopped, awake_sessions, open_sockets })
     }
 
     pub fn router(&self) -> axum::Router {
@@ -135,7 +155,7 @@ impl Gateway {
     }
 
     /// Lets the running turns finish until `deadline`, then interrupts them and closes all
-    /// sockets. Clients send the turns that had not started again.
+    /// sockets. Other gateways can then take its users at once. Clients send the turns that had not started again.
     pub async fn drain(&self, deadline: impl Future<Output = ()>) {
         self.draining.cancel();
         self.awake_sessions.close();
@@ -148,7 +168,13 @@ impl Gateway {
         }
         self.awake_sessions.wait().await;
         self.sessions.publisher.settled().await;
+        if let Err(failure) = self.upkeep.residence.leave().await {
+            tracing::error!(%failure, "the latest changes are only on this gateway's disk");
+        }
         self.stopped.cancel();
+        if let Err(failure) = self.upkeep.give_up_lease().await {
+            tracing::warn!(%failure, "could not give up the lease");
+        }
         self.open_sockets.close();
         let _ = tokio::time::timeout(Duration::from_secs(2), self.open_sockets.wait()).await;
     }

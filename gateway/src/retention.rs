@@ -43,8 +43,9 @@ impl Retention {
 
     pub async fn collect(&self) -> Result<(), Failure> {
         let mut result = Ok(());
-        for user in self.sessions.storage().ids(&Key::ROOT).await? {
-            result = result.and(self.collect_user(&user).await);
+        let users = self.sessions.storage().ids(&Key::ROOT).await?;
+        for user in users.iter().filter(|user| self.sessions.residents.has(user)) {
+            result = result.and(self.collect_user(user).await);
         }
         result
     }
@@ -66,7 +67,9 @@ impl Retention {
         let retention = self.limits.retention * UNCONFIRMED_FACTOR;
         project_memory::collect(&self.sessions.workspaces, user, &projects, retention).await?;
         setup_results::collect(&self.sessions.workspaces, user, &projects).await?;
-        self.sessions.transfer.collect_garbage(&self.sessions.user_directory(user), &kept).await
+        self.sessions.transfer.collect_garbage(&self.sessions.user_directory(user), &kept).await?;
+        self.sessions.residents.saver(user)?.note_collection();
+        Ok(())
     }
 
     async fn collect_chats(&self, user: &UserId, id: &SessionId) -> Result<(), Failure> {
@@ -85,6 +88,7 @@ impl Retention {
                 };
                 let key = session.key.chat(&chat.id);
                 session.chats.change_if_unused(&chat.id, session.storage.delete(&key)).await?;
+                session.saver.note_change(id);
             }
         }
         Ok(())

@@ -55,7 +55,13 @@ impl Workspaces {
                 return Err(unusable(Failure::other("node.json is damaged").hint(hint)));
             }
         };
+        storage.delete(&Self::scratch()).await.map_err(unusable)?;
         Ok(Self { path, storage, node: node.id, _lock: lock })
+    }
+
+    /// For directories that are not whole yet, or no longer. A start empties it.
+    pub(crate) fn scratch() -> Key {
+        Key::ROOT.child(".scratch")
     }
 
     pub(crate) fn storage(&self) -> &Storage {

@@ -5,8 +5,9 @@ import { once } from "node:events";
 import axe from "axe-core";
 import { chromium } from "playwright-core";
 
-/** Runs `scenario` on a page. A script error or a breach of the content policy fails it. */
-export async function inBrowser(scenario, options = {}) {
+/** Runs `scenario` on a page. A script error or a breach of the content policy fails it.
+ * A form with an error comes with status 400, which the browser logs, so that is `expected`. */
+export async function inBrowser(scenario, options = {}, expected = /status of 40/) {
   const browser = await chromium.launch({
     executablePath: "/usr/bin/chromium",
     // In another locale Chromium cannot name a download outside ASCII.
@@ -16,12 +17,11 @@ export async function inBrowser(scenario, options = {}) {
   try {
     const context = await browser.newContext({ baseURL: process.env.ADMIN_URL, ...options });
     const page = await context.newPage();
-    page.setDefaultTimeout(50_000);
+    context.setDefaultTimeout(50_000);
     const faults = [];
     page.on("pageerror", (error) => faults.push(error.message));
     page.on("console", (message) => {
-      // A form with an error comes with status 400, which the browser logs.
-      if (!message.text().includes("status of 40")) faults.push(message.text());
+      if (!expected.test(message.text())) faults.push(message.text());
     });
     await scenario(page);
     assert.deepEqual(faults, []);

@@ -12,8 +12,8 @@ mod tls;
 mod world;
 
 pub use acp::AcpClient;
-pub use namespaces::{in_own_namespaces, running_test};
-pub use process::{Output, Running, binary, node_script, processes_with, signal};
+pub use namespaces::{in_own_namespaces, is_in_own_namespaces, running_test};
+pub use process::{Output, Running, binary, installed, node_script, processes_with, signal};
 pub use project::Project;
 pub use remote_llm_testkit::*;
 pub use server::{ADMIN_TOKEN, Server, ServerBuilder};

@@ -10,7 +10,7 @@ const INSIDE: &str = "REMOTE_LLM_TEST_IN_NAMESPACES";
 /// the test again under bubblewrap with the further `arguments`, and gives false once it has passed.
 /// Inside, it gives true.
 pub async fn in_own_namespaces(arguments: &[&str]) -> bool {
-    if std::env::var_os(INSIDE).is_some() {
+    if is_in_own_namespaces() {
         return true;
     }
     // Inside, the build is read-only, so its links are made here.
@@ -24,12 +24,19 @@ pub async fn in_own_namespaces(arguments: &[&str]) -> bool {
     }
     command.args(["--unshare-all", "--uid", "1000", "--gid", "1000", "--die-with-parent"]);
     command.args(arguments).arg(std::env::current_exe().unwrap());
-    command.args([&running_test(), "--exact", "--include-ignored"]).kill_on_drop(true);
+    command
+        .args([&running_test(), "--exact", "--include-ignored", "--nocapture"])
+        .kill_on_drop(true);
     command.env_clear().env(INSIDE, "1").env("PATH", "/usr/local/bin:/usr/bin:/usr/sbin:/bin");
     let output = command.output().await.unwrap();
     let report = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
     assert!(report.contains("ok. 1 passed"), "{report}");
+    print!("{report}");
     false
+}
+
+pub fn is_in_own_namespaces() -> bool {
+    std::env::var_os(INSIDE).is_some()
 }
 
 /// The full name of the calling test, which the test runner gives to its thread.

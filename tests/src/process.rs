@@ -43,6 +43,14 @@ pub fn node_script(name: &str) -> Command {
 }
 
 /// Sends a signal such as `TERM` to a process that the test started.
+/// Runs `scripts/install-NAME`, which downloads only once, and gives the directory that it prints.
+pub fn installed(name: &str) -> String {
+    let script = format!("{}/../scripts/install-{name}", env!("CARGO_MANIFEST_DIR"));
+    let output = std::process::Command::new(script).output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap().trim().to_owned()
+}
+
 pub fn signal(pid: u32, name: &str) {
     let status =
         std::process::Command::new("sh").args(["-c", &format!("kill -{name} {pid}")]).status();

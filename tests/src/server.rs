@@ -12,7 +12,7 @@ use tempfile::TempDir;
 use tokio::process::{Child, Command};
 
 use crate::process::{Variables, base_variables, isolated};
-use crate::{Output, binary, signal};
+use crate::{Output, binary, installed, signal};
 
 pub const ADMIN_TOKEN: &str = "admin-7c1e4b9a2f6d8035c4e7a1b9d2f60853";
 
@@ -66,7 +66,8 @@ impl ServerBuilder {
     pub fn scripted_agent(self) -> Self {
         let program = binary("scripted-agent");
         let profiles = ["scripted", "noisy", "forgetful"].map(|name| {
-            format!("[agents.{name}]\ncommand = {program:?}\narguments = [\"--{name}\"]\n")
+            let start = format!("command = {program:?}\narguments = [\"--{name}\"]");
+            format!("[agents.{name}]\n{start}\nstate = [\".scripted-agent\"]\n")
         });
         self.file("agents.toml", &profiles.concat()).variable("AGENTS_CONFIG", "{dir}/agents.toml")
     }
@@ -74,12 +75,7 @@ impl ServerBuilder {
     /// Puts the pinned agents on the server's PATH. The first use downloads them, so a test with
     /// this is marked `#[ignore]`.
     pub fn real_agents(self) -> Self {
-        static INSTALLED: LazyLock<String> = LazyLock::new(|| {
-            let script = concat!(env!("CARGO_MANIFEST_DIR"), "/../scripts/install-agents");
-            let output = std::process::Command::new(script).output().unwrap();
-            assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-            String::from_utf8(output.stdout).unwrap().trim().to_owned()
-        });
+        static INSTALLED: LazyLock<String> = LazyLock::new(|| installed("agents"));
         self.variable("PATH", format!("{}:{}", *INSTALLED, std::env::var("PATH").unwrap()))
     }
 

@@ -133,6 +133,13 @@ impl Terminal {
         eventually("the client to end", async || self.seen.lock().closed.then_some(())).await;
     }
 
+    /// With SIGKILL, so that the client has no last word.
+    pub async fn kill(mut self) {
+        crate::signal(self.child.process_id().unwrap(), "KILL");
+        self.closes().await;
+        self.child.wait().unwrap();
+    }
+
     /// Waits for the exit status, and checks that the terminal is left fit for a shell.
     pub async fn exit_status(&mut self) -> u32 {
         self.closes().await;

@@ -14,7 +14,9 @@ use crate::view::patch;
 use crate::view::summary::{self, Occasion};
 
 #[derive(Args)]
-#[command(after_help = "Without --turn: the latest turn, and whatever waits from earlier ones.")]
+#[command(
+    after_help = "Without --turn, this shows the latest turn and all changes that still wait."
+)]
 pub struct DiffArguments {
     #[command(flatten)]
     target: TypedSelection,
@@ -24,7 +26,7 @@ pub struct DiffArguments {
 }
 
 #[derive(Args)]
-#[command(after_help = "Without a path or --turn: all that waits, as `diff` shows it.")]
+#[command(after_help = "Without a path or --turn, this applies every change that waits.")]
 pub struct ApplyArguments {
     #[command(flatten)]
     target: TypedSelection,
@@ -39,7 +41,7 @@ pub struct ApplyArguments {
     /// In a conflict, write both versions between markers
     #[arg(long, group = "choice")]
     markers: bool,
-    /// Drop the changes in place of applying them
+    /// Drop the changes and do not apply them
     #[arg(long, group = "choice")]
     reject: bool,
     /// Take back how a conflict was settled, to choose again
@@ -48,19 +50,21 @@ pub struct ApplyArguments {
     /// Apply again what was undone or rejected
     #[arg(long, conflicts_with_all = ["mine", "reject"])]
     redo: bool,
-    /// Go through all that waits, by file or hunk
+    /// Ask about each file or hunk that waits
     #[arg(long, conflicts_with_all = ["choice", "redo", "paths", "turn"])]
     pub review: bool,
 }
 
 #[derive(Args)]
-#[command(after_help = "Without --turn: the latest turn that is not undone. Your own edits stay.")]
+#[command(
+    after_help = "Without --turn, this reverts the latest turn that stands. Your own edits stay."
+)]
 pub struct UndoArguments {
     #[command(flatten)]
     target: TypedSelection,
     #[command(flatten)]
     hunks: Hunks,
-    /// Also revert what would be held if a turn did it, such as editor settings
+    /// Also revert changes that need your consent, such as those to editor settings
     #[arg(long)]
     force: bool,
     /// Where you have edited the same lines since, write both versions between markers

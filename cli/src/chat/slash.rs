@@ -17,22 +17,22 @@ use crate::view::wrap::{clip, columns};
 const COMMANDS: [(&str, &str); 18] = [
     ("/help", "Show the commands and keys"),
     ("/model", "Choose the model"),
-    ("/effort", "Choose how hard it thinks"),
+    ("/effort", "Choose how hard the model thinks"),
     ("/mode", "Choose read-only, plan, ask or auto"),
     ("/new", "Start a new chat"),
     ("/chats", "Go to another chat of this project"),
-    ("/diff", "Show the last turn's changes, or those of the one that runs"),
+    ("/diff", "Show the last turn's changes, or the running turn's so far"),
     ("/review", "Decide on changes that wait, by file or hunk"),
-    ("/apply", "Accept changes that wait, or fetch those of the turn that runs"),
+    ("/apply", "Accept changes that wait, or fetch the running turn's so far"),
     ("/undo", "Revert the last turn's changes"),
     ("/rewind", "Take the chat, the files or both back to an earlier prompt"),
-    ("/fork", "Go on in a copy of this chat, from any prompt"),
+    ("/fork", "Go on in a duplicate of this chat, from any prompt"),
     ("/retry", "Run an earlier prompt with another model, and choose a result"),
     ("/tasks", "Stop a subagent or a background command"),
     ("/forward", "Open a port of the sandbox on this machine"),
     ("/usage", "Show your tokens and the context"),
     ("/options", "Set one of the agent's own options"),
-    ("/exit", "Leave; a turn that runs goes on"),
+    ("/exit", "Leave; a running turn goes on at the server"),
 ];
 
 const KEYS: [(&str, &str); 13] = [

@@ -9,10 +9,13 @@ use crate::text::one_line;
 
 #[derive(Subcommand)]
 pub enum ApprovalsAction {
-    /// List the commands; the default
+    /// List the commands (the default)
     List,
-    /// Forget the approval of one command, given as one argument, so that you are asked again
-    Forget { command: String },
+    /// Forget the approval of one command, so that you are asked again
+    Forget {
+        /// The whole command, in quotation marks
+        command: String,
+    },
     /// Forget them all
     Clear,
 }
@@ -25,7 +28,7 @@ pub async fn run(setup: &Setup, action: Option<ApprovalsAction>) -> Result<Exit,
         Some(ApprovalsAction::List) | None => {
             let commands = http.approvals(&project.key).await?;
             let row = |command: &String| vec![one_line(command).into()];
-            let if_none = "You have allowed no command for good in this project.";
+            let if_none = "No command is always allowed in this project.";
             return output::list(setup.options.json, &commands, &["COMMAND"], row, if_none);
         }
     };

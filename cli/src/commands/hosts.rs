@@ -10,10 +10,13 @@ use crate::text::one_line;
 
 #[derive(Subcommand)]
 pub enum HostsAction {
-    /// List the answers; the default
+    /// List the answers (the default)
     List,
     /// Forget an answer, so that you are asked again
-    Forget { host: String },
+    Forget {
+        /// The host, as the list shows it
+        host: String,
+    },
 }
 
 pub async fn run(setup: &Setup, action: Option<HostsAction>) -> Result<Exit, Failure> {

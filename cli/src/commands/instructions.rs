@@ -14,14 +14,20 @@ use crate::{external_editor, input};
 
 #[derive(Subcommand)]
 pub enum InstructionsAction {
-    /// Print them, or an earlier version; the default
-    Show { version: Option<u64> },
+    /// Print your instructions (the default)
+    Show {
+        /// The number of an earlier version, as `history` lists it
+        version: Option<u64>,
+    },
     /// Open them in $VISUAL or $EDITOR, or replace them with piped input
     Edit,
     /// List the versions
     History,
-    /// Save an earlier version as the newest [default: the one before the last]
-    Rollback { version: Option<u64> },
+    /// Save an earlier version as the newest
+    Rollback {
+        /// The version's number; 0 is empty [default: the one before the last]
+        version: Option<u64>,
+    },
 }
 
 pub async fn run(setup: &Setup, action: Option<InstructionsAction>) -> Result<Exit, Failure> {

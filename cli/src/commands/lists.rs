@@ -13,21 +13,24 @@ use crate::view::rows::{activity, chat_cells};
 
 #[derive(Subcommand)]
 pub enum ChatsAction {
-    /// List them; the default
+    /// List the chats (the default)
     List,
     /// Delete a chat's transcript from the server, and cancel its turn; its changes stay
     Delete {
-        /// The start of it is enough
+        /// The chat's id, or the start of it
         id: ChatId,
     },
 }
 
 #[derive(Subcommand)]
 pub enum SessionsAction {
-    /// List them; the default
+    /// List your sessions (the default)
     List,
     /// Delete a session's copy and chats, with any change that has not come back yet
-    Delete { id: SessionId },
+    Delete {
+        /// The session's id, as the list shows it
+        id: SessionId,
+    },
 }
 
 pub async fn models(setup: &Setup) -> Result<Exit, Failure> {

@@ -9,10 +9,13 @@ use crate::text::one_line;
 
 #[derive(Subcommand)]
 pub enum LocalServersAction {
-    /// List the answers; the default
+    /// List the answers (the default)
     List,
     /// Forget an answer, so that the next chat asks again
-    Forget { name: String },
+    Forget {
+        /// The MCP server's name
+        name: String,
+    },
 }
 
 pub fn run(setup: &Setup, action: Option<LocalServersAction>) -> Result<Exit, Failure> {

@@ -3,6 +3,7 @@
 pub mod account;
 pub mod approvals;
 pub mod attach;
+pub mod browser;
 pub mod doctor;
 mod env_file;
 mod env_import;

@@ -22,9 +22,9 @@ pub enum PersonalAction {
         #[arg(short, long)]
         yes: bool,
     },
-    /// List what the server has, and what stays here; the default
+    /// List what the server has, and what stays here (the default)
     List,
-    /// Remove it from the server, and stop sending it
+    /// Remove your setup from the server, and stop sending it
     Clear,
 }
 

@@ -13,14 +13,23 @@ use crate::text::one_line;
 
 #[derive(Subcommand)]
 pub enum EnvAction {
-    /// List the names; the default
+    /// List the names (the default)
     List,
     /// Set a variable; its value is asked for, or read from standard input
-    Set { name: String },
+    Set {
+        /// The variable's name, without a value
+        name: String,
+    },
     /// Set the variables of a file such as .env, after showing their names
-    Import { file: PathBuf },
+    Import {
+        /// A file with a NAME=value on each line
+        file: PathBuf,
+    },
     /// Remove a variable
-    Unset { name: String },
+    Unset {
+        /// The variable's name
+        name: String,
+    },
 }
 
 pub async fn run(setup: &Setup, action: Option<EnvAction>) -> Result<Exit, Failure> {

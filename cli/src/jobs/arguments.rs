@@ -3,28 +3,29 @@ use remote_llm_protocol::Model;
 
 #[derive(Subcommand)]
 pub enum JobsAction {
-    /// Start one on a snapshot of the project, and print its id; piped input joins the prompt
+    /// Start a job on a snapshot of the project, and print its id
     Start {
+        /// The task; piped input is added to it
         prompt: Option<String>,
-        /// Let it change its copy; nothing changes here until `jobs apply`
+        /// Let the job change its copy; nothing changes here until `jobs apply`
         #[arg(long)]
         write: bool,
-        /// Run this shell command in its copy afterwards
+        /// Run this shell command in the job's copy afterwards
         #[arg(long, value_name = "COMMAND")]
         check: Option<String>,
-        /// What lists call it
+        /// The job's name in lists
         #[arg(long)]
         title: Option<String>,
     },
-    /// List this project's jobs; the default
+    /// List this project's jobs (the default)
     List {
-        /// Those of all your projects
+        /// Include the jobs of all your projects
         #[arg(long)]
         all: bool,
     },
-    /// Show where it stands
+    /// Show a job's state
     Status(JobArgument),
-    /// Wait for its end, and fail if it or its check did
+    /// Wait until a job ends, and fail if the job or its check failed
     Wait {
         #[command(flatten)]
         job: JobArgument,
@@ -32,18 +33,18 @@ pub enum JobsAction {
         #[arg(long, value_name = "SECONDS")]
         timeout: Option<u64>,
     },
-    /// Print what it has said and done
+    /// Print what a job has said and done
     Logs {
         #[command(flatten)]
         job: JobArgument,
-        /// Go on until it ends
+        /// Keep printing until the job ends
         #[arg(short, long)]
         follow: bool,
         /// Start after this cursor, which --json gives
         #[arg(long, default_value_t = 0)]
         cursor: u64,
     },
-    /// Print its answer
+    /// Print a job's answer
     Result {
         #[command(flatten)]
         job: JobArgument,
@@ -51,15 +52,16 @@ pub enum JobsAction {
         #[arg(long)]
         diff: bool,
     },
-    /// End it; what it has changed can still be applied
+    /// Stop a job; what it has changed can still be applied
     Cancel(JobArgument),
     /// Give a finished job another prompt
     Resume {
         #[command(flatten)]
         job: JobArgument,
+        /// The next task; piped input is added to it
         prompt: Option<String>,
     },
-    /// Bring its changes into the project, merged with yours; `undo` reverts them
+    /// Merge a job's changes into the project; `undo` reverts them
     Apply {
         #[command(flatten)]
         job: JobArgument,
@@ -67,7 +69,7 @@ pub enum JobsAction {
         #[arg(long, value_name = "NAME")]
         branch: Option<String>,
     },
-    /// Remove it from the server, with any change that was not applied
+    /// Remove a job from the server, with any change that was not applied
     Delete(JobArgument),
 }
 
@@ -79,7 +81,7 @@ pub struct JobArgument {
 
 #[derive(Args)]
 pub struct ReviewArguments {
-    /// Review all since the merge base with this [default: what is not committed]
+    /// Review everything since the merge base with REF [default: what is not committed]
     #[arg(long, value_name = "REF")]
     pub base: Option<String>,
     /// Look for ways to attack or break the change
@@ -88,7 +90,7 @@ pub struct ReviewArguments {
     /// What to look at most
     #[arg(long, value_name = "TEXT")]
     pub focus: Option<String>,
-    /// The least severity that makes the exit status 1
+    /// Exit with 1 if a finding has at least this severity
     #[arg(long, value_name = "SEVERITY", default_value = "low")]
     pub fail_on: Threshold,
     #[command(flatten)]
@@ -104,7 +106,7 @@ pub enum Threshold {
 
 #[derive(Args)]
 pub struct CompareArguments {
-    /// Piped input joins it
+    /// The task for each model; piped input is added to it
     pub prompt: Option<String>,
     /// Run this shell command in each copy afterwards
     #[arg(long, value_name = "COMMAND")]
@@ -115,7 +117,7 @@ pub struct CompareArguments {
 
 #[derive(Args)]
 pub struct RoundArguments {
-    /// With commas between [default: one of each agent that is ready, up to three]
+    /// The models, separated by commas [default: one of each agent that is ready, up to three]
     #[arg(long, value_delimiter = ',')]
     pub models: Vec<Model>,
     /// Cancel the models that are still at work after this long

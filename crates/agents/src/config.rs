@@ -41,6 +41,11 @@ impl AgentsConfig {
         })
     }
 
+    /// The paths in a session's HOME where the agents keep their chats.
+    pub fn state_paths(&self) -> Vec<String> {
+        self.profiles.iter().flat_map(Profile::state).collect()
+    }
+
     pub(crate) fn parse(text: &str) -> Result<Self, Failure> {
         let (built_in, added) = (read(BUILT_IN)?, read(text)?);
         let mut tables: Vec<_> = built_in.agents.into_iter().collect();
@@ -146,6 +151,7 @@ mod tests {
             ("[agents.a]\ncommand = 'a'\narguments = ['${model}']", "needs `models`"),
             ("[agents.a]\ncommand = 'a'\nwebsocket = '/ws'", "${port}"),
             ("[agents.a]\ncommand = 'a'\nfiles.'../a' = ''", "below HOME"),
+            ("[agents.a]\ncommand = 'a'\nstate = ['/etc']", "below HOME"),
         ] {
             let message = AgentsConfig::parse(text).unwrap_err().message;
             assert!(message.contains(words), "{text}: {message}");

@@ -54,6 +54,8 @@ pub struct ProfileFields {
     pub mounts: Vec<PathBuf>,
     /// Where in a home directory the agent keeps a personal sign-in.
     pub sign_in: Option<PathBuf>,
+    /// The files and folders in HOME where it keeps its chats. They go along when a session moves.
+    pub state: Option<Vec<String>>,
     /// Whose extensions of ACP it speaks.
     pub dialect: Option<Dialect>,
     /// Overrides what the agent says of itself.
@@ -119,6 +121,15 @@ impl Profile {
         Ok(Self { name: name.to_owned(), about, home_paths })
     }
 
+    /// The paths in HOME that hold its chats.
+    pub fn state(&self) -> Vec<String> {
+        let usual = |place| format!("{place}{}", self.name);
+        let usual = || [".", ".local/share/", ".local/state/"].map(usual).into();
+        let plain = |path: &String| PathBuf::from_iter(Path::new(path).components());
+        let paths: Vec<_> = self.about.state.clone().unwrap_or_else(usual);
+        paths.iter().map(|path| plain(path).to_string_lossy().into_owned()).collect()
+    }
+
     pub fn setup(&self, mode: Mode, policy: Policy, cloud: Option<Cloud>) -> Setup {
         let table = self.about.table(mode, conditions(policy, cloud));
         decode(table).expect("each layer was checked, and layers merge key by key")
@@ -181,7 +192,8 @@ impl Setup {
         if about.websocket.is_some() && !used.contains("port") {
             return Err(Failure::invalid("an agent with `websocket` must be given ${port}"));
         }
-        for path in self.files.keys().chain(self.links.keys()).chain(&self.memory) {
+        let own = self.files.keys().chain(self.links.keys()).chain(&self.memory);
+        for path in own.chain(about.state.iter().flatten()) {
             let plain = |part| matches!(part, Component::Normal(_));
             if path.is_empty() || !Path::new(path).components().all(plain) {
                 return Err(Failure::invalid(format!(

@@ -1,5 +1,5 @@
 //! `remote-llm acp`: an ACP agent on standard input and output, over chats that sync and reconnect.
-//! `docs/bridge.md` has what it adds to ACP.
+//! `docs/internals/bridge.md` has what it adds to ACP.
 
 mod calls;
 mod changes;

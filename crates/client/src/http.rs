@@ -173,7 +173,7 @@ impl Http {
     ) -> Result<T, Failure> {
         match abandoned.run_until_cancelled(step).await {
             Some(result) => result.map_err(|error| self.fault(error)),
-            None => Err(explain_fault(self.gateway(), "the link was lost")),
+            None => Err(explain_fault(self.gateway(), "the connection was lost")),
         }
     }
 

@@ -27,43 +27,43 @@ pub struct Options {
         value_parser = OsStringValueParser::new().map(PathBuf::from)
     )]
     pub ca_cert: Option<PathBuf>,
-    /// The project [default: the git root above here, else here]
+    /// The project's folder [default: the git root, or else the current directory]
     #[arg(long, global = true, value_name = "DIR")]
     pub workspace: Option<PathBuf>,
-    /// `agent` or `agent/model-id`, as `remote-llm models` lists them
+    /// The model, written `agent` or `agent/model-id` as `remote-llm models` lists them
     #[arg(short, long, global = true)]
     pub model: Option<Model>,
     /// How hard the model thinks, such as low or high
     #[arg(long, global = true, value_name = "LEVEL")]
     pub effort: Option<String>,
-    /// read-only, plan, ask or auto [default: auto]
+    /// What the agent may do: read-only, plan, ask or auto [default: auto]
     #[arg(long, global = true)]
     pub mode: Option<Mode>,
-    /// Work in a copy of the project that has this name
+    /// Work in a separate copy of the project, known by this name
     #[arg(long, global = true, value_name = "NAME")]
     pub session: Option<String>,
     /// Upload nothing and write nothing; the agent gets an empty folder
     #[arg(long, global = true)]
     pub no_sync: bool,
-    /// Hold the changes, to accept them by file or hunk
+    /// Hold all changes until you accept them, by file or hunk
     #[arg(long, global = true)]
     pub review: bool,
     /// Delete the session from the server afterwards
     #[arg(long, global = true)]
     pub ephemeral: bool,
-    /// Let commands reach this host without a question; may be repeated
+    /// Let commands reach this host without asking you; may be repeated
     #[arg(long, global = true, value_name = "HOST", value_delimiter = ',')]
     pub allow_host: Vec<String>,
     /// Let the sandbox reach this port of your machine as its own localhost; may be repeated
     #[arg(long, global = true, value_name = "PORT", value_delimiter = ',', value_parser = parse_port)]
     pub expose: Vec<u16>,
-    /// Outside a chat, fail once the link has been down this long
+    /// How long -p and exec try to reconnect; a chat never gives up
     #[arg(long, global = true, value_name = "SECONDS", default_value_t = 600)]
     pub reconnect_for: u64,
     /// How long -p waits for background work that its turn has left running
     #[arg(long, global = true, value_name = "SECONDS", default_value_t = 600)]
     pub wait_for_tasks: u32,
-    /// Print JSON; for a turn, one event a line
+    /// Print JSON; a turn prints one event on each line
     #[arg(long, global = true)]
     pub json: bool,
 }

@@ -2,6 +2,7 @@
 
 use remote_llm_protocol::http::{ChatInfo, HostAnswer, Me, ModelInfo, SessionInfo, VariableValue};
 use remote_llm_protocol::jobs::{Instructions, NewInstructions};
+use remote_llm_protocol::sign_in::{BROWSER_LINK_ROUTE, BrowserLink};
 use remote_llm_protocol::{Failure, ProjectKey, Secret, SessionId};
 use reqwest::Method;
 
@@ -18,6 +19,10 @@ impl Http {
     pub async fn check_socket(&self) -> Result<(), Failure> {
         Socket::connect(self, &SessionId::random()).await?.close().await;
         Ok(())
+    }
+
+    pub async fn browser_link(&self) -> Result<BrowserLink, Failure> {
+        self.json(self.request(Method::POST, BROWSER_LINK_ROUTE)).await
     }
 
     pub async fn models(&self) -> Result<Vec<ModelInfo>, Failure> {

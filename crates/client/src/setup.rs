@@ -112,6 +112,8 @@ impl Setup {
 /// The one chat whose id starts like this.
 pub fn find_chat(mut chats: Vec<ChatInfo>, start: &str) -> Result<ChatInfo, Failure> {
     chats.retain(|chat| chat.id.as_str().starts_with(start));
+    // Sessions from two gateways' disks may each have a part of one chat. The newest is first.
+    chats.dedup_by(|later, earlier| later.id == earlier.id);
     only_match(chats, "chat", start).map_err(|failure| {
         failure.hint("`remote-llm chats` lists this project's, and with --all every one")
     })

@@ -1,4 +1,4 @@
-//! Brings the user's git repository to the copy. `docs/git.md` tells how.
+//! Brings the user's git repository to the copy. `docs/internals/git.md` tells how.
 //!
 //! All that knows git's formats runs at [`home`], and turns a state of the repository into plain
 //! files. The [`server`] only keeps those and shows them to the sandbox. Everything here blocks,

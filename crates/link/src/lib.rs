@@ -1,5 +1,6 @@
 //! A link is a WebSocket to a session that carries many channels, each with its own back-pressure.
-//! Both ends use this crate, and neither trusts the other. `docs/protocol.md` has the exchanges.
+//! Both ends use this crate, and neither trusts the other. `docs/internals/protocol.md` has the
+//! exchanges.
 
 mod channel;
 mod link;

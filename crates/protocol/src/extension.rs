@@ -1,6 +1,6 @@
 //! What we add to ACP v1. Our methods start with `_remote-llm/` and our fields go under
-//! `_meta["remote-llm"]`. A peer that sends no [`Hello`] sees plain ACP. `docs/protocol.md` tells
-//! how the pieces are used together.
+//! `_meta["remote-llm"]`. A peer that sends no [`Hello`] sees plain ACP.
+//! `docs/internals/protocol.md` tells how the pieces are used together.
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -43,8 +43,10 @@ pub fn from_meta<T: DeserializeOwned>(meta: Option<&acp::Meta>) -> Result<Option
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Hello {
-    pub project: ProjectKey,
+    /// A client that has no project, such as the user's page, leaves the session as it is.
+    pub project: Option<ProjectKey>,
     /// What lists call the session.
+    #[serde(default)]
     pub label: String,
     /// The session is deleted soon after its last client has gone.
     #[serde(default)]
@@ -90,6 +92,9 @@ pub struct ChatOpened {
     /// That turn has not started. It may be withdrawn, and then no event tells of it.
     #[serde(default)]
     pub waiting: bool,
+    /// The folder that the chat's last prompt came from, as in [`TurnRequest`].
+    #[serde(default)]
+    pub subfolder: String,
 }
 
 /// On `session/cancel`. With it, a cancel that comes late cannot hit the next turn.

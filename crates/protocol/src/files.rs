@@ -1,5 +1,5 @@
-//! The wire types of sync: what a tree holds and how it changes. `docs/sync.md` tells how they are
-//! used together.
+//! The wire types of sync: what a tree holds and how it changes. `docs/internals/sync.md` tells
+//! how they are used together.
 //!
 //! Several of these are also stored in a binary form that has no field names, so a change to one
 //! needs a new version of the formats in `remote_llm_sync`.

@@ -1,4 +1,4 @@
-//! The JSON bodies of the `/v1` routes. `docs/protocol.md` lists the routes.
+//! The JSON bodies of the `/v1` routes. `docs/internals/protocol.md` lists the routes.
 
 use std::collections::HashSet;
 
@@ -117,6 +117,9 @@ pub struct ChatInfo {
     pub model: Option<Model>,
     pub mode: Mode,
     pub running: bool,
+    /// A question, a permission request or a plan waits for your answer.
+    #[serde(default)]
+    pub asks: bool,
     #[schema(value_type = String, format = DateTime)]
     pub active_at: Timestamp,
 }

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{ChatId, Failure, Mode, Model, ProjectKey, SessionId, Usage};
+use crate::{ChatId, Failure, Mode, Model, ProjectKey, SessionId, TurnId, Usage};
 
 /// The longest that `GET /v1/jobs/{id}?wait=SECONDS` waits.
 pub const MAX_WAIT_SECONDS: u64 = 50;
@@ -42,6 +42,9 @@ pub struct NewJob {
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct ResumeJob {
     pub prompt: String,
+    /// An id of your choice. A job runs each id once, so the request is safe to send again.
+    #[schema(value_type = Option<String>)]
+    pub turn: Option<TurnId>,
 }
 
 /// A job is a session with one chat, so its id names that session too.

@@ -1,5 +1,5 @@
-//! The JSON bodies of the routes that take a chat back to an earlier prompt. `docs/rewind.md` tells
-//! what each does.
+//! The JSON bodies of the routes that take a chat back to an earlier prompt.
+//! `docs/internals/protocol.md` tells what each does.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};

@@ -6,6 +6,7 @@ use ts_rs::TS;
 
 pub const DEVICE_ROUTE: &str = "/v1/sign-in/device";
 pub const TOKEN_ROUTE: &str = "/v1/sign-in/token";
+pub const BROWSER_LINK_ROUTE: &str = "/v1/sign-in/browser-link";
 pub const DEVICE_GRANT: &str = "urn:ietf:params:oauth:grant-type:device_code";
 pub const INVITATION_GRANT: &str = "urn:remote-llm:invitation";
 pub const INVITATION_PREFIX: &str = "rllm_invite_";
@@ -23,6 +24,16 @@ pub struct DeviceCode {
     pub expires_in: u32,
     /// Seconds between two requests for the token.
     pub interval: u32,
+}
+
+/// Signs one browser in to the user's own page.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct BrowserLink {
+    /// What follows the gateway's address. Its code is in the fragment, which no server is sent.
+    pub path: String,
+    /// In seconds.
+    pub expires_in: u32,
 }
 
 #[derive(Serialize, Deserialize)]

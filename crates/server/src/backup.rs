@@ -22,12 +22,8 @@ pub enum StoreCommand {
 }
 
 pub async fn run(settings: &Settings, command: StoreCommand) -> Result<(), Failure> {
-    // Opening would make an empty store, whose backup would replace a good one.
-    if let Some(path) = settings.data_file().filter(|path| !path.exists())
-        && !matches!(command, StoreCommand::Import { .. })
-    {
-        return Err(Failure::invalid(format!("there is no store at {}", path.display()))
-            .hint("run this in the server's directory and with its settings, or set DATA_FILE"));
+    if !matches!(command, StoreCommand::Import { .. }) {
+        check_store_exists(settings)?;
     }
     let (done, BackupSummary { users, ledger_rows, audit_entries, .. }) = match command {
         StoreCommand::Export { file } => {
@@ -50,8 +46,15 @@ pub async fn run(settings: &Settings, command: StoreCommand) -> Result<(), Failu
     Ok(())
 }
 
+/// Opening would make an empty store, whose backup would replace a good one.
+pub fn check_store_exists(settings: &Settings) -> Result<(), Failure> {
+    let Some(path) = settings.data_file().filter(|path| !path.exists()) else { return Ok(()) };
+    Err(Failure::invalid(format!("there is no store at {}", path.display()))
+        .hint("run this in the server's directory and with its settings, or set DATA_FILE"))
+}
+
 /// The file is private, and an older backup at `path` is replaced only by a whole one.
-async fn export(store: &Store, path: &Path) -> Result<BackupSummary, Failure> {
+pub async fn export(store: &Store, path: &Path) -> Result<BackupSummary, Failure> {
     let failed = |error: std::io::Error| {
         Failure::because(format_args!("cannot write {}", path.display()), &error)
     };

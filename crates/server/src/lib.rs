@@ -3,6 +3,7 @@
 mod backup;
 mod chores;
 mod doctor;
+mod installation;
 mod listener;
 mod observe;
 mod parts;
@@ -11,6 +12,7 @@ mod settings;
 mod variables;
 mod warnings;
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand, ValueEnum};
@@ -46,6 +48,10 @@ enum Command {
     /// Back up or restore the store
     #[command(subcommand)]
     Store(backup::StoreCommand),
+    /// Copy the store and every session into a directory; the server may run
+    Backup { directory: PathBuf },
+    /// Fill a new installation from such a directory
+    Restore { directory: PathBuf },
     /// Try the store, the sandbox, the proxy, the credentials, each agent and each MCP server
     Doctor {
         /// Print the findings as JSON
@@ -60,7 +66,10 @@ enum Command {
 #[derive(Subcommand)]
 enum UserCommand {
     /// Make a user and print the token, which is not shown again
-    Add { name: String },
+    Add {
+        /// The user's name, of 1 to 64 characters
+        name: String,
+    },
 }
 
 pub fn main() -> ExitCode {
@@ -86,6 +95,12 @@ fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
                 return doctor::run(&settings, json, live).await;
             }
             Some(Command::Store(command)) => backup::run(&settings, command).await?,
+            Some(Command::Backup { directory }) => {
+                installation::back_up(&settings, &directory).await?;
+            }
+            Some(Command::Restore { directory }) => {
+                installation::restore(&settings, &directory).await?;
+            }
             Some(Command::User(UserCommand::Add { name })) => add_user(&settings, name).await?,
         }
         Ok(ExitCode::SUCCESS)

@@ -4,10 +4,12 @@ use prometheus::Registry;
 use remote_llm_agents::{Agents, AgentsConfig};
 use remote_llm_broker::{Broker, BrokerSettings, Providers};
 use remote_llm_gateway::transfer::{Transfer, TransferSettings};
-use remote_llm_gateway::{Cluster, Parts, Workspaces};
+use remote_llm_gateway::{Cluster, Objects, Parts, Workspaces};
+use remote_llm_objects::Bucket;
 use remote_llm_protocol::Failure;
 use remote_llm_sandbox::{Launcher, SandboxSettings};
 use remote_llm_store::{NodeStatus, ProviderStatus, ProxyUrl, Store};
+use remote_llm_web::site::Site;
 
 use crate::settings::Settings;
 use crate::variables;
@@ -23,6 +25,10 @@ pub fn sandbox_settings(settings: &Settings, providers: &Providers) -> SandboxSe
     let mut sandbox = settings.sandbox.clone();
     sandbox.hidden.extend(providers.key_files());
     sandbox
+}
+
+pub fn objects(bucket: Bucket, config: &AgentsConfig, launcher: &Launcher) -> Objects {
+    Objects { bucket, agent_state: config.state_paths().into(), sandbox_user: launcher.owner() }
 }
 
 /// It settles the calls that `node` left in flight.
@@ -65,6 +71,7 @@ pub async fn gateway(
         let hint = "set OPENAI_API_KEY, ANTHROPIC_API_KEY or XAI_API_KEY";
         tracing::warn!(hint, "no provider has a key, so no model can be called");
     }
+    let objects = settings.object_store.clone().map(|bucket| objects(bucket, &config, &launcher));
     let agents = Agents::new(config, &variables::get, broker.clone(), launcher.clone())?;
     let transfer = TransferSettings {
         caps: settings.caps,
@@ -75,6 +82,20 @@ pub async fn gateway(
     };
     let transfer = Transfer::new(transfer, launcher.clone(), registry);
     let (store, limits) = (store.clone(), settings.limits);
-    let cluster = node_url.map(Cluster::new).transpose()?;
-    Ok(Parts { workspaces, store, broker, launcher, agents, transfer, limits, cluster, status })
+    let cluster =
+        node_url.map(|url| Cluster::new(url, settings.sandbox.memory_reserve)).transpose()?;
+    let site = Site::new(settings.public_url.as_deref(), settings.tls.is_some());
+    Ok(Parts {
+        workspaces,
+        store,
+        broker,
+        launcher,
+        agents,
+        transfer,
+        limits,
+        cluster,
+        objects,
+        status,
+        site,
+    })
 }

@@ -8,6 +8,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use remote_llm_gateway::Limits;
+use remote_llm_objects::Bucket;
 use remote_llm_protocol::files::{Cap, Caps};
 use remote_llm_protocol::{Failure, Secret};
 use remote_llm_sandbox::{SandboxSettings, Share, host};
@@ -30,6 +31,7 @@ pub struct Settings {
     pub store: StoreLocation,
     pub keys: GivenKeys,
     pub workspaces: PathBuf,
+    pub object_store: Option<Bucket>,
     pub agents_config: Option<PathBuf>,
     pub echo_only: bool,
     pub outbound_proxy: Option<String>,
@@ -61,6 +63,9 @@ impl Settings {
         let data_file = path("DATA_FILE").unwrap_or_else(|| "data/remote-llm.sqlite".into());
         let workspaces = path("WORKSPACES_DIR").unwrap_or_else(|| "data/workspaces".into());
         let secret_files = ["TLS_KEY", "MCP_CONFIG", "AGENTS_CONFIG"].into_iter().filter_map(path);
+        let open_bucket = |url: String| Bucket::open(&url, lookup("OUTBOUND_PROXY").as_deref());
+        let object_store = lookup("OBJECT_STORE_URL").map(open_bucket).transpose();
+        let object_store = object_store.map_err(|it| it.context("cannot use OBJECT_STORE_URL"))?;
         let number = |name, usual| parsed(lookup, name, usual, count);
         let session = remote_llm_sandbox::Limits::default();
         let session = remote_llm_sandbox::Limits {
@@ -104,6 +109,7 @@ impl Settings {
                 ]
                 .into_iter()
                 .chain(secret_files)
+                .chain(object_store.as_ref().and_then(Bucket::directory))
                 .collect(),
                 limits: session,
                 share: Share {
@@ -124,6 +130,7 @@ impl Settings {
                 None => StoreLocation::File(data_file),
             },
             workspaces,
+            object_store,
             caps: Caps {
                 tracked: cap(lookup, "SYNC", Caps::default().tracked)?,
                 untracked: cap(lookup, "SYNC_UNTRACKED", Caps::default().untracked)?,
@@ -227,6 +234,7 @@ mod tests {
             ("USER_DISK", "100"),
             ("SESSION_PROCESSES", "0"),
             ("PUBLIC_URL", "llm.example.com"),
+            ("OBJECT_STORE_URL", "sessions"),
             ("TLS_CERT", "cert.pem"),
             ("OIDC_ISSUER", "http://id.example.com"),
             ("OIDC_ISSUER", "https://id.example.com"),

@@ -13,7 +13,15 @@ pub fn of(settings: &Settings) -> Vec<Failure> {
         .filter_map(|name| misspelling(&name, &variables::get))
         .chain(address(settings))
         .chain(key(settings))
+        .chain(object_store(settings))
         .collect()
+}
+
+fn object_store(settings: &Settings) -> Option<Failure> {
+    (settings.node_url.is_some() && settings.object_store.is_none()).then(|| {
+        Failure::invalid("OBJECT_STORE_URL is not set, so no gateway can stand in for another")
+            .hint("give every gateway the same object store, as docs/cluster.md describes")
+    })
 }
 
 fn key(settings: &Settings) -> Option<Failure> {

@@ -19,6 +19,10 @@ pub enum Purpose {
     /// The client that shows this code.
     Device(String),
     Host(Box<HostRequest>),
+    /// The user's own page, at this place in it.
+    Browser {
+        place: String,
+    },
     /// The admin's pages, from this one on.
     Admin {
         next: String,
@@ -159,6 +163,7 @@ impl Purpose {
         match self {
             Self::Device(_) => "a client",
             Self::Host(_) => "an MCP host",
+            Self::Browser { .. } => "the user's page",
             Self::Admin { .. } => "admin pages",
         }
     }

@@ -4,6 +4,7 @@
 //! clients and MCP hosts it is an OAuth server. The provider's tokens never leave the server.
 
 mod attempt;
+mod browsers;
 mod checks;
 mod claims;
 mod devices;
@@ -15,13 +16,13 @@ mod tokens;
 use std::sync::Arc;
 
 use axum::Router;
-use axum::extract::{DefaultBodyLimit, State};
+use axum::extract::{DefaultBodyLimit, FromRef, State};
 use axum::http::HeaderMap;
 use axum::middleware;
 use axum::response::Response;
 use axum::routing::{get, post};
 use remote_llm_broker::OutboundClient;
-use remote_llm_protocol::sign_in::{DEVICE_ROUTE, TOKEN_ROUTE};
+use remote_llm_protocol::sign_in::{BROWSER_LINK_ROUTE, DEVICE_ROUTE, TOKEN_ROUTE};
 use remote_llm_protocol::{Failure, FailureKind};
 use remote_llm_store::Store;
 use remote_llm_web::{ApiError, QueryParameters, Throttle};
@@ -77,6 +78,7 @@ impl SignIn {
         let pages = Router::new()
             .route(devices::PAGE, get(devices::show).post(devices::confirm))
             .route(hosts::AUTHORIZE, get(hosts::show).post(hosts::confirm))
+            .route("/app/sign-in/company", get(browsers::begin))
             .route(CALLBACK, get(callback))
             .route("/v1/sign-in/style.css", get(pages::style))
             .route_layer(middleware::from_fn_with_state(self.clone(), pages::guard));
@@ -85,6 +87,9 @@ impl SignIn {
             .route(hosts::REGISTER, post(hosts::register))
             .route(DEVICE_ROUTE, post(devices::start))
             .route(TOKEN_ROUTE, post(tokens::issue))
+            .route(BROWSER_LINK_ROUTE, post(browsers::make_link))
+            .route("/app/sign-in", get(browsers::ways))
+            .route("/app/sign-in/link", post(browsers::follow_link))
             .merge(pages)
             .route_layer(middleware::map_response(pages::with_headers))
             .route_layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
@@ -103,6 +108,12 @@ impl SignIn {
     }
 }
 
+impl FromRef<SignIn> for Store {
+    fn from_ref(sign_in: &SignIn) -> Self {
+        sign_in.store.clone()
+    }
+}
+
 async fn callback(
     State(sign_in): State<SignIn>,
     headers: HeaderMap,
@@ -115,6 +126,9 @@ async fn callback(
         }
         Arrival::Done(Purpose::Host(request), user) => {
             hosts::settle(&sign_in, *request, *user?).await
+        }
+        Arrival::Done(Purpose::Browser { place }, user) => {
+            browsers::settle(&sign_in, &headers, &place, *user?).await
         }
         Arrival::Done(Purpose::Admin { .. }, _) => Err(attempt::unknown().into()),
     }

@@ -76,7 +76,9 @@ impl Backend for DirectoryBackend {
 
     #[expect(clippy::disallowed_methods, reason = "this moves a group, and writes nothing")]
     fn rename(&self, from: &Key, to: &Key) -> io::Result<()> {
-        fs::rename(self.path(from), self.path(to))
+        let to = self.path(to);
+        to.parent().map_or(Ok(()), fs::create_dir_all)?;
+        fs::rename(self.path(from), to)
     }
 }
 

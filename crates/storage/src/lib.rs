@@ -1,7 +1,7 @@
 //! What a server keeps of its sessions, apart from their copies: records, logs and packs.
 //!
 //! [`Storage`] is the async interface. Bytes reach the disk only through the [`Backend`] behind
-//! it, which knows keys and no paths, so that an object store can be one.
+//! it, which knows keys and no paths.
 
 pub mod atomic;
 

@@ -38,9 +38,18 @@ impl Storage {
 
     /// It is durable when this returns.
     pub async fn write<R: Record>(&self, group: &Key, record: &R) -> Result<(), Failure> {
+        self.write_with(group, record, Flush::Yes).await
+    }
+
+    pub async fn write_with<R: Record>(
+        &self,
+        group: &Key,
+        record: &R,
+        flush: Flush,
+    ) -> Result<(), Failure> {
         let bytes = record::encode(record);
         self.run(&format!("save {}", R::NAME), group.child(R::NAME), move |backend, key| {
-            backend.write(key, &[&bytes], Flush::Yes, None)
+            backend.write(key, &[&bytes], flush, None)
         })
         .await
     }
@@ -63,7 +72,14 @@ impl Storage {
         Ok(groups.filter_map(|group| group.name.parse().ok()).collect())
     }
 
-    /// The same with each one's record, the most recently used first.
+    /// Of the objects and groups directly in a group.
+    pub async fn names(&self, group: &Key) -> Result<Vec<String>, Failure> {
+        let list = self.run("list what it stores", group.clone(), |backend, key| backend.list(key));
+        Ok(list.await?.into_iter().map(|entry| entry.name).collect())
+    }
+
+    /// The groups in `parent` whose names are an `Id`, with each one's record. The most recently used
+    /// come first.
     pub async fn list<Id: FromStr + Send + 'static, R: Record>(
         &self,
         parent: &Key,

@@ -21,7 +21,7 @@ const FORMAT: u32 = 2;
 const BATCH: usize = 500;
 
 /// Sign-ins, leases and calls in flight belong to running processes, and stay behind.
-const TABLES: [Table; 12] = [
+const TABLES: [Table; 13] = [
     Table::Server,
     Table::Groups,
     Table::FormerGroups,
@@ -31,6 +31,7 @@ const TABLES: [Table; 12] = [
     Table::Projects,
     Table::Instructions,
     Table::Personal,
+    Table::Notifications,
     Table::Sessions,
     Table::Owners,
     Table::Orders,

@@ -18,9 +18,11 @@ pub struct ListedSession {
     pub node: String,
     pub info: SessionInfo,
     pub model: Option<Model>,
-    /// No client can rebuild a job's session, so it never moves to another node.
     #[serde(default)]
     pub is_job: bool,
+    /// Its job has steps to run, so it does not wait for a client when its node fails.
+    #[serde(default)]
+    pub is_unfinished_job: bool,
 }
 
 /// A gateway publishes this at its start and then every [`NodeStatus::INTERVAL`].
@@ -50,6 +52,18 @@ pub enum Order {
     StopSession(UserId, SessionId),
     DeleteSession(UserId, SessionId),
     DeleteUser(UserId),
+    /// Another node has left sessions of this user in the object store.
+    AdoptSessions(UserId),
+}
+
+impl Order {
+    pub fn user(&self) -> &UserId {
+        let (Self::StopSession(user, _)
+        | Self::DeleteSession(user, _)
+        | Self::DeleteUser(user)
+        | Self::AdoptSessions(user)) = self;
+        user
+    }
 }
 
 impl NodeStatus {
@@ -67,12 +81,7 @@ impl Store {
     }
 
     pub async fn remove_session(&self, user: &UserId, id: &SessionId) -> Result<(), Failure> {
-        self.write(
-            [Table::Sessions, Table::Owners]
-                .map(|table| delete(table, session_key(user, id)))
-                .into(),
-        )
-        .await
+        self.write(vec![delete(Table::Sessions, session_key(user, id))]).await
     }
 
     pub async fn session(
@@ -96,7 +105,7 @@ impl Store {
         self.write(vec![put(Table::Nodes, &status.node, &status)]).await
     }
 
-    /// The last status of every gateway that has ever run.
+    /// The last status of every gateway that has run and was not forgotten.
     pub async fn nodes(&self) -> Result<Vec<NodeStatus>, Failure> {
         self.values(Table::Nodes, "").await
     }
@@ -106,15 +115,25 @@ impl Store {
         self.write(self.delivery(&order).await?).await
     }
 
-    /// For a node that the session's record does not name.
-    pub async fn order_node(&self, node: &str, order: &Order) -> Result<(), Failure> {
-        self.write(vec![addressed(node, order)]).await
+    /// An order about a user's sessions follows the user to another node.
+    pub async fn orders(&self, node: &str) -> Result<Vec<(OrderId, Order)>, Failure> {
+        let mut own = Vec::new();
+        for (id, (addressee, order)) in self.list::<(String, Order)>(Table::Orders, "").await? {
+            let owner = match &order {
+                Order::DeleteUser(_) => None,
+                order => self.owner(order.user()).await?,
+            };
+            if owner.unwrap_or(addressee) == node {
+                own.push((id.try_into()?, order));
+            }
+        }
+        Ok(own)
     }
 
-    pub async fn orders(&self, node: &str) -> Result<Vec<(OrderId, Order)>, Failure> {
-        let orders = self.list::<(String, Order)>(Table::Orders, "").await?;
-        let own = orders.into_iter().filter(|(_, (addressee, _))| addressee == node);
-        own.map(|(id, (_, order))| Ok((id.try_into()?, order))).collect()
+    /// For a node that is gone for good, and has no users left.
+    pub async fn forget_node(&self, node: &str) -> Result<(), Failure> {
+        let orders = self.orders(node).await?.into_iter().map(|(id, _)| delete(Table::Orders, id));
+        self.write(orders.chain([delete(Table::Nodes, node)]).collect()).await
     }
 
     pub async fn finish_order(&self, id: &OrderId) -> Result<(), Failure> {
@@ -125,9 +144,9 @@ impl Store {
         let nodes: BTreeSet<String> = match order {
             Order::StopSession(user, id) | Order::DeleteSession(user, id) => {
                 let unknown = || Failure::new(FailureKind::NotFound, "there is no such session");
-                let record = self.session(user, id).await?.ok_or_else(unknown)?;
-                [self.owner(user, id).await?.map_or(record.node, |owner| owner.node)].into()
+                [self.session(user, id).await?.ok_or_else(unknown)?.node].into()
             }
+            Order::AdoptSessions(user) => self.owner(user).await?.into_iter().collect(),
             Order::DeleteUser(user) => {
                 let known = self.nodes().await?.into_iter().map(|status| status.node);
                 let sessions = self.sessions(Some(user)).await?;
@@ -142,6 +161,6 @@ fn addressed(node: &str, order: &Order) -> Write {
     put(Table::Orders, OrderId::random(), &(node, order))
 }
 
-pub(crate) fn session_key(user: &UserId, session: &SessionId) -> String {
+fn session_key(user: &UserId, session: &SessionId) -> String {
     format!("{user}/{session}")
 }

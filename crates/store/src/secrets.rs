@@ -10,10 +10,11 @@ use crate::documents::{decode, encode, put};
 use crate::{Store, seal, settings};
 
 /// A table, the start of its keys, and the secret fields of those documents.
-const SECRETS: [(Table, &str, &[&str]); 3] = [
+const SECRETS: [(Table, &str, &[&str]); 4] = [
     (Table::Server, settings::KEY, &["proxy", "webhook"]),
     (Table::Projects, "", &["variables"]),
     (Table::Grants, "", &["refreshToken"]),
+    (Table::Notifications, "", &["webhook", "browsers", "privateKey"]),
 ];
 const MARK: &str = "sealed-1:";
 /// Its document opens with the key that all secrets were last sealed under.

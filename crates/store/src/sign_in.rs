@@ -77,7 +77,9 @@ impl Store {
                 }));
             }
             Proof::Token(identity) => match self.valid_token(&snapshot, identity).await? {
-                Some(token) if token.kind != TokenKind::Mcp => &identity.user,
+                Some(token) if !matches!(token.kind, TokenKind::Mcp | TokenKind::Browser) => {
+                    &identity.user
+                }
                 _ => return Ok(None),
             },
             Proof::IdentityProvider(id) => id,

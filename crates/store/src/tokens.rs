@@ -39,6 +39,9 @@ pub struct Token {
     pub created_at: Timestamp,
     #[serde(default)]
     pub expires_at: Option<Timestamp>,
+    /// The token whose link signed a browser in. This one holds only while that one does.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) parent: Option<TokenId>,
     pub(crate) hash: String,
 }
 
@@ -51,6 +54,9 @@ pub enum TokenKind {
     SignIn,
     /// The same, for an MCP host. It makes no tokens and opens nothing of the admin's.
     Mcp,
+    /// Kept in a browser's cookie for the user's own page. Use renews it, and it opens nothing of
+    /// the admin's.
+    Browser,
     /// It opens nothing, and is exchanged for a token once.
     Invitation,
 }
@@ -140,6 +146,7 @@ impl Store {
         let revoke = |user: &mut User| {
             let index = user.tokens.iter().position(|held| held.id == *token);
             user.tokens.remove(index.ok_or_else(TokenId::unknown)?);
+            user.tokens.retain(|held| held.parent.as_ref() != Some(token));
             Ok(())
         };
         self.change_user(user, revoke).await.map(drop)
@@ -160,8 +167,11 @@ impl Store {
         identity: &Identity,
     ) -> Result<Option<Token>, Failure> {
         let Some(terms) = self.terms_in(snapshot, &identity.user).await? else { return Ok(None) };
-        let token = terms.user.tokens.iter().find(|token| token.id == identity.token);
-        match token.filter(|it| it.kind != TokenKind::Invitation && !it.has_expired(self.now())) {
+        let held = |id: &TokenId| {
+            let token = terms.user.tokens.iter().find(|token| token.id == *id);
+            token.filter(|it| it.kind != TokenKind::Invitation && !it.has_expired(self.now()))
+        };
+        match held(&identity.token).filter(|it| it.parent.iter().all(|id| held(id).is_some())) {
             Some(token) if self.has_access(&terms.user).await? => Ok(Some(token.clone())),
             _ => Ok(None),
         }
@@ -195,9 +205,13 @@ impl User {
     fn take_token(&mut self, mut token: Token, sponsor: Option<&TokenId>) -> Result<(), Failure> {
         if let Some(id) = sponsor {
             let revoked = || Failure::new(FailureKind::Unauthorized, "the token was revoked");
-            let sponsor = self.tokens.iter().find(|held| held.id == *id).ok_or_else(revoked)?;
+            let held =
+                |id: &TokenId| self.tokens.iter().find(|held| held.id == *id).ok_or_else(revoked);
+            // A browser can do no more than the token whose link signed it in.
+            let sponsor = held(held(id)?.parent.as_ref().unwrap_or(id))?;
+            token.parent = (token.kind == TokenKind::Browser).then(|| sponsor.id.clone());
             match sponsor.kind {
-                TokenKind::SignIn => {}
+                TokenKind::SignIn | TokenKind::Browser => {}
                 // Otherwise a token that expires could make one that does not.
                 TokenKind::Plain => {
                     token.expires_at = token.expires_at.into_iter().chain(sponsor.expires_at).min();
@@ -235,7 +249,9 @@ impl Token {
         let TokenRequest { name, kind, expires_at, .. } = request;
         let (prefix, expires_at) = match kind {
             TokenKind::Plain => ("rllm_", expires_at),
-            TokenKind::SignIn | TokenKind::Mcp => ("rllm_", Some(now + IDLE_LIFETIME)),
+            TokenKind::SignIn | TokenKind::Mcp | TokenKind::Browser => {
+                ("rllm_", Some(now + IDLE_LIFETIME))
+            }
             TokenKind::Invitation => {
                 (INVITATION_PREFIX, expires_at.or(Some(now + INVITATION_LIFETIME)))
             }
@@ -243,7 +259,8 @@ impl Token {
         let (name, secret) = (name.trim().to_owned(), Secret::generate(prefix));
         check_name("a token's name", &name)?;
         let hash = hash(secret.expose());
-        let token = Self { id: TokenId::random(), name, kind, created_at: now, expires_at, hash };
+        let (id, parent) = (TokenId::random(), None);
+        let token = Self { id, name, kind, created_at: now, expires_at, parent, hash };
         if token.has_expired(now) {
             return Err(Failure::invalid("the expiry must be in the future"));
         }
@@ -253,7 +270,7 @@ impl Token {
 
 impl TokenKind {
     pub fn is_from_sign_in(self) -> bool {
-        matches!(self, Self::SignIn | Self::Mcp)
+        matches!(self, Self::SignIn | Self::Mcp | Self::Browser)
     }
 }
 

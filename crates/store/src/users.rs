@@ -191,9 +191,14 @@ impl Store {
 
     async fn removal_of_belongings(&self, id: &UserId) -> Result<Vec<Write>, Failure> {
         let mut writes = self.delivery(&Order::DeleteUser(id.clone())).await?;
-        for table in
-            [Table::Projects, Table::Instructions, Table::Personal, Table::Sessions, Table::Owners]
-        {
+        for table in [
+            Table::Projects,
+            Table::Instructions,
+            Table::Personal,
+            Table::Notifications,
+            Table::Sessions,
+            Table::Owners,
+        ] {
             let documents = self.list::<IgnoredAny>(table, &format!("{id}/")).await?;
             writes.extend(documents.into_iter().map(|(key, _)| delete(table, key)));
         }

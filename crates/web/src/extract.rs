@@ -84,6 +84,12 @@ where
             Failure::new(FailureKind::Unauthorized, message)
                 .hint("run `remote-llm login`; you may need a new token from your admin")
         })?;
+        Self::counted(parts, identity)
+    }
+}
+
+impl Authenticated {
+    pub(crate) fn counted(parts: &Parts, identity: Identity) -> Result<Self, ApiError> {
         parts.extensions.get::<RequestSlot>().map_or(Ok(()), |it| it.identify(&identity.user))?;
         Ok(Self(identity))
     }

@@ -3,6 +3,7 @@
 
 pub mod account;
 pub mod openapi;
+pub mod site;
 pub mod tokens;
 pub mod usage;
 

@@ -4,13 +4,12 @@ import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
 import { homedir } from "node:os";
 import { setImmediate } from "node:timers/promises";
 import type * as acp from "@agentclientprotocol/sdk";
-import { JSONRPCClient, JSONRPCErrorException } from "json-rpc-2.0";
+import { JSONRPCClient } from "json-rpc-2.0";
 import split from "split2";
 import type * as ours from "../shared/contract.ts";
 import { CONTRACT_VERSION } from "../shared/contract.ts";
+import { MAX_FRAME_MEBIBYTES, meta, type RequestId } from "../shared/rpc.ts";
 import { t } from "../shared/words.ts";
-
-const MAX_FRAME_MEBIBYTES = 32;
 
 type Place = { cwd: string };
 type Chat = { sessionId: string };
@@ -64,7 +63,6 @@ interface Methods {
 }
 
 export type Merged = { text: string; clean: boolean };
-export type RequestId = string | number;
 
 /** Hears what the bridge says about one chat. */
 export interface Follower {
@@ -188,13 +186,4 @@ export class Bridge {
         break;
     }
   }
-}
-
-export function meta(fields: object): { "remote-llm": object } {
-  return { "remote-llm": fields };
-}
-
-export function failureOf(error: unknown): ours.Failure {
-  const told = error instanceof JSONRPCErrorException ? error.data?.failure : undefined;
-  return told ?? { message: error instanceof Error ? error.message : String(error) };
 }

@@ -6,10 +6,10 @@
 import { existsSync } from "node:fs";
 import { utimes } from "node:fs/promises";
 import * as vscode from "vscode";
+import { failureOf } from "../shared/rpc.ts";
 import { hasMarkers } from "../shared/text.ts";
 import { t } from "../shared/words.ts";
 import { type Base, Bases } from "./bases.ts";
-import { failureOf } from "./bridge.ts";
 import { onDisk, replaceText, textOf, unsavedDocuments } from "./documents.ts";
 import { complain, warn } from "./notifications.ts";
 import type { Orphans } from "./orphans.ts";

@@ -2,13 +2,18 @@
 
 import { randomUUID } from "node:crypto";
 import * as vscode from "vscode";
-import type { Actions, FromView, ToView, ViewState } from "../shared/messages.ts";
+import {
+  type Actions,
+  type FromView,
+  PAGE_ITEMS,
+  type ToView,
+  type ViewState,
+} from "../shared/messages.ts";
+import { failureOf } from "../shared/rpc.ts";
 import type { Item } from "../shared/thread.ts";
 import { currentLanguage } from "../shared/words.ts";
-import { failureOf } from "./bridge.ts";
 import { complain } from "./notifications.ts";
 
-const PAGE_ITEMS = 40;
 const FRAME_MILLISECONDS = 25;
 
 export interface Source {

@@ -1,4 +1,5 @@
-/** What passes between the extension and its views. The extension holds all state. */
+/** What passes between the chat's view and its host: the extension, or the user's page. The host
+ * holds all state. */
 
 import type {
   AvailableCommand,
@@ -26,6 +27,9 @@ import type { Item } from "./thread.ts";
 
 /** The usual time of desktops. A button that is newer than this was not what a click meant. */
 export const DOUBLE_CLICK_MILLISECONDS = 500;
+
+/** A view is given this many items at first, and as many again each time it asks for earlier ones. */
+export const PAGE_ITEMS = 40;
 
 export type AccountState =
   | { phase: "starting" }
@@ -216,6 +220,11 @@ export interface Actions {
   fetchFile(path: string): Promise<void>;
   openChanged(path: string): Promise<void>;
   rescue(path: string, how: Rescue): Promise<void>;
+}
+
+/** Those that only a host without the project's files has. */
+export interface ActionsAway {
+  openTurnDiff(turn: string): void;
 }
 
 export type FromView =

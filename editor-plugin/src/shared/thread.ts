@@ -2,7 +2,7 @@
  * can tell by identity which of them to draw again. */
 
 import type { ContentBlock, SessionUpdate, ToolCallUpdate } from "@agentclientprotocol/sdk";
-import type { Failure, Report, Skipped, Task, TurnEnd } from "./contract.ts";
+import type { ChangeSummary, Failure, Report, Skipped, Task, TurnEnd } from "./contract.ts";
 
 /** Of a command's output, a view gets this much of the end. */
 export const LIVE_OUTPUT_LIMIT = 100_000;
@@ -20,6 +20,8 @@ export type Item =
   | { kind: "byAgent" }
   | { kind: "rewound"; text: string }
   | { kind: "failure"; failure: Failure }
+  /** Changes that the server holds for the project's machine. */
+  | { kind: "offered"; turn: string; changes: ChangeSummary }
   | { kind: "withheld"; files: Skipped[] }
   | { kind: "end"; summary: Summary | null; reports: Report[]; isOwn: boolean };
 

@@ -52,6 +52,16 @@ export function briefMoment(time: string): string {
   );
 }
 
+/** Such as "5 minutes ago". A time that is ahead of this clock is "just now". */
+export function ago(time: string, now = Date.now()): string {
+  const minutes = Math.floor(Math.max(0, now - Date.parse(time)) / 60_000);
+  const words = new Intl.RelativeTimeFormat(language);
+  if (minutes < 1) return t("just now");
+  if (minutes < 60) return words.format(-minutes, "minute");
+  if (minutes < 48 * 60) return words.format(-Math.floor(minutes / 60), "hour");
+  return words.format(-Math.floor(minutes / (24 * 60)), "day");
+}
+
 export function moment(time: string): string {
   return new Date(time).toLocaleString(language, {
     dateStyle: "medium",

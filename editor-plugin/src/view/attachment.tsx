@@ -1,7 +1,7 @@
 import type { ContentBlock } from "@agentclientprotocol/sdk";
 import { t } from "../shared/words.ts";
 import { Button } from "./controls.tsx";
-import { call } from "./host.ts";
+import { call, host } from "./host.ts";
 
 export const IMAGE_TYPES = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 
@@ -17,6 +17,7 @@ export function Attachment({ block }: { block: ContentBlock }) {
     <span class="chip">
       <Button
         icon={isProblems ? "warning" : "file"}
+        disabled={!host.offers("openFile")}
         onClick={() => call("openFile", address + lines)}
       >
         <span class="path">{isProblems ? t("Problems") : nameOf(address) + lines}</span>

@@ -11,7 +11,8 @@ import {
   isWaiting,
   outcome,
 } from "../shared/choices.ts";
-import type { FileReport, Report, Skipped } from "../shared/contract.ts";
+import type { ChangeSummary, FileReport, Report, Skipped } from "../shared/contract.ts";
+import { visible } from "../shared/text.ts";
 import { t, told } from "../shared/words.ts";
 import { Commits } from "./commits.tsx";
 import { Button, Icon, PathLabel } from "./controls.tsx";
@@ -55,7 +56,7 @@ export function Changes({ report, isOwn, kept = [] }: Props) {
   return (
     <section class="changes" aria-label={t("Changes")}>
       <header>
-        <strong>{heading(report)}</strong>
+        <strong>{heading(files.length, commits.length)}</strong>
         <span class="muted">{t("Turn {0}", number)}</span>
         {files.length > 0 && <Counts added={sum("added")} removed={sum("removed")} />}
         <span class="actions">
@@ -90,7 +91,33 @@ export function Changes({ report, isOwn, kept = [] }: Props) {
   );
 }
 
-function heading({ files: { length: files }, commits: { length: commits } }: Report): string {
+/** Changes that are on the server. They can be read, and only the project's machine decides on them. */
+export function Offered({ turn, changes }: { turn: string; changes: ChangeSummary }) {
+  const paths = changes.paths.slice(0, FIRST_FILES);
+  return (
+    <div class="changes">
+      <header>
+        <strong>{heading(changes.files, 0)}</strong>
+        {changes.git && changes.files > 0 && <span class="muted">{t("Git changes")}</span>}
+        <span class="actions">
+          <Button icon="diff" onClick={() => call("openTurnDiff", turn)}>
+            {t("Read the diff")}
+          </Button>
+        </span>
+      </header>
+      <ul class="skipped">
+        {paths.map((path) => (
+          <li key={path}>
+            <PathLabel path={visible(path)} />
+          </li>
+        ))}
+        {changes.files > paths.length && <li>{t("and {0} more", changes.files - paths.length)}</li>}
+      </ul>
+    </div>
+  );
+}
+
+export function heading(files: number, commits: number): string {
   const parts = [
     files > 0 && (files === 1 ? t("1 file changed") : t("{0} files changed", files)),
     commits > 0 && (commits === 1 ? t("1 commit") : t("{0} commits", commits)),

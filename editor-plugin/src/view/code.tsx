@@ -6,7 +6,7 @@ import { common, createLowlight } from "lowlight";
 import type { ComponentChildren } from "preact";
 import { useMemo } from "preact/hooks";
 import { visible } from "../shared/text.ts";
-import { CopyButton } from "./controls.tsx";
+import { CopyButton, SCROLLS } from "./controls.tsx";
 
 /** Longer code would hold up a frame each time that more of it streams in. */
 const MAX_HIGHLIGHTED = 20_000;
@@ -21,7 +21,7 @@ export function CodeBlock({ text, language }: { text: string; language: string }
         <span>{language}</span>
         <CopyButton text={text} />
       </figcaption>
-      <pre>{highlighted(text, language)}</pre>
+      <pre {...SCROLLS}>{highlighted(text, language)}</pre>
     </figure>
   );
 }
@@ -33,6 +33,11 @@ export function highlighted(text: string, language: string): ComponentChildren {
 
 export function Diff({ before, after }: { before: string; after: string }) {
   const lines = useMemo(() => changedLines(before, after), [before, after]);
+  return <DiffLines lines={lines} />;
+}
+
+/** Each starts with its sign. A lone `@` stands for lines that are left out. */
+export function DiffLines({ lines }: { lines: string[] }) {
   const kinds: Record<string, string> = { "+": "added", "-": "removed", "@": "gap" };
   return (
     <pre class="diff">

@@ -72,7 +72,7 @@ export function Composer({ chat, editor, lastPrompt, review, isArmed }: Props) {
     if (suggestions.onKey(event.key)) event.stopPropagation();
     else if (isAnswer && answer && isArmed && !event.repeat)
       void call("answer", question.id, { option: answer });
-    else if (event.key === "Enter") send(event.altKey);
+    else if (event.key === "Enter" && !isTouched()) send(event.altKey);
     else if (event.key === "Tab" && chat.busy && !isBlank) send(true);
     else if (event.key === "Escape" && chat.busy) void call("stop");
     else if (event.key === "ArrowUp" && !text) setDraft(lastPrompt);
@@ -166,7 +166,7 @@ export function Composer({ chat, editor, lastPrompt, review, isArmed }: Props) {
         value={text}
         aria-label={t("Prompt")}
         aria-autocomplete="list"
-        aria-controls="suggestions"
+        aria-controls={suggestions.list ? "suggestions" : undefined}
         aria-activedescendant={suggestions.activeId}
         placeholder={placeholder(chat)}
         onInput={noteInput}
@@ -212,11 +212,17 @@ export function Composer({ chat, editor, lastPrompt, review, isArmed }: Props) {
 }
 
 function placeholder({ busy, canSteer }: ChatState): string {
-  if (canSteer) return t("Enter steers this turn, and Tab queues");
+  if (canSteer)
+    return isTouched() ? t("Steer this turn") : t("Enter steers this turn, and Tab queues");
   return busy ? t("Queue the next message") : t("Ask, or describe a change");
 }
 
-/** The draft comes back if the extension could not take it. */
+/** A keyboard on the screen has no Shift+Enter, so there Enter begins a new line. */
+function isTouched(): boolean {
+  return matchMedia("(pointer: coarse)").matches;
+}
+
+/** The draft comes back if the host could not take it. */
 async function submit(draft: Draft): Promise<void> {
   if (!(await call("send", draft))) putFirst(draft);
 }

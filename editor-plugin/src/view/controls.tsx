@@ -6,6 +6,9 @@ import { DOUBLE_CLICK_MILLISECONDS } from "../shared/messages.ts";
 import { t } from "../shared/words.ts";
 import { call } from "./host.ts";
 
+/** For a box that may scroll. Safari's keyboard cannot reach one without this. */
+export const SCROLLS = { tabIndex: 0 };
+
 export function Icon({ name }: { name: string }) {
   const spin = name === "loading" ? " codicon-modifier-spin" : "";
   return <i class={`codicon codicon-${name}${spin}`} aria-hidden="true" />;

@@ -11,9 +11,9 @@ import { asSentence } from "../shared/text.ts";
 import type { Item, Summary } from "../shared/thread.ts";
 import { compact, dollars, t } from "../shared/words.ts";
 import { Attachment } from "./attachment.tsx";
-import { Changes, SkippedFiles } from "./changes.tsx";
-import { Button, CopyButton, Fold, Guard, Icon, Problem } from "./controls.tsx";
-import { call, post } from "./host.ts";
+import { Changes, Offered, SkippedFiles } from "./changes.tsx";
+import { Button, CopyButton, Fold, Guard, Icon, Problem, SCROLLS } from "./controls.tsx";
+import { call, host } from "./host.ts";
 import { Markdown } from "./markdown.tsx";
 import { Retried } from "./retry.tsx";
 import { TaskEntry } from "./tasks.tsx";
@@ -36,7 +36,7 @@ export function Conversation({ chat, first, items, listing }: Props) {
   useEffect(() => {
     if (first === 0 || !top.current) return;
     const observer = new IntersectionObserver(
-      (entries) => entries.some((entry) => entry.isIntersecting) && post({ type: "earlier" }),
+      (entries) => entries.some((entry) => entry.isIntersecting) && host.showEarlier(),
       { root: scroller.current, rootMargin: "600px" },
     );
     observer.observe(top.current);
@@ -53,6 +53,7 @@ export function Conversation({ chat, first, items, listing }: Props) {
       <div
         class="scroller"
         ref={scroller}
+        {...SCROLLS}
         onScroll={({ currentTarget }) => setAway(currentTarget.scrollTop < -200)}
       >
         <div class="items" role="log" aria-label={t("Conversation")} aria-busy={chat.busy}>
@@ -137,9 +138,11 @@ const Entry = memo(({ item, isLive, kept }: EntryProps): ComponentChildren => {
       return (
         <p class="notice">
           <Icon name="discard" /> {item.text}{" "}
-          <Button look="link" onClick={() => call("run", "undoRewind")}>
-            {t("Undo")}
-          </Button>
+          {host.commands.includes("undoRewind") && (
+            <Button look="link" onClick={() => call("run", "undoRewind")}>
+              {t("Undo")}
+            </Button>
+          )}
         </p>
       );
     case "notice":
@@ -150,6 +153,8 @@ const Entry = memo(({ item, isLive, kept }: EntryProps): ComponentChildren => {
       );
     case "failure":
       return <Problem failure={item.failure} />;
+    case "offered":
+      return <Offered turn={item.turn} changes={item.changes} />;
     case "withheld":
       return (
         <section class="changes">
@@ -189,7 +194,7 @@ function Prompt({ blocks, turn }: { blocks: ContentBlock[]; turn?: string }) {
           ))}
         </div>
       )}
-      {turn && (
+      {turn && host.commands.includes("rewind") && (
         <div class="back">
           <Button
             icon="discard"

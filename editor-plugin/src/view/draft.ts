@@ -1,4 +1,5 @@
-/** The prompt that is being typed. It outlives the composer and a reload, and is one user's. */
+/** The prompt that is being typed. It outlives the composer and a reload, and has one owner: a user
+ * in the editor, and a chat on the user's page. */
 
 import { useLayoutEffect, useState } from "preact/hooks";
 import type { Image, Typed } from "../shared/messages.ts";
@@ -6,7 +7,7 @@ import { call } from "./host.ts";
 
 let draft = { text: "", images: [] as Image[], caret: 0, focusRequests: 0 };
 let redraw: (value: typeof draft) => void = () => {};
-let user: string | undefined;
+let owner: string | undefined;
 
 export function useDraft(): typeof draft {
   const [, setValue] = useState(draft);
@@ -16,17 +17,17 @@ export function useDraft(): typeof draft {
   return draft;
 }
 
-/** Shows the draft of the user who is now signed in, before anything that was added meanwhile. */
+/** Shows the draft of another owner, before anything that was added meanwhile. */
 export async function switchDraft(next: string): Promise<void> {
-  if (next === user) return;
-  if (user !== undefined) draft = { ...draft, text: "", images: [], caret: 0 };
-  user = next;
+  if (next === owner) return;
+  if (owner !== undefined) draft = { ...draft, text: "", images: [], caret: 0 };
+  owner = next;
   const saved = await call("readDraft");
-  if (saved && user === next) putFirst(saved);
+  if (saved && owner === next) putFirst(saved);
 }
 
 export function setDraft(text: string, caret = text.length): void {
-  if (text !== draft.text && user !== undefined) void call("saveDraft", { text });
+  if (text !== draft.text && owner !== undefined) void call("saveDraft", { text });
   draft = { ...draft, text, caret };
   redraw(draft);
 }

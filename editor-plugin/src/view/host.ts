@@ -1,45 +1,31 @@
-/** The view's only way out: messages to and from the extension. */
+/** The view's only way out. Its host is the extension, or the user's page. */
 
 import { useEffect, useState } from "preact/hooks";
-import type { Actions, FromView, ToView } from "../shared/messages.ts";
+import type { Actions, ActionsAway, ViewCommand } from "../shared/messages.ts";
 
-declare function acquireVsCodeApi(): { postMessage(message: FromView): void };
+export type AnyActions = Actions & ActionsAway;
+type Result<Name extends keyof AnyActions> = Awaited<ReturnType<AnyActions[Name]>>;
 
-type Result<Name extends keyof Actions> = Awaited<ReturnType<Actions[Name]>>;
-
-const editor = acquireVsCodeApi();
-const waiting = new Map<number, (message: ToView & { type: "result" }) => void>();
-let calls = 0;
-
-listen("result", (message) => {
-  waiting.get(message.id)?.(message);
-  waiting.delete(message.id);
-});
-
-export function post(message: FromView): void {
-  editor.postMessage(message);
+export interface Host {
+  /** The view leaves out what would need an action or a command that its host lacks. */
+  offers(action: keyof AnyActions): boolean;
+  commands: readonly ViewCommand[];
+  call(action: keyof AnyActions, values: unknown[]): Promise<unknown>;
+  showEarlier(): void;
 }
 
-/** Gives `undefined` if the action failed. The extension has then told the user why. */
-export function call<Name extends keyof Actions>(
+export let host: Host;
+
+export function setHost(chosen: Host): void {
+  host = chosen;
+}
+
+/** Gives `undefined` if the action failed. The host has then told the user why. */
+export function call<Name extends keyof AnyActions>(
   action: Name,
-  ...values: Parameters<Actions[Name]>
+  ...values: Parameters<AnyActions[Name]>
 ): Promise<Result<Name> | undefined> {
-  const id = ++calls;
-  post({ type: "call", id, action, values });
-  return new Promise((resolve) => {
-    waiting.set(id, ({ value, failed }) => resolve(failed ? undefined : (value as Result<Name>)));
-  });
-}
-
-/** Gives a function that stops listening. */
-export function listen<Type extends ToView["type"]>(
-  type: Type,
-  listener: (message: ToView & { type: Type }) => void,
-): () => void {
-  const receive = ({ data }: MessageEvent) => data.type === type && listener(data);
-  addEventListener("message", receive);
-  return () => removeEventListener("message", receive);
+  return host.call(action, values) as Promise<Result<Name> | undefined>;
 }
 
 /** The latest answer to `ask`, which is asked again whenever `key` changes. */

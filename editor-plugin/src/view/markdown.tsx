@@ -8,7 +8,7 @@ import { memo } from "preact/compat";
 import { PATH_IN_TEXT } from "../shared/mentions.ts";
 import { isWebAddress } from "../shared/text.ts";
 import { CodeBlock } from "./code.tsx";
-import { Anchor, Icon } from "./controls.tsx";
+import { Anchor, Icon, SCROLLS } from "./controls.tsx";
 import { call, useAnswer } from "./host.ts";
 
 /** A name with a folder or an extension, and perhaps a line. */
@@ -99,7 +99,7 @@ function Table({ table }: { table: Tokens.Table }) {
       createElement(header ? "th" : "td", { class: align ?? undefined }, drawAll(tokens)),
     );
   return (
-    <div class="wide">
+    <div class="wide" {...SCROLLS}>
       <table>
         <thead>
           <tr>{row(table.header)}</tr>

@@ -4,8 +4,8 @@ import { useState } from "preact/hooks";
 import { PATH_IN_TEXT } from "../shared/mentions.ts";
 import { plainOutput } from "../shared/text.ts";
 import { t } from "../shared/words.ts";
-import { Anchor, Button } from "./controls.tsx";
-import { call, useAnswer } from "./host.ts";
+import { Anchor, Button, SCROLLS } from "./controls.tsx";
+import { call, host, useAnswer } from "./host.ts";
 
 /** What the small box holds without scrolling. */
 const FEW_LINES = 7;
@@ -33,7 +33,7 @@ export function Output({ text, whole }: { text: string; whole?: number }) {
   const open = () => (whole ? call("openOutput", whole) : call("openText", "output.log", text));
   return (
     <>
-      <div class={isExpanded ? "output expanded" : "output"}>
+      <div class={isExpanded ? "output expanded" : "output"} {...SCROLLS}>
         <pre>{parts.map(link)}</pre>
       </div>
       {lines.length > FEW_LINES && (
@@ -45,7 +45,9 @@ export function Output({ text, whole }: { text: string; whole?: number }) {
           >
             {isExpanded ? t("Show less") : t("Show all {0} lines", lines.length)}
           </Button>
-          <Button icon="go-to-file" title={t("Open in an editor")} onClick={open} />
+          {host.offers("openText") && (
+            <Button icon="go-to-file" title={t("Open in an editor")} onClick={open} />
+          )}
         </div>
       )}
     </>

@@ -8,9 +8,9 @@ import { visible } from "../shared/text.ts";
 import { textOf } from "../shared/thread.ts";
 import { t, told } from "../shared/words.ts";
 import { highlighted } from "./code.tsx";
-import { Button, Icon } from "./controls.tsx";
+import { Button, Icon, SCROLLS } from "./controls.tsx";
 import { Form } from "./form.tsx";
-import { call as act } from "./host.ts";
+import { call as act, host } from "./host.ts";
 import { Markdown } from "./markdown.tsx";
 import { commandOf, contentsOf, iconOf } from "./tool.tsx";
 
@@ -53,7 +53,7 @@ function Permission({ question, isArmed }: Props<"permission">) {
   return (
     <section class="permission" aria-label={t("Permission")}>
       <Heading icon={iconOf(call)}>{headings[call.kind ?? ""] ?? t("Allow this?")}</Heading>
-      <div class="subject">
+      <div class="subject" {...SCROLLS}>
         {call.title !== command && <p>{visible(call.title ?? "")}</p>}
         {command && <pre class="panel command">{highlighted(visible(command), "bash")}</pre>}
         {input && <pre class="panel command">{visible(JSON.stringify(input, null, 2))}</pre>}
@@ -81,13 +81,15 @@ function Plan({ question, isArmed }: Props<"plan">) {
     <section class="permission proposal" aria-label={t("Plan")}>
       <Heading icon="checklist">
         {t("Carry out this plan?")}
-        <Button
-          icon="go-to-file"
-          title={t("Open in an editor")}
-          onClick={() => act("openText", "plan.md", plan)}
-        />
+        {host.offers("openText") && (
+          <Button
+            icon="go-to-file"
+            title={t("Open in an editor")}
+            onClick={() => act("openText", "plan.md", plan)}
+          />
+        )}
       </Heading>
-      <div class="subject panel">
+      <div class="subject panel" {...SCROLLS}>
         <Markdown text={plan} />
       </div>
       {revision === null ? (

@@ -8,7 +8,7 @@ import type { ViewCommand } from "../shared/messages.ts";
 import { type Phrase, t } from "../shared/words.ts";
 import { Icon, PathLabel } from "./controls.tsx";
 import { setDraft } from "./draft.ts";
-import { call, useAnswer } from "./host.ts";
+import { call, host, useAnswer } from "./host.ts";
 
 const OUR_COMMANDS = new Map<string, { command: ViewCommand; about: Phrase }>([
   ["/new", { command: "newChat", about: "Start a new chat" }],
@@ -73,7 +73,7 @@ export function useSuggestions(text: string, caret: number, commands: AvailableC
   };
 
   const list = all.length > 0 && (
-    <div class="suggestions" id="suggestions" role="listbox">
+    <div class="suggestions" id="suggestions" role="listbox" aria-label={t("Suggestions")}>
       {all.map((suggestion, index) => (
         <div
           key={suggestion.text}
@@ -110,7 +110,8 @@ function fileSuggestion(path: string): Suggestion {
 }
 
 function commandSuggestions(typed: string, agents: AvailableCommand[]): Suggestion[] {
-  const ours = [...OUR_COMMANDS].map(([text, { about }]) => ({ text, about: t(about) }));
+  const offered = [...OUR_COMMANDS].filter(([, { command }]) => host.commands.includes(command));
+  const ours = offered.map(([text, { about }]) => ({ text, about: t(about) }));
   const theirs = agents.map(({ name, description }) => ({ text: `/${name}`, about: description }));
   return [...ours, ...theirs.filter(({ text }) => !OUR_COMMANDS.has(text))]
     .filter(({ text }) => text.startsWith(typed))

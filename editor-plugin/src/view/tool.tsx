@@ -6,8 +6,8 @@ import { type Item, isRunning, textOf } from "../shared/thread.ts";
 import { t } from "../shared/words.ts";
 import { Attachment } from "./attachment.tsx";
 import { Diff } from "./code.tsx";
-import { Button, Fold, Icon } from "./controls.tsx";
-import { call as act } from "./host.ts";
+import { Button, Fold, Icon, SCROLLS } from "./controls.tsx";
+import { call as act, host } from "./host.ts";
 import { Markdown } from "./markdown.tsx";
 import { Output } from "./output.tsx";
 
@@ -40,7 +40,7 @@ export function Tool({ item: { call, output, key } }: { item: Item & { kind: "to
       <span class="title" title={title}>
         {title}
       </span>
-      {place && (
+      {place && host.offers("openFile") && (
         <Button icon="go-to-file" title={t("Open")} onClick={() => act("openFile", place)} />
       )}
     </>
@@ -57,7 +57,11 @@ export function Tool({ item: { call, output, key } }: { item: Item & { kind: "to
   if (content.length === 0 && !output) return <div class={`row ${name}`}>{heading}</div>;
   return (
     <Fold class={name} summary={heading} open={call.kind === "execute" || call.status === "failed"}>
-      {() => <div class="panel">{body()}</div>}
+      {() => (
+        <div class="panel" {...SCROLLS}>
+          {body()}
+        </div>
+      )}
     </Fold>
   );
 }

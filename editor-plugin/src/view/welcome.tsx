@@ -2,7 +2,7 @@ import { useRef } from "preact/hooks";
 import type { ChatState, PastChat } from "../shared/messages.ts";
 import { briefMoment, t } from "../shared/words.ts";
 import { Button, Loading, Logo } from "./controls.tsx";
-import { call, useAnswer } from "./host.ts";
+import { call, host, useAnswer } from "./host.ts";
 
 const RECENT = 4;
 
@@ -21,14 +21,18 @@ export function Welcome({ chat, listing }: { chat: ChatState; listing: number })
       <Logo />
       <h1>{folder ? t("What shall we do in {0}?", folder) : t("No folder is open")}</h1>
       <p class="muted">
-        {folder
-          ? t("The agent works on a copy on your team's server. Its changes come back here.")
-          : t("You can chat, but nothing is uploaded and nothing is written.")}
+        {!folder
+          ? t("You can chat, but nothing is uploaded and nothing is written.")
+          : host.offers("openFile")
+            ? t("The agent works on a copy on your team's server. Its changes come back here.")
+            : t("The agent works on the files as they were last synced.")}
       </p>
       <p class="tips muted">
-        <span>
-          <kbd>@</kbd> {t("files")}
-        </span>
+        {host.offers("findFiles") && (
+          <span>
+            <kbd>@</kbd> {t("files")}
+          </span>
+        )}
         <span>
           <kbd>/</kbd> {t("commands")}
         </span>

@@ -95,7 +95,7 @@ impl Chat {
         self.directory.join("agent")
     }
 
-    fn key_of(&self, turn: &TurnId) -> Key {
+    pub(super) fn key_of(&self, turn: &TurnId) -> Key {
         self.key.child("prompts").child(turn.as_str())
     }
 }

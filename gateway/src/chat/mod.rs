@@ -8,6 +8,7 @@ pub mod outline;
 pub mod questions;
 pub mod recap;
 
+mod changes;
 mod memory;
 mod record;
 mod table;
@@ -21,11 +22,13 @@ use parking_lot::Mutex;
 use remote_llm_protocol::conversation::{Task, TaskState};
 use remote_llm_protocol::extension::{Event, TurnEnd};
 use remote_llm_protocol::{ChatId, Failure, Mode, Model, TurnId, acp};
-use remote_llm_storage::{Key, Storage};
-use serde::Serialize;
+use remote_llm_storage::atomic::Flush;
+use remote_llm_storage::{Key, Record, Storage, Stored};
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::sync::{Notify, watch};
 
+pub use self::changes::TurnChanges;
 use self::log::{EventLog, Kind};
 pub use self::memory::{Memory, Place, PromptRecord};
 pub use self::record::{AgentChat, ChatRecord, StoredChat, stored_chats};
@@ -64,6 +67,14 @@ struct History {
     open: Option<(TurnId, Timestamp)>,
 }
 
+/// The end of a turn, which is saved before the log has it. A log that lacks it is completed.
+#[derive(Serialize, Deserialize)]
+struct Ending(TurnEnd);
+
+impl Record for Ending {
+    const NAME: &str = "ending.json";
+}
+
 impl Chat {
     /// A chat that is not stored comes back empty.
     async fn load(
@@ -94,6 +105,14 @@ impl Chat {
         // An agent keeps its chat loaded, so these went with a server that was killed.
         for task in tasks.into_values() {
             log.push_event(&Event::Task { task: Task { state: TaskState::Stopped, ..task } });
+        }
+        if let Some((open, _)) = &history.open
+            && let Stored::Whole(Ending(end)) = storage.read(&key).await?
+            && end.turn == *open
+        {
+            end.changes.clone().map(Event::ChangesOffered).inspect(|event| log.push_event(event));
+            log.push_event(&Event::TurnEnded(end.clone()));
+            history.end(end);
         }
         let _ = log.flush();
         Ok(Self {
@@ -165,6 +184,11 @@ impl Chat {
         self.log.push_event(&Event::Steered { message: message.clone() });
         self.push_prompt(prompt);
         self.log.flush().map(|()| history.messages.extend([message]))
+    }
+
+    /// Stores how the open turn will end, and shows it to nobody.
+    pub async fn store_ending(&self, end: TurnEnd) -> Result<(), Failure> {
+        self.storage.write_with(&self.key, &Ending(end), Flush::No).await
     }
 
     /// Remembers the end even if the log cannot take it, so that the turn does not run again.

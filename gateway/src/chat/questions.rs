@@ -7,15 +7,19 @@ use parking_lot::Mutex;
 use remote_llm_protocol::acp;
 use serde::Deserialize;
 use serde_json::Value;
-use tokio::sync::oneshot;
+use tokio::sync::{oneshot, watch};
 
 const MAX_OPEN: usize = 64;
 /// Their frames are kept in memory.
 const MAX_BYTES: usize = 16 << 20;
 
-/// By event number.
 #[derive(Default)]
-pub struct Questions(Mutex<BTreeMap<u64, Question>>);
+pub struct Questions {
+    /// By event number.
+    open: Mutex<BTreeMap<u64, Question>>,
+    /// The event number of the oldest.
+    oldest: watch::Sender<Option<u64>>,
+}
 
 pub struct Question {
     /// The JSON-RPC id.
@@ -28,22 +32,31 @@ pub struct Question {
 
 impl Questions {
     pub fn add(&self, event: u64, question: Question) {
-        self.0.lock().insert(event, question);
+        self.change(|open| drop(open.insert(event, question)));
+    }
+
+    pub fn any_waits(&self) -> bool {
+        self.oldest.borrow().is_some()
+    }
+
+    /// Follows the question that clients show first.
+    pub fn watch_oldest(&self) -> watch::Receiver<Option<u64>> {
+        self.oldest.subscribe()
     }
 
     pub fn has_room(&self) -> bool {
-        let open = self.0.lock();
+        let open = self.open.lock();
         open.len() < MAX_OPEN && open.values().map(|it| it.frame.len()).sum::<usize>() < MAX_BYTES
     }
 
     /// Whether the event is a question that is open, and that the client can show.
     pub fn is_open(&self, event: u64, takes_forms: bool) -> bool {
-        self.0.lock().get(&event).is_some_and(|question| takes_forms || !question.is_form)
+        self.open.lock().get(&event).is_some_and(|question| takes_forms || !question.is_form)
     }
 
     /// The frames of such questions among the events up to this one.
     pub fn open_until(&self, event: u64, takes_forms: bool) -> Vec<String> {
-        let open = self.0.lock();
+        let open = self.open.lock();
         let shown = open.range(..=event).filter(|(_, question)| takes_forms || !question.is_form);
         shown.map(|(_, question)| question.frame.clone()).collect()
     }
@@ -54,14 +67,23 @@ impl Questions {
             true => acp::CreateElicitationResponse::deserialize(result).is_ok(),
             false => acp::RequestPermissionResponse::deserialize(result).is_ok(),
         };
-        let mut open = self.0.lock();
-        if let Some((_, question)) = open.extract_if(.., |_, it| it.id == id && fits(it)).next() {
-            let _ = question.answer.send(result.clone());
-        }
+        self.change(|open| {
+            if let Some((_, question)) = open.extract_if(.., |_, it| it.id == id && fits(it)).next()
+            {
+                let _ = question.answer.send(result.clone());
+            }
+        });
     }
 
     /// Leaves every open question unanswered for good.
     pub fn close(&self) {
-        self.0.lock().clear();
+        self.change(BTreeMap::clear);
+    }
+
+    fn change(&self, change: impl FnOnce(&mut BTreeMap<u64, Question>)) {
+        let mut open = self.open.lock();
+        change(&mut open);
+        let first = open.keys().next().copied();
+        self.oldest.send_if_modified(|oldest| std::mem::replace(oldest, first) != first);
     }
 }

@@ -54,7 +54,7 @@ impl Forwardable {
         // A gateway that hangs closes no connection, but it loses its lease.
         let mut live = cluster.live.subscribe();
         let mut lapsed = Box::pin(async move {
-            while live.changed().await.is_ok() && live.borrow().contains(&node) {}
+            while live.changed().await.is_ok() && live.borrow().iter().any(|it| it.name == node) {}
         });
         let sent = tokio::select! {
             sent = request.headers(headers).header(FORWARDED_HEADER, "1").send() => sent.map_err(Some),

@@ -62,8 +62,8 @@ async fn list_jobs(
     scope: ListScope,
     paging: Paging,
 ) -> Answer<Page<JobInfo>> {
-    let (here, mut found) = scope.gather::<JobInfo>().await?;
-    for id in here.iter().map(|session| &session.id) {
+    let mut found = Vec::new();
+    for id in scope.sessions.iter().map(|session| &session.id) {
         if jobs.sessions.storage().has::<Job>(&Key::user(&scope.user).session(id)).await? {
             found.push(JobInfo { answer: None, ..jobs.describe(&scope.user, id).await? });
         }
@@ -121,9 +121,9 @@ async fn resume_job(
     State(jobs): State<Jobs>,
     Authenticated(caller): Authenticated,
     PathParameters(id): PathParameters<SessionId>,
-    JsonBody(ResumeJob { prompt }): JsonBody<ResumeJob>,
+    JsonBody(resume): JsonBody<ResumeJob>,
 ) -> Answer<JobInfo> {
-    let resumed = tokio::spawn(jobs.resume(caller, id, prompt)).await;
+    let resumed = tokio::spawn(jobs.resume(caller, id, resume)).await;
     Ok(Json(resumed.map_err(|error| Failure::because("could not resume the job", &error))??))
 }
 

@@ -1,12 +1,15 @@
 //! The gateway's routes. Every one finds its data through the token's user.
 
 mod approvals;
+mod details;
+mod diffs;
 mod hosts;
 mod instructions;
 mod jobs;
 mod local;
 mod personal;
 mod rewind;
+mod routing;
 mod scope;
 mod sessions;
 mod snapshots;
@@ -30,10 +33,11 @@ use tokio_util::sync::CancellationToken;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use crate::cluster::{self, Cluster, Routing};
+use self::routing::Routing;
 use crate::disk_limits::DiskLimits;
 use crate::jobs::Jobs;
 use crate::models::Models;
+use crate::residence::Residence;
 use crate::session::Sessions;
 use crate::socket::{self, Sockets};
 use crate::streams::{self, Streams};
@@ -63,7 +67,7 @@ services! {
     sockets: Arc<Sockets>,
     streams: Arc<Streams>,
     disk: DiskLimits,
-    cluster: Option<Arc<Cluster>>,
+    residence: Arc<Residence>,
     stopped: CancellationToken,
 }
 
@@ -80,6 +84,8 @@ pub fn router(services: Services) -> Router {
         .route("/v1/sessions/{id}/snapshot", put(snapshots::put))
         .route("/v1/sessions/{id}/offer", get(snapshots::offer).post(snapshots::confirm))
         .route(so_far::ROUTE, get(so_far::show).post(so_far::offer))
+        .route(details::ROUTE, get(details::show))
+        .route(diffs::ROUTE, get(diffs::show))
         .merge(local::routes())
         .merge(web::account::routes())
         .merge(rewind::routes())
@@ -88,11 +94,10 @@ pub fn router(services: Services) -> Router {
         .merge(transfer::routes());
     let conceal = middleware::map_response_with_state(services.sessions.clone(), conceal_paths);
     let mut routes = web::with_problem_fallbacks(routes).layer(conceal);
-    if let Some(cluster) = services.cluster.clone() {
-        let (store, stopped) = (services.store.clone(), services.stopped.clone());
-        let node = services.sessions.workspaces.node().to_owned();
-        let routing = Routing { cluster, store, node, stopped };
-        routes = routes.layer(middleware::from_fn_with_state(routing, cluster::route));
+    if !services.sessions.residents.has_everyone {
+        let (residence, stopped) = (services.residence.clone(), services.stopped.clone());
+        let routing = Routing { residence, stopped };
+        routes = routes.layer(middleware::from_fn_with_state(routing, routing::route));
     }
     routes.layer(middleware::from_fn(agree_on_version)).with_state(services)
 }

@@ -8,7 +8,6 @@ use axum::http::StatusCode;
 use remote_llm_protocol::http::{ChatInfo, Page, SessionInfo};
 use remote_llm_protocol::{ChatId, Failure, FailureKind, ProjectKey, SessionId};
 use remote_llm_storage::Key;
-use remote_llm_store::UserId;
 use remote_llm_web::{ApiError, Authenticated, Paging, PathParameters};
 
 use serde::Serialize;
@@ -48,7 +47,7 @@ async fn list_sessions(
     Authenticated(caller): Authenticated,
     paging: Paging,
 ) -> Result<Json<Page<SessionInfo>>, ApiError> {
-    Ok(Json(paging.page(sessions_of(&sessions, &caller.user).await?)))
+    Ok(Json(paging.page(sessions.listed(&caller.user).await?)))
 }
 
 /// Delete a session with its copy and its chats
@@ -59,12 +58,12 @@ async fn delete_session(
     Authenticated(caller): Authenticated,
     PathParameters(id): PathParameters<SessionId>,
 ) -> Result<StatusCode, ApiError> {
-    let listed = sessions_of(&sessions, &caller.user).await?.iter().any(|session| session.id == id);
+    let listed = sessions.listed(&caller.user).await?.iter().any(|session| session.id == id);
     let key = Key::user(&caller.user).session(&id);
     if !listed && sessions.storage().changed_at(&key).await?.is_none() {
         return Err(Failure::new(FailureKind::NotFound, "there is no such session").into());
     }
-    sessions.erase(&caller.user, &id).await?;
+    sessions.delete(&caller.user, &id).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -77,15 +76,18 @@ async fn list_chats(
     scope: ListScope,
     paging: Paging,
 ) -> Result<Json<Page<ChatInfo>>, ApiError> {
-    let (here, mut chats) = scope.gather::<ChatInfo>().await?;
-    for session in here {
+    let mut chats = Vec::new();
+    for session in scope.sessions {
         let key = Key::user(&scope.user).session(&session.id);
         if sessions.storage().has::<Job>(&key).await? {
             continue;
         }
+        let loaded = sessions.get(&scope.user, &session.id);
         for chat in stored_chats(sessions.storage(), &key).await? {
             let Some(record) = chat.record else { continue };
+            let open = loaded.as_ref().and_then(|session| session.chats.if_open(&chat.id));
             chats.push(ChatInfo {
+                asks: open.is_some_and(|chat| chat.questions.any_waits()),
                 running: session.running.as_ref() == Some(&chat.id),
                 id: chat.id,
                 session: session.id.clone(),
@@ -134,9 +136,4 @@ pub async fn page_of_events(log: &EventLog, paging: Paging) -> Result<Page<Event
         after = events.last;
     }
     Ok(Page { items, next: None })
-}
-
-async fn sessions_of(sessions: &Sessions, user: &UserId) -> Result<Vec<SessionInfo>, Failure> {
-    sessions.publisher.settled().await;
-    Ok(sessions.store.sessions(Some(user)).await?.into_iter().map(|record| record.info).collect())
 }

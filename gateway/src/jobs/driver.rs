@@ -22,6 +22,7 @@ impl Jobs {
             if let Err(failure) = jobs.drive(&session).await {
                 give_up(&session, jobs.sessions.workspaces.conceal(failure)).await;
             }
+            session.publish();
             session.stop_sandbox();
         });
     }

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use remote_llm_protocol::jobs::{JobInfo, JobState, NewJob};
+use remote_llm_protocol::jobs::{JobInfo, JobState, NewJob, ResumeJob};
 use remote_llm_protocol::{ChatId, Failure, FailureKind, Mode, SessionId, TurnId, Usage, acp};
 use remote_llm_store::{Identity, UserId};
 
@@ -55,10 +55,7 @@ impl Jobs {
         };
         // A job's changes are taken only on request, so it cannot live in a session that chats use.
         let is_new = session.record.lock().label.is_none() && session.status().turns.is_empty();
-        if !is_new
-            || (source.is_some() && session.is_stored().await?)
-            || !self.sessions.claim(&caller.user, &id).await?
-        {
+        if !is_new || (source.is_some() && session.is_stored().await?) {
             return Err(Failure::new(FailureKind::Conflict, "a session with that id is in use"));
         }
         if !source.as_ref().unwrap_or(&session).is_stored().await? {
@@ -133,9 +130,17 @@ impl Jobs {
         self,
         caller: Identity,
         id: SessionId,
-        prompt: String,
+        ResumeJob { prompt, turn }: ResumeJob,
     ) -> Result<JobInfo, Failure> {
         let (session, job) = self.find(&caller.user, &id).await?;
+        if let Some(turn) = &turn {
+            let is_next =
+                matches!(&job.step, Some(Step::Prompt { turn: next, .. }) if next == turn);
+            if is_next || session.chats.open(&job.info.chat).await?.ending_of(turn).is_some() {
+                return self.describe(&caller.user, &id).await;
+            }
+        }
+        let turn = turn.unwrap_or_else(TurnId::random);
         check_prompt(&prompt)?;
         self.check_count(&caller.user)?;
         let again = move |now: Option<Job>| {
@@ -151,7 +156,7 @@ impl Jobs {
                 check: None,
                 ..job.info
             };
-            let step = Some(Step::Prompt { turn: TurnId::random(), text: prompt });
+            let step = Some(Step::Prompt { turn, text: prompt });
             Ok(Job {
                 info,
                 identity: Some(caller),
@@ -162,6 +167,7 @@ impl Jobs {
             })
         };
         session.update_job(again).await?;
+        session.publish();
         self.spawn_driver(&session);
         self.describe(&session.user, &id).await
     }

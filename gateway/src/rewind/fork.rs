@@ -36,6 +36,7 @@ impl Past {
             let prompt = chat.prompt_record(&turn.id).await?;
             let prompt = PromptRecord { retries: Vec::new(), ..prompt };
             fork.save_prompt_record(&turn.id, &prompt).await?;
+            fork.inherit_changes(chat, &turn.id).await?;
         }
         let dropped = chat.log.dropped_before(u64::MAX);
         let start = outline

@@ -2,8 +2,10 @@
 
 use jiff::Timestamp;
 use remote_llm_protocol::extension::TurnEnd;
-use remote_llm_protocol::{Failure, Usage, acp};
+use remote_llm_protocol::{Failure, FailureKind, Usage, acp};
 use remote_llm_store::Store;
+use remote_llm_sync::copy::is_to_be_rebuilt;
+use remote_llm_turns::session::interrupted;
 
 use super::Session;
 use crate::chat::Chat;
@@ -11,6 +13,18 @@ use crate::chat::Chat;
 const LEDGER_PAGE: usize = 500;
 
 impl Session {
+    /// For a turn that is open when the session is loaded.
+    pub(super) fn cause_of_cut(&self) -> Failure {
+        if !is_to_be_rebuilt(&self.directory) {
+            return interrupted();
+        }
+        let message = "the turn was interrupted because its server was lost";
+        Failure::new(FailureKind::Interrupted, message).hint(
+            "the edits that had been saved are kept, and its last ones may be missing; send a \
+             prompt to go on",
+        )
+    }
+
     /// Captures the edits of the chat's open turn, if it has one, and logs its end. Nothing of
     /// that turn may still run.
     pub async fn end_cut_turn(

@@ -7,10 +7,10 @@ pub mod mailbox;
 
 mod cut_turn;
 mod offers;
-mod ownership;
 mod publisher;
 mod record;
 mod registry;
+mod residents;
 mod sandbox;
 mod turn;
 
@@ -29,10 +29,12 @@ pub use self::mailbox::{Claim, Status};
 use self::publisher::SessionPublisher;
 pub use self::record::{SessionRecord, UNNAMED_JOB};
 pub use self::registry::Sessions;
+pub use self::residents::Residents;
 use self::sandbox::SharedSandbox;
 pub use self::turn::{AgentsTurn, Origin, Turn, TurnKind, TurnSettings, check_subfolder};
 use crate::chat::{Chat, Chats, title_from};
 use crate::job_record::Job;
+use crate::saving::Saver;
 use crate::transfer::SessionCopy;
 
 pub struct Session {
@@ -43,6 +45,7 @@ pub struct Session {
     /// Holds the copy and HOME.
     pub directory: PathBuf,
     pub copy: SessionCopy,
+    pub saver: Saver,
     pub sandbox: SharedSandbox,
     pub chats: Chats,
     pub record: Mutex<SessionRecord>,
@@ -63,7 +66,7 @@ impl Session {
         } else if record.project.is_some() {
             return Ok(());
         }
-        record.project = Some(hello.project.clone());
+        record.project.clone_from(&hello.project);
         record.label = Some(title_from(&hello.label));
         Ok(())
     }
@@ -120,8 +123,15 @@ impl Session {
         self.storage.set_mark(&self.key, chat.map(|chat| chat.id.to_string())).await
     }
 
-    /// Brings the store's list of sessions up to date, in the background.
+    /// Returns when the object store, if there is one, has the session as it is now.
+    pub async fn save_to_objects(&self) -> Result<(), Failure> {
+        self.saver.note_change(&self.id);
+        self.saver.save_changes().await
+    }
+
+    /// Brings the store's list of sessions and the object store up to date, in the background.
     pub fn publish(self: &Arc<Self>) {
+        self.saver.note_change(&self.id);
         self.publisher.publish(self.clone());
     }
 }

@@ -20,7 +20,14 @@ impl Session {
         turn: &TurnId,
     ) -> Result<Option<ChangeSummary>, Failure> {
         let changes = self.copy.capture(Some((&chat.id, turn))).await?;
-        changes.clone().map(Event::ChangesOffered).inspect(|event| chat.log.push_event(event));
+        if let Some(summary) = changes.clone() {
+            let keep = async { chat.add_changes(turn, self.copy.newest_set().await?).await };
+            // This costs only the turn's diff on the user's page.
+            if let Err(failure) = keep.await {
+                tracing::warn!(%failure, "could not keep the list of a turn's changes");
+            }
+            chat.log.push_event(&Event::ChangesOffered(summary));
+        }
         Ok(changes)
     }
 
@@ -92,7 +99,7 @@ impl Session {
 }
 
 impl Sessions {
-    /// The project's sessions, on any gateway, whose changes a client should collect.
+    /// The project's sessions whose changes a client should collect.
     pub async fn offering(
         &self,
         user: &UserId,

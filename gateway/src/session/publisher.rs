@@ -8,6 +8,7 @@ use remote_llm_store::{ListedSession, Store};
 use tokio::sync::{mpsc, oneshot};
 
 use super::Session;
+use crate::job_record::Job;
 
 #[derive(Clone)]
 pub struct SessionPublisher(mpsc::UnboundedSender<Order>);
@@ -55,11 +56,13 @@ async fn describe(session: &Session, node: &str) -> Option<ListedSession> {
     let modified = session.used_at().await?;
     let running = session.status().turns.first().map(|turn| turn.chat.clone());
     let record = session.record.lock().clone();
-    session.status().closing.is_none().then(|| ListedSession {
+    let job = session.job.borrow().as_ref().map(Job::is_over);
+    (session.status().closing.is_none() && session.saver.is_in_charge()).then(|| ListedSession {
         user: session.user.clone(),
         node: node.to_owned(),
         model: running.as_ref().and_then(|chat| chat.record.lock().model.clone()),
-        is_job: session.job.borrow().is_some(),
+        is_job: job.is_some(),
+        is_unfinished_job: job == Some(false),
         info: SessionInfo {
             id: session.id.clone(),
             project: record.project,

@@ -4,15 +4,17 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Weak};
 
+use futures_util::future::join_all;
 use parking_lot::Mutex;
+use remote_llm_protocol::http::SessionInfo;
 use remote_llm_protocol::{ChatId, Failure, FailureKind, SessionId};
 use remote_llm_storage::{Key, Storage, Stored};
 use remote_llm_store::{Store, UserId};
-use remote_llm_turns::session::{Stop, interrupted};
+use remote_llm_turns::session::Stop;
 use tokio::sync::{OwnedMutexGuard, mpsc, watch};
 
 use super::mailbox::{self, Mailbox};
-use super::{Session, SessionPublisher, SessionRecord};
+use super::{Residents, Session, SessionPublisher, SessionRecord};
 use crate::chat::Chats;
 use crate::chat::log::{ClosedLogs, EventLog};
 use crate::job_record::Job;
@@ -24,8 +26,7 @@ pub struct Sessions {
     pub transfer: Transfer,
     pub store: Store,
     pub publisher: SessionPublisher,
-    /// Other gateways may share the store.
-    pub is_clustered: bool,
+    pub residents: Residents,
     slots: Mutex<HashMap<UserId, HashMap<SessionId, Slot>>>,
     closed_logs: ClosedLogs,
     mailboxes: mpsc::UnboundedSender<Mailbox>,
@@ -44,7 +45,7 @@ impl Sessions {
         workspaces: Workspaces,
         transfer: Transfer,
         store: Store,
-        is_clustered: bool,
+        residents: Residents,
     ) -> (Arc<Self>, mpsc::UnboundedReceiver<Mailbox>) {
         let (mailboxes, new_mailboxes) = mpsc::unbounded_channel();
         let sessions = Self {
@@ -52,7 +53,7 @@ impl Sessions {
             workspaces,
             transfer,
             store,
-            is_clustered,
+            residents,
             slots: Mutex::default(),
             closed_logs: ClosedLogs::default(),
             mailboxes,
@@ -69,6 +70,17 @@ impl Sessions {
         let users = self.slots.lock();
         let slots = users.get(user).into_iter().flat_map(HashMap::values);
         slots.filter_map(|slot| slot.session.upgrade()).collect()
+    }
+
+    /// As the store lists them, newest first.
+    pub async fn listed(&self, user: &UserId) -> Result<Vec<SessionInfo>, Failure> {
+        self.publisher.settled().await;
+        Ok(self.store.sessions(Some(user)).await?.into_iter().map(|record| record.info).collect())
+    }
+
+    /// Whether one of the user's turns runs or waits.
+    pub fn is_at_work(&self, user: &UserId) -> bool {
+        self.of(user).iter().any(|session| !session.status().turns.is_empty())
     }
 
     /// Only one that is in memory. It may be closing.
@@ -116,8 +128,9 @@ impl Sessions {
         let (sessions, owner, name) = (self.clone(), user.clone(), id.clone());
         let remove = async move {
             sessions.storage().delete(&Key::user(&owner).session(&name)).await?;
+            sessions.residents.saver(&owner).unwrap_or_default().note_change(&name);
             sessions.publisher.settled().await;
-            sessions.unlist(&owner, &name).await
+            sessions.store.remove_session(&owner, &name).await
         };
         let deleted = Failure::new(FailureKind::NotFound, "the session was deleted");
         self.close(user, id, Stop::Failed(deleted), remove).await
@@ -132,20 +145,15 @@ impl Sessions {
         self.storage().delete(&Key::user(user)).await
     }
 
-    /// Interrupts all that runs in the session and keeps its data, perhaps under another id.
-    pub async fn unload(
-        self: &Arc<Self>,
-        user: &UserId,
-        id: &SessionId,
-        new_id: Option<&SessionId>,
-    ) -> Result<(), Failure> {
-        let (storage, from) = (self.storage().clone(), Key::user(user).session(id));
-        let to = new_id.map(|id| Key::user(user).session(id));
-        let rename = async move {
-            let Some(to) = to else { return Ok(()) };
-            storage.rename(&from, to).await
-        };
-        self.close(user, id, Stop::Shutdown, rename).await
+    /// Interrupts all that runs for a user who is no resident any more, and keeps their data.
+    pub async fn unload_all(self: &Arc<Self>, user: &UserId) {
+        // A session that is still being loaded has a slot too.
+        let ids: Vec<_> =
+            self.slots.lock().get(user).into_iter().flat_map(HashMap::keys).cloned().collect();
+        let unload = |id| self.close(user, id, Stop::Shutdown, async { Ok(()) });
+        for failure in join_all(ids.iter().map(unload)).await.into_iter().filter_map(Result::err) {
+            tracing::warn!(%failure, "could not let go of a session");
+        }
     }
 
     /// Drops the entries of sessions that have left memory.
@@ -182,6 +190,7 @@ impl Sessions {
     /// Reads the records, and ends the turn that a crash may have cut.
     async fn load(&self, user: &UserId, id: &SessionId) -> Result<Arc<Session>, Failure> {
         let (storage, key) = (self.storage(), Key::user(user).session(id));
+        let saver = self.residents.saver(user)?;
         let (stored, job, running) =
             tokio::try_join!(storage.read(&key), Job::read(storage, &key, id), storage.mark(&key))?;
         let record = match &stored {
@@ -201,6 +210,7 @@ impl Sessions {
             key,
             directory: self.directory(user, id),
             copy: self.copy(user, id),
+            saver,
             sandbox: Default::default(),
             record: Mutex::new(record),
             job: watch::Sender::new(job),
@@ -211,7 +221,7 @@ impl Sessions {
         if let Some(running) = running {
             if let Ok(chat) = running.parse() {
                 let chat = session.chats.open(&chat).await?;
-                session.end_cut_turn(&self.store, &chat, interrupted()).await?;
+                session.end_cut_turn(&self.store, &chat, session.cause_of_cut()).await?;
             }
             session.mark_running(None).await?;
         }

@@ -104,10 +104,13 @@ impl Connection {
         self.takes_forms = initialize.takes_forms();
         if let Some(hello) = extension::from_meta::<Hello>(initialize.meta.as_ref())? {
             (self.extended, self.takes_forms) = (true, true);
-            self.session.greet(&hello).await?;
             let (sessions, user) = (&self.sessions, &self.session.user);
-            let (me, offering) =
-                tokio::try_join!(sessions.store.me(user), sessions.offering(user, &hello.project))?;
+            let offering = async {
+                let Some(project) = &hello.project else { return Ok(Vec::new()) };
+                self.session.greet(&hello).await?;
+                sessions.offering(user, project).await
+            };
+            let (me, offering) = tokio::try_join!(sessions.store.me(user), offering)?;
             result["_meta"] = extension::to_meta(&Welcome { me, offering }).into();
         }
         Ok(result)
@@ -117,6 +120,8 @@ impl Connection {
         let (chat, catalog) = (self.chat(&option.session_id)?, self.catalog().await?);
         chat.record.lock().set_option(&catalog, &option.config_id, &option.value)?;
         chat.save().await?;
+        // Or a chat that was made read-only could come back in `auto`.
+        self.session.saver.save_chat(&self.session.id, &chat.id).await?;
         Ok(chat.record.lock().options(&catalog))
     }
 
@@ -142,7 +147,8 @@ impl Connection {
         let own = usize::from(matches!(self.chats.get(chat), Some(Ok(_))));
         self.session.chats.check_followers(chat, own).await?;
         let result = self.close(chat).await;
-        self.session.chats.delete(chat).await.map(|()| result)
+        self.session.chats.delete(chat).await?;
+        self.session.save_to_objects().await.map(|()| result)
     }
 }
 

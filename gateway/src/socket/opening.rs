@@ -37,13 +37,8 @@ impl Connection {
             let exists = *chat.followers.borrow() > 0
                 || self.first_turn_of(&chat).is_some()
                 || chat.has_history();
-            if !exists && (!is_new || wish.after.is_some_and(|after| after > 0)) {
-                match self.sessions.moved(&self.session.user, &self.session.id).await {
-                    Some(moved) if is_new => chat.notice(format!("The chat starts anew: {moved}")),
-                    Some(moved) => return Err(moved),
-                    None if is_new => {}
-                    None => return Err(no_such_chat().hint("`remote-llm chats` lists the chats")),
-                }
+            if !exists && !is_new {
+                return Err(no_such_chat().hint("`remote-llm chats` lists the chats"));
             }
             if !(wish.only_if_lost && chat.has_history()) {
                 chat.record.lock().take_wishes(&catalog, &wish)?;
@@ -78,7 +73,8 @@ impl Connection {
         // A turn whose end the disk did not take stays open in the log.
         let open = open.filter(|it| first.as_ref() == Some(it) || chat.ending_of(it).is_some());
         let waiting = open.is_none() && first.is_some();
-        ChatOpened { last_event: end, running: open.or(first), waiting }
+        let subfolder = chat.record.lock().subfolder.clone();
+        ChatOpened { last_event: end, running: open.or(first), waiting, subfolder }
     }
 
     /// The chat's first turn that has not ended.

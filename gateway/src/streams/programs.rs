@@ -78,7 +78,7 @@ pub async fn rejoin(peer: &Peer, id: ProgramId, mut channel: Channel) {
         let Err(unsent) = way.send(channel).await else { return };
         channel = unsent.0;
     }
-    let message = "the program ended while the link was down, or the server restarted";
+    let message = "the program ended while the connection was down, or the server restarted";
     let failure = Failure::new(FailureKind::Interrupted, message);
     peer.refuse(channel, failure.hint("its edits are kept, and the next run fetches them")).await;
 }

@@ -3,6 +3,7 @@
 
 mod checkpoints;
 mod commits;
+mod past;
 mod reclaim;
 mod repository;
 mod routes;
@@ -22,6 +23,7 @@ use remote_llm_sync::content::ContentStore;
 use tokio::sync::Semaphore;
 
 pub use self::checkpoints::files_not_kept;
+pub use self::commits::distrust_repository;
 pub use self::routes::{CopyOf, routes};
 pub use self::session_copy::SessionCopy;
 
@@ -108,6 +110,12 @@ impl Transfer {
             store.collect(&live, cutoff)
         })
         .await
+    }
+
+    /// For a directory that was replaced or added to. Handles that are made from now on read it anew.
+    pub fn forget(&self, user_directory: &Path) {
+        self.0.copies.lock().retain(|path, _| !path.starts_with(user_directory));
+        self.0.stores.lock().remove(user_directory);
     }
 
     fn count_bytes(&self, direction: &str, bytes: usize) {

@@ -67,6 +67,7 @@ impl SessionCopy {
         self.flush_later();
         if matches!(prepared, Ok(Ok(()))) {
             self.follow_the_user_again().await?;
+            self.mark_synced(jiff::Timestamp::now());
         }
         prepared
     }
@@ -92,6 +93,11 @@ impl SessionCopy {
         summary
     }
 
+    /// Stores a running turn's edits so far, for a copy that is rebuilt elsewhere.
+    pub async fn note_unfinished(&self) -> Result<(), Failure> {
+        self.with(ProjectCopy::note_unfinished).await
+    }
+
     pub async fn preview(&self, turn: TurnId) -> Result<Preview, Failure> {
         self.unless_held(move |copy| copy.preview(&turn), |_| Preview::default()).await
     }
@@ -105,6 +111,7 @@ impl SessionCopy {
             own.inherit_repository(copy, &source, source.shelf().wanted())
         };
         target.with(start).await?;
+        self.synced_at().await.inspect(|time| target.mark_synced(*time));
         target.flush_later();
         Ok(())
     }

@@ -37,6 +37,14 @@ pub struct Outcome {
     pub usage: Usage,
 }
 
+impl Outcome {
+    /// For a turn that was stopped before anything of it ran.
+    pub fn of_nothing(stop: Stop) -> Self {
+        let (stop_reason, failure) = (StopReason::Cancelled, stop.failure());
+        Self { stop_reason, exit_code: None, failure, usage: Usage::default() }
+    }
+}
+
 impl Conductor<'_> {
     /// A turn has a second part if a plan is approved, as the copy must then be mounted anew.
     pub async fn conduct(

@@ -10,6 +10,7 @@ mod converse;
 mod dialogue;
 mod launching;
 mod local;
+mod notifying;
 mod permission;
 mod places;
 mod plan;
@@ -21,6 +22,7 @@ mod relay;
 mod run;
 mod running_agent;
 mod runtime;
+mod saving;
 mod session_agents;
 mod setup;
 mod slots;
@@ -33,6 +35,7 @@ use std::sync::Arc;
 
 use remote_llm_agents::Agents;
 use remote_llm_broker::Broker;
+use remote_llm_notify::Notifier;
 use remote_llm_sandbox::Launcher;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
@@ -56,6 +59,7 @@ pub struct TurnServices {
     pub models: Arc<Models>,
     pub disk: DiskLimits,
     pub broker: Broker,
+    pub notifier: Notifier,
     pub launcher: Launcher,
     pub agents: Agents,
     pub limits: Limits,

@@ -14,9 +14,11 @@ use tokio::sync::watch;
 use super::TurnServices;
 use super::checkpoint::Checkpoint;
 use super::conduct::{Conductor, Outcome};
+use super::notifying::Notifying;
 use super::prepare::Prepared;
 use super::running_agent::AgentSettings;
 use super::runtime::SessionRuntime;
+use super::saving::Saving;
 use crate::chat::title_from;
 use crate::models::ModelCatalog;
 use crate::session::{Session, Turn, TurnKind};
@@ -40,10 +42,17 @@ pub async fn run(
     }
     session.publish();
     let (started, _counted) = (Instant::now(), Counted::new(&services.metrics.running_turns));
+    let notifying = Notifying::begin(&services.notifier, session, &turn);
 
+    let saving = Saving { session, turn: &turn, stop: stop.clone() };
     let conductor = Conductor { services, session, catalog: &catalog, approved, stop };
-    let Outcome { stop_reason, exit_code, mut failure, usage } =
-        conductor.conduct(&turn, &settings, meter, messages, runtime).await;
+    let Outcome { stop_reason, exit_code, mut failure, usage } = match saving.start().await {
+        Ok(()) => tokio::select! {
+            outcome = conductor.conduct(&turn, &settings, meter, messages, runtime) => outcome,
+            never = saving.meanwhile() => match never {},
+        },
+        Err(stop) => Outcome::of_nothing(stop),
+    };
     let has_worked = failure.is_none() && stop_reason != acp::StopReason::Cancelled;
     if is_new_choice
         && has_worked
@@ -64,12 +73,17 @@ pub async fn run(
         usage,
         changes: changes.unwrap_or_default(),
     };
+    if let Err(failure) = saving.end(&end).await {
+        end.stop_reason = acp::StopReason::Cancelled;
+        end.failure = end.failure.or(Some(services.sessions.workspaces.conceal(failure)));
+    }
     let log_end = async {
         turn.chat.end_turn(end.clone())?;
         session.mark_running(None).await
     };
     let logged = log_end.await;
     end.failure = end.failure.or(logged.err());
+    notifying.end(&end);
 
     let agent = if turn.is_for_agent() { settings.model.agent() } else { "exec" };
     let outcome = match (&end.failure, end.stop_reason) {

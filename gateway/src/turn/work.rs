@@ -83,7 +83,7 @@ impl Work {
             if !services.draining.is_cancelled() {
                 services.disk.measure(&session, true).await;
             }
-            session.save().await
+            session.save().await.map(|()| session.saver.note_change(&session.id))
         };
         if let Ok(Err(failure)) = AssertUnwindSafe(stop).catch_unwind().await {
             tracing::warn!(%failure, "could not put a session to rest");

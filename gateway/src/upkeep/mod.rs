@@ -1,38 +1,38 @@
-//! What a gateway does by itself: recovery at its start, then revocations, orders and retention.
+//! What a gateway does by itself: it keeps its lease and its users, and sees to revocations, orders
+//! and retention.
 
+mod census;
 mod lease;
-mod recovery;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use remote_llm_protocol::Failure;
-use remote_llm_store::{NodeStatus, Order};
-use remote_llm_turns::session::Stop;
+use remote_llm_store::NodeStatus;
+use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
-use crate::cluster::Cluster;
-use crate::jobs::Jobs;
+use self::census::Census;
 use crate::models::Models;
+use crate::residence::Residence;
 use crate::retention::Retention;
 use crate::revocation::Revocations;
-use crate::session::Sessions;
 
 /// Short enough that a revoked token's turns have ended within two seconds.
 const POLL_INTERVAL: Duration = Duration::from_millis(400);
 
 #[derive(Clone)]
 pub struct Upkeep {
-    pub sessions: Arc<Sessions>,
-    pub jobs: Jobs,
+    pub residence: Arc<Residence>,
     pub draining: CancellationToken,
     pub stopped: CancellationToken,
+    pub tasks: TaskTracker,
 }
 
 impl Upkeep {
     pub async fn start(
         &self,
-        cluster: Option<Arc<Cluster>>,
         revocations: Arc<Revocations>,
         retention: Retention,
         models: Arc<Models>,
@@ -40,34 +40,53 @@ impl Upkeep {
     ) -> Result<(), Failure> {
         let publish_status = async |upkeep: Self, (models, status): (Arc<Models>, NodeStatus)| {
             let status = NodeStatus { agents: models.whole_catalog().list(), ..status };
-            upkeep.sessions.store.publish_status(&status).await
+            upkeep.residence.sessions.store.publish_status(&status).await
         };
         publish_status(self.clone(), (models.clone(), status.clone())).await?;
-        match &cluster {
-            Some(cluster) => lease::join(self, cluster).await?,
-            None => {
-                recovery::settle_for_others(&self.sessions, &[]).await?;
-                recovery::recover(self).await?;
-            }
+        if let Some(cluster) = &self.residence.cluster {
+            lease::join(self, cluster).await?;
+        }
+        let mut census = Census::default();
+        // There no request admits its user, and no user arrives later.
+        if self.residence.sessions.residents.has_everyone {
+            census.take_if_due(&self.residence).await?;
+        } else {
+            self.repeat(POLL_INTERVAL, Arc::new(Mutex::new(census)), async |upkeep, census| {
+                match upkeep.draining.is_cancelled() {
+                    true => upkeep.send_idle_users_away().await,
+                    false => census.lock().await.take_if_due(&upkeep.residence).await?,
+                }
+                Ok(())
+            });
         }
         self.repeat(POLL_INTERVAL, revocations, async |upkeep, revocations| {
-            revocations.check(&upkeep.sessions.store).await
+            revocations.check(&upkeep.residence.sessions.store).await
         });
-        self.repeat(POLL_INTERVAL, (), async |upkeep, ()| follow_orders(&upkeep.sessions).await);
+        self.repeat(POLL_INTERVAL, (), async |upkeep, ()| upkeep.residence.follow_orders().await);
         self.repeat(NodeStatus::INTERVAL, (models, status), publish_status);
-        self.repeat(
-            retention.interval(),
-            (retention, cluster),
-            async |upkeep, (retention, cluster)| {
-                upkeep.sessions.prune();
-                if cluster.is_none_or(|it| it.has_lease()) {
-                    retention.collect().await
-                } else {
-                    Ok(())
-                }
-            },
-        );
+        self.repeat(retention.interval(), retention, async |upkeep, retention| {
+            upkeep.residence.sessions.prune();
+            retention.collect().await
+        });
         Ok(())
+    }
+
+    /// For a gateway that has stopped.
+    pub async fn give_up_lease(&self) -> Result<(), Failure> {
+        let Some(cluster) = &self.residence.cluster else { return Ok(()) };
+        self.tasks.close();
+        self.tasks.wait().await;
+        lease::give_up(self, cluster).await
+    }
+
+    /// Their clients can then go on at once, while other users' turns finish here.
+    async fn send_idle_users_away(&self) {
+        let sessions = &self.residence.sessions;
+        for user in sessions.residents.all() {
+            if !sessions.of(&user).is_empty() && !sessions.is_at_work(&user) {
+                self.residence.relieve(&user).await;
+            }
+        }
     }
 
     /// Gives `work` a clone of `needs` each time. Logs the first of a run of failures.
@@ -81,9 +100,9 @@ impl Upkeep {
         F: Future<Output = Result<(), Failure>> + Send,
     {
         let upkeep = self.clone();
-        tokio::spawn(async move {
+        self.tasks.spawn(self.stopped.clone().run_until_cancelled_owned(async move {
             let mut failing = false;
-            while !upkeep.stopped.is_cancelled() {
+            loop {
                 tokio::time::sleep(interval).await;
                 let result = work(upkeep.clone(), needs.clone()).await;
                 if let (Err(failure), false) = (&result, failing) {
@@ -91,31 +110,6 @@ impl Upkeep {
                 }
                 failing = result.is_err();
             }
-        });
-    }
-}
-
-/// An order that fails is tried again, and holds up no other.
-async fn follow_orders(sessions: &Arc<Sessions>) -> Result<(), Failure> {
-    let mut result = Ok(());
-    for (number, order) in sessions.store.orders(sessions.workspaces.node()).await? {
-        match follow(sessions, order).await {
-            Ok(()) => sessions.store.finish_order(&number).await?,
-            failed => result = failed,
-        }
-    }
-    result
-}
-
-async fn follow(sessions: &Arc<Sessions>, order: Order) -> Result<(), Failure> {
-    match order {
-        Order::StopSession(user, id) => {
-            if let Some(session) = sessions.get(&user, &id) {
-                session.stop_all(Stop::Failed(Failure::other("an admin stopped the session")));
-            }
-            Ok(())
-        }
-        Order::DeleteSession(user, id) => sessions.erase(&user, &id).await,
-        Order::DeleteUser(user) => sessions.delete_user(&user).await,
+        }));
     }
 }

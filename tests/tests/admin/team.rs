@@ -157,6 +157,7 @@ async fn open_session(store: &Store, user: &UserId, index: usize) {
             info,
             model,
             is_job: false,
+            is_unfinished_job: false,
         })
         .await
         .unwrap();

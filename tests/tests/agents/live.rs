@@ -8,7 +8,7 @@ use serde_json::json;
 use super::doctor::{bare, findings};
 
 /// A model that does the doctor's task with whichever agent asks.
-fn able_model(request: &Request) -> Reply {
+pub fn able_model(request: &Request) -> Reply {
     let read = "cat word.txt";
     let script = format!("text(await tools.exec_command({{cmd: {read:?}}}))");
     let calls = [

@@ -1,7 +1,7 @@
 //! Agents that are programs of their own: a scripted one for faults, and the real ones.
 
-mod doctor;
-mod live;
+pub mod doctor;
+pub mod live;
 mod profiles;
 pub mod real;
 mod streams;

@@ -1,4 +1,4 @@
-//! An editor that uses what `docs/bridge.md` describes.
+//! An editor that uses what `docs/internals/bridge.md` describes.
 
 use remote_llm_tests::Project;
 use serde_json::{Value, json};

@@ -4,48 +4,48 @@ use std::time::Duration;
 use remote_llm_tests::{AcpClient, eventually, processes_with};
 use serde_json::json;
 
-use super::{Cluster, Redis};
+use super::{Cluster, Redis, lose_for_good};
 
 const LEASE: Duration = Duration::from_secs(10);
 
 #[tokio::test]
-async fn a_client_goes_on_when_its_gateway_is_killed_and_gets_the_history_when_that_returns() {
+async fn a_prompt_that_loses_its_gateway_brings_its_saved_edits_and_does_not_run_again() {
     let mut cluster = Cluster::start().await;
-    let (project, token, _relay) = cluster.user("ann").await;
-    project.run(&["--model", "scripted", "-p", "say The word is quince."]).await.success();
-    let old = cluster.chats(&token).await[0]["id"].as_str().unwrap().to_owned();
+    let (project, _, _relay) = cluster.user("ann").await;
+    let commit = "say The word is quince.\nrun echo 1 >one; git add one; git commit -qm One";
+    project.run(&["--model", "scripted", "-p", commit]).await.success();
     project.write("notes.txt", "mine\nand not committed\n");
-    let client = project.spawn(&[
-        "--model",
-        "scripted",
-        "-p",
-        "append made.txt once\nsay working\nwait-for go",
-    ]);
+    let client = project.spawn(&["--continue", "-p", "append made once\nsay working\nwait"]);
     client.wait_for("working").await;
+    // The turn notes its edits anew only when it has saved the last ones.
+    let copy = cluster.first.copies().remove(0);
+    let noted = || std::fs::read(copy.with_file_name("sync/unfinished")).ok();
+    for name in ["saved", "perhaps"] {
+        let before = noted();
+        std::fs::write(copy.join(name), name).unwrap();
+        eventually(name, async || (noted() != before).then_some(())).await;
+    }
 
-    cluster.first.kill().await;
+    lose_for_good(&mut cluster.first).await;
     project.write("later.txt", "written during the outage\n");
-    let rebuilt =
-        async || cluster.second.copies().into_iter().find(|it| it.join("made.txt").exists());
-    std::fs::write(eventually("the other gateway's copy", rebuilt).await.join("go"), "").unwrap();
-    let output = client.finish().await.success();
-    assert!(output.stderr.contains("out of reach until"), "{}", output.stderr);
-    let files = ["notes.txt", "later.txt", "made.txt"].map(|path| project.read(path));
-    assert_eq!(files, ["mine\nand not committed\n", "written during the outage\n", "once\n"]);
+    let output = client.finish().await.exits(1);
 
-    cluster.first.restart().await;
-    let listed =
-        async || cluster.chats(&token).await.iter().any(|it| it["id"] == old).then_some(());
-    eventually("the old chat", listed).await;
-    let output = project.run(&["--resume", &old, "-p", "recall"]).await;
-    assert!(output.stdout.contains("quince"), "{}{}", output.stdout, output.stderr);
-    assert_eq!(["notes.txt", "later.txt", "made.txt"].map(|path| project.read(path)), files);
+    assert!(output.stderr.contains("its server was lost"), "{output:?}");
+    assert_eq!(output.stdout.matches("working").count(), 1);
+    let files = ["notes.txt", "later.txt", "made"].map(|path| project.read(path));
+    assert_eq!(files, ["mine\nand not committed\n", "written during the outage\n", "once\n"]);
+    let steps = "recall\nrun cat later.txt; git log --format=%s; git status --short";
+    let output = project.run(&["--continue", "-p", steps]).await.success();
+    for expected in ["quince", "during the outage", "One\n", " M notes.txt"] {
+        assert!(output.stdout.contains(expected), "{expected}: {output:?}");
+    }
+    assert!(output.stderr.contains("restored on the server"), "{output:?}");
 }
 
 #[tokio::test]
-async fn while_a_gateway_is_down_its_job_stays_with_it_and_what_is_deleted_stays_deleted() {
+async fn a_job_goes_on_unasked_and_what_was_deleted_meanwhile_stays_deleted() {
     let mut cluster = Cluster::start().await;
-    let (project, token, _relay) = cluster.user("ann").await;
+    let (_project, token, _relay) = cluster.user("ann").await;
     let second = &cluster.second;
     let sessions = async || {
         let page = second.get(&token, "/v1/sessions").await.1;
@@ -53,54 +53,56 @@ async fn while_a_gateway_is_down_its_job_stays_with_it_and_what_is_deleted_stays
         items.map(|it| it["id"].as_str().unwrap().to_owned()).collect::<BTreeSet<_>>()
     };
     let source = sessions().await.pop_first().unwrap();
-    let job = json!({"id": "job", "prompt": "say quince", "model": "scripted", "from": source});
+    let prompt = "wait-for go\nrun cat notes.txt";
+    let job = json!({"id": "job", "prompt": prompt, "model": "scripted", "from": source});
     assert_eq!(second.call(second.gateway, &token, "POST", "/v1/jobs", job).await.0, 201);
-    let answer = async || second.get(&token, "/v1/jobs/job?wait=50").await.1["answer"].take();
-    assert_eq!(answer().await, "quince\n");
-    let mut client = AcpClient::connect(&cluster.first, &token, "rebuilt").await;
+    let mut client = AcpClient::connect(second, &token, "doomed").await;
     let chat = client.new_chat(json!({"model": "echo"})).await;
     client.prompt(&chat, "old").await.unwrap();
     let user = second.admin_call("GET", "/admin/v1/users", ().into()).await.1["items"][0].take();
-    assert_eq!(cluster.first.get(&token, "/v1/sessions").await.1["items"][2]["id"], source);
+    assert_eq!(sessions().await.len(), 3);
 
     cluster.first.kill().await;
-    // One is deleted before it moves, and one after.
-    let path = format!("/admin/v1/users/{}/sessions/rebuilt", user["id"].as_str().unwrap());
+    let path = format!("/admin/v1/users/{}/sessions/doomed", user["id"].as_str().unwrap());
     assert!(second.admin_call("DELETE", &path, ().into()).await.0 < 300);
-    project.run(&["exec", "--", "true"]).await.success();
-    project.run(&["sessions", "delete", &source]).await.success();
-    let mut client = AcpClient::connect(second, &token, "rebuilt").await;
-    let chat = client.new_chat(json!({"model": "echo"})).await;
-    client.prompt(&chat, "new").await.unwrap();
-    let refusal = AcpClient::connect_at(second, second.gateway, &token, "job").await.err();
-    assert_eq!(refusal, Some(503));
 
+    let is_rebuilt = |copy: &std::path::PathBuf| {
+        copy.ends_with("job/project") && copy.join("notes.txt").exists()
+    };
+    let copy = eventually("the job to move", async || second.copies().into_iter().find(is_rebuilt));
+    std::fs::write(copy.await.join("go"), "").unwrap();
+    let job = second.get(&token, "/v1/jobs/job?wait=50").await.1;
+    assert!(job["answer"].as_str().unwrap().contains("mine"), "{job}");
     cluster.first.restart().await;
-    assert_eq!(answer().await, "quince\n");
-    assert_eq!(Vec::from_iter(sessions().await), ["job", "rebuilt"]);
-    assert_eq!(cluster.first.copies().len(), 1);
+    eventually("the old disk to be cleared", async || {
+        cluster.first.copies().is_empty().then_some(())
+    })
+    .await;
+    assert_eq!(sessions().await, [source, "job".into()].into());
 }
 
 #[tokio::test]
-async fn a_gateway_that_hangs_loses_its_sessions_and_stops_them_when_it_wakes() {
-    let cluster = Cluster::start().await;
-    let (project, token, _relay) = cluster.user("ann").await;
+async fn a_gateway_that_wakes_stops_its_sessions_and_overwrites_nothing_of_its_successor() {
+    let mut cluster = Cluster::start().await;
+    let (mut project, token, _relay) = cluster.user("ann").await;
     let marker = format!("600.{}", cluster.first.pid());
-    project.run(&["--model", "scripted", "-p", &format!("detach sleep {marker}")]).await.success();
+    let steps = format!("detach sleep {marker}\nsay working\nwait-for go\nwrite stale text");
+    let client = project.spawn(&["--model", "scripted", "-p", &steps]);
+    client.wait_for("working").await;
 
     cluster.first.signal("STOP");
-    assert_eq!(project.run(&["exec", "--", "cat", "notes.txt"]).await.success().stdout, "mine\n");
-    assert_eq!(cluster.second.copies().len(), 1);
+    std::fs::write(cluster.first.copies()[0].join("go"), "").unwrap();
+    client.finish().await.exits(1);
+    project.run(&["--continue", "-p", "say The word is quince."]).await.success();
     cluster.first.signal("CONT");
-    eventually("the old sandbox to stop", async || {
-        processes_with(&marker).is_empty().then_some(())
-    })
-    .await;
-    let listed =
-        async || cluster.second.get(&token, "/v1/sessions").await.1["items"].get(1).cloned();
-    eventually("what it kept to be listed", listed).await;
-    project.run(&["exec", "--", "touch", "after"]).await.success();
-    assert!(cluster.second.copies()[0].join("after").exists());
+    let is_over = || processes_with(&marker).is_empty() && cluster.first.copies().is_empty();
+    eventually("the old session to go", async || is_over().then_some(())).await;
+
+    assert_eq!(cluster.chats(&token).await.len(), 1);
+    cluster.second.terminate().await;
+    project.set_variable("GATEWAY_URL", cluster.first.url());
+    let output = project.run(&["--continue", "-p", "recall"]).await.success();
+    assert!(output.stdout.contains("quince") && !project.exists("stale"), "{output:?}");
 }
 
 #[tokio::test]

@@ -37,6 +37,21 @@ async fn a_token_revoked_at_one_gateway_closes_its_socket_at_the_other() {
 }
 
 #[tokio::test]
+async fn a_users_cap_on_sessions_holds_over_both_gateways() {
+    let cluster = Cluster::start().await;
+    let (_, token) = cluster.first.create_user(json!({"name": "ann", "sessionCap": 1})).await;
+    let mut busy = AcpClient::connect(&cluster.first, &token, "one").await;
+    let chat = busy.new_chat(json!({"model": "scripted"})).await;
+    busy.start_prompt(&chat, "say working\nwait").await;
+    busy.wait_for(|frame| frame["params"]["update"]["content"]["text"] == "working\n").await;
+
+    let mut other = AcpClient::connect(&cluster.second, &token, "two").await;
+    let chat = other.new_chat(json!({"model": "echo"})).await;
+    let refusal = other.prompt(&chat, "hi").await.unwrap_err();
+    assert!(refusal["message"].as_str().unwrap().contains("cap of 1"), "{refusal}");
+}
+
+#[tokio::test]
 async fn fifty_calls_over_both_gateways_overshoot_a_limit_by_at_most_one() {
     let cluster = Cluster::start().await;
     let (_, token) = cluster
@@ -45,7 +60,6 @@ async fn fifty_calls_over_both_gateways_overshoot_a_limit_by_at_most_one() {
         .await;
     let usage = Usage { input: 300, output: 100, ..Usage::default() };
     cluster.first.provider.respond_with(move |_| Some(Reply::new().text("ok").usage(usage)));
-    // Until a user has a stored session, each new one stays at the gateway that it came to.
     let mut chats = Vec::new();
     for number in 0..50 {
         let server = [&cluster.first, &cluster.second][number % 2];
@@ -55,7 +69,7 @@ async fn fifty_calls_over_both_gateways_overshoot_a_limit_by_at_most_one() {
     }
     let answers = join_all(chats.iter_mut().map(|(client, chat)| client.prompt(chat, "hi"))).await;
 
-    assert_eq!((cluster.first.copies().len(), cluster.second.copies().len()), (25, 25));
+    assert_eq!((cluster.first.copies().len(), cluster.second.copies().len()), (50, 0));
     let refused = answers.iter().filter_map(|answer| answer.as_ref().err());
     assert_eq!(refused.filter(|it| it["data"]["failure"]["kind"] == "limitSpent").count(), 47);
     assert_eq!(cluster.first.provider.served().total(), 1200);

@@ -38,7 +38,7 @@ pub async fn fifty_calls_overshoot_a_groups_budget_by_at_most_one(first: &Server
             first.create_user(json!({"name": format!("u{member}"), "groups": [group["id"]]})).await;
         for number in 0..10 {
             let mut client =
-                AcpClient::connect([first, second][number % 2], &token, &format!("s{number}"))
+                AcpClient::connect([first, second][member % 2], &token, &format!("s{number}"))
                     .await;
             let chat = client.new_chat(json!({"model": "gpt/gpt-5.5"})).await;
             chats.push((client, chat));
@@ -46,7 +46,7 @@ pub async fn fifty_calls_overshoot_a_groups_budget_by_at_most_one(first: &Server
     }
     let answers = join_all(chats.iter_mut().map(|(client, chat)| client.prompt(chat, "hi"))).await;
 
-    assert_eq!((first.copies().len(), second.copies().len()), (25, 25));
+    assert_eq!((first.copies().len(), second.copies().len()), (30, 20));
     let refused = answers.iter().filter_map(|answer| answer.as_ref().err());
     assert_eq!(refused.filter(|it| it["data"]["failure"]["kind"] == "limitSpent").count(), 47);
     assert_eq!(first.provider.served().output, 3000);

@@ -35,8 +35,8 @@ async fn vite_reloads_a_save_a_test_queries_postgres_at_home_and_pdb_steps() {
     if !in_own_namespaces(&[&names[..], &tools].concat()).await {
         return;
     }
-    let stack = Stack::start(Path::new("/tmp"), &[("SANDBOX_MOUNTS", PACKAGES)]).await;
-    let (project, _) = stack.new_project().await;
+    let stack = Stack::start(&[("SANDBOX_MOUNTS", PACKAGES)]).await;
+    let (project, _) = stack.new_project("ann").await;
     let heading = |text: &str| {
         let show = format!("document.querySelector('h1').textContent = '{text}';");
         project.write("main.js", format!("{show}\nimport.meta.hot.accept();\n"));

@@ -1,9 +1,12 @@
 //! The files of `deploy/` and the release archive, as an operator would run them.
 
 mod archive;
+mod browser;
 mod joined;
+mod loss;
 mod sign_in;
-mod stack;
+pub mod stack;
+mod team;
 
 use std::path::{Path, PathBuf};
 use std::process::Stdio;

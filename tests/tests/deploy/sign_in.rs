@@ -19,14 +19,19 @@ async fn an_mcp_host() {
     through_nginx("company-mcp.js", &["signed in"]).await;
 }
 
+#[tokio::test]
+async fn the_users_page() {
+    through_nginx("company-page.js", &["signed in", "removal done"]).await;
+}
+
 async fn through_nginx(script: &str, steps: &[&str]) {
     if !in_own_network().await {
         return;
     }
     let root = Path::new("/tmp");
-    make_secrets(root).await;
+    make_secrets().await;
     let scenario = Scenario::start(script, Some(&root.join("deploy/secrets/tls/tls.crt"))).await;
-    let stack = Stack::start(root, &scenario.variables()).await;
+    let stack = Stack::start(&scenario.variables()).await;
     stack.provider.respond_with(|_| Some(Reply::new().text("Welcome.")));
     let places = json!({
         "GATEWAY": DOOR, "ADMIN_URL": DOOR, "MCP_URL": format!("{DOOR}/api/mcp"),

@@ -1,5 +1,6 @@
 //! Nothing is lost with a connection, a client or the server.
 
+mod backup;
 mod cancelling;
 mod clients;
 mod full_disks;

@@ -6,7 +6,7 @@ use std::fs;
 use remote_llm_protocol::Usage;
 use serde_json::Value;
 
-use super::work::{Edit, all_chunks, chunks_in, shared_file, slot, turn_of};
+use super::work::{self, Edit, all_chunks, chunks_in, shared_file, slot, turn_of};
 use super::{Fault, Soak, Turn};
 
 /// A client may fail only if it was killed, its turn was cut or cancelled, or it never got through.
@@ -55,13 +55,7 @@ pub async fn agents_edits(turns: &[Turn], soak: &Soak) {
         assert!(began <= 1, "the command ran twice: {turn:?}");
         assert!(finished == 1 || !matches!(turn.output.code, 0 | 3), "no command ran: {turn:?}");
 
-        let made = fs::read_to_string(project.root().join(format!("made/{number}")));
-        let present = [
-            project.read(&shared_file(*number)).matches(&slot("agent", *number, '+')).count() == 1,
-            project.read(&format!("contested/{number}")).contains("agent:+"),
-            made.is_ok_and(|made| made == format!("{number}\n")),
-            !project.exists(&format!("doomed/{number}")),
-        ];
+        let present = work::agents_edits(project, *number);
         let sound = match (began, finished) {
             (0, _) => present == [false; 4],
             // A cancel or the server's death stopped the command between two of its edits.

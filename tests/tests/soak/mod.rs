@@ -4,6 +4,7 @@
 //! `scripts/soak` sets `SOAK_TURNS` and `SOAK_SEED` for the long form.
 
 mod audit;
+mod cluster;
 mod upheaval;
 mod work;
 
@@ -85,7 +86,7 @@ impl Soak {
         let mut project = Project::new(&server, &token);
         project.through(&relay);
         let mut random = Rng::with_seed(seed);
-        let work = Work::prepare(&project, count);
+        let work = Work::prepare(&project, 0..count);
         server.provider.respond_with(work.model(random.fork()));
         Self { server, relay, project, token, work, random, usual: Duration::ZERO }
     }

@@ -2,6 +2,7 @@
 //! can tell whose is missing.
 
 use std::fs::{self, File};
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::time::Duration;
 
@@ -30,13 +31,13 @@ pub enum Edit {
 }
 
 impl Work {
-    pub fn prepare(project: &Project, count: u64) -> Self {
-        for first in (0..count).step_by(TURNS_IN_A_FILE as usize) {
+    pub fn prepare(project: &Project, turns: Range<u64>) -> Self {
+        for first in turns.clone().step_by(TURNS_IN_A_FILE as usize) {
             let turns = first..first + TURNS_IN_A_FILE;
             let slots = turns.flat_map(|turn| [slot("agent", turn, '-'), slot("human", turn, '-')]);
             project.write(&shared_file(first), slots.collect::<String>());
         }
-        for turn in 0..count {
+        for turn in turns {
             project.write(&format!("contested/{turn}"), "human:- agent:-\n");
             project.write(&format!("doomed/{turn}"), format!("{turn}\n"));
         }
@@ -95,6 +96,17 @@ impl Edit {
             set(&format!("contested/{turn}"), "human:".len());
         }
     }
+}
+
+/// Which of the agent's edits the project has, in the order in which they are made.
+pub fn agents_edits(project: &Project, turn: u64) -> [bool; 4] {
+    let made = fs::read_to_string(project.root().join(format!("made/{turn}")));
+    [
+        project.read(&shared_file(turn)).matches(&slot("agent", turn, '+')).count() == 1,
+        project.read(&format!("contested/{turn}")).contains("agent:+"),
+        made.is_ok_and(|made| made == format!("{turn}\n")),
+        !project.exists(&format!("doomed/{turn}")),
+    ]
 }
 
 pub fn prompt(turn: u64) -> String {

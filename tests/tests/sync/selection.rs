@@ -140,8 +140,8 @@ async fn odd_links_and_names_are_skipped_with_a_reason() {
     Output::of(pipe).await.success();
     assert_eq!(files(&project).await, ["AGENTS.md", "CLAUDE.md", "dangling", "loop", "self"]);
     let expected = [
-        ".Git: a name that cannot travel",
-        "caf\u{fffd}: a name that cannot travel",
+        ".Git: a name that cannot be synced",
+        "caf\u{fffd}: a name that cannot be synced",
         "out: a link that may lead out of the project",
         "pipe: not a file or a link",
         "root: a link that may lead out of the project",

@@ -1,5 +1,5 @@
 //! Translates between an agent's own extensions of ACP and the one form of a conversation that the
-//! gateway knows. `docs/conversation.md` describes that form.
+//! gateway knows. `docs/internals/protocol.md` describes that form.
 
 mod claude;
 mod codex;

@@ -118,6 +118,7 @@ async fn add_users(store: &Store, groups: &[GroupId]) -> Result<Vec<UserId>> {
             store
                 .put_session(&ListedSession {
                     is_job: false,
+                    is_unfinished_job: false,
                     user: user.id.clone(),
                     node: "one".into(),
                     info,

@@ -219,7 +219,7 @@ async fn start_server(builder: ServerBuilder, provider: SocketAddr) -> Server {
     builder.variable("OPENAI_BASE_URL", format!("http://{provider}/v1")).start().await
 }
 
-fn start_redis(directory: &Path) -> Result<Neighbour> {
+pub fn start_redis(directory: &Path) -> Result<Neighbour> {
     Neighbour::start(|address| {
         let mut redis = Command::new("redis-server");
         redis.args(["--bind", "127.0.0.1", "--appendonly", "yes", "--port"]);

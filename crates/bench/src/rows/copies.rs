@@ -27,7 +27,7 @@ pub fn measure(context: &Context) -> Result<Findings> {
     let server = context.runtime.block_on(Server::builder().scripted_agent().start());
     let project = Project::new(&server, &context.runtime.block_on(server.add_user("ann")));
     copy_tree(&context.options.trees_directory.join(context.trees(&["large"])[0]), project.root())?;
-    let mut findings = Findings::of(Table::new(["", "At home", "remote-llm"]));
+    let mut findings = Findings::of(Table::new(["", "On your machine", "remote-llm"]));
     let mut compare = |title: &str, factor: f64, [theirs, ours]: [Duration; 2]| {
         findings.table.push([title, &show(theirs), &show(ours)]);
         let ratio = theirs.div_duration_f64(ours);

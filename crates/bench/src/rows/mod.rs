@@ -3,6 +3,7 @@
 mod admin;
 mod agents;
 mod broker;
+mod cluster;
 mod commands;
 mod copies;
 mod editor;
@@ -38,6 +39,7 @@ pub const ROWS: &[Row] = &[
     Row { name: "idle", title: "Idle sessions", measure: sessions::idle },
     Row { name: "reconnect", title: "Reconnect", measure: sessions::reconnect },
     Row { name: "load", title: "200 sessions streaming at once", measure: sessions::load },
+    Row { name: "cluster", title: "With an object store", measure: cluster::measure },
     Row { name: "commands", title: "Other commands", measure: commands::measure },
     Row {
         name: "admin",

@@ -57,7 +57,7 @@ pub(crate) struct Outbound {
     resolver: Option<Resolver>,
     /// The last client with its proxy. Calls in flight keep theirs after a change.
     client: Mutex<Option<(Option<ProxyUrl>, reqwest::Client)>>,
-    /// For an https proxy.
+    /// For an https proxy, and for a user's own address.
     tls: Mutex<Option<Arc<rustls::ClientConfig>>>,
 }
 
@@ -145,7 +145,7 @@ impl Outbound {
         Ok(Box::new(TokioIo::new(tunnel.oneshot(target).await?)))
     }
 
-    fn tls(&self) -> Result<Arc<rustls::ClientConfig>, rustls::Error> {
+    pub fn tls(&self) -> Result<Arc<rustls::ClientConfig>, rustls::Error> {
         let mut tls = self.tls.lock();
         if let Some(config) = &*tls {
             return Ok(config.clone());
@@ -168,6 +168,7 @@ fn build_client(proxy: Option<&ProxyUrl>) -> Result<reqwest::Client, Failure> {
     };
     let mut builder = reqwest::Client::builder()
         .no_proxy()
+        .http1_only()
         .redirect(reqwest::redirect::Policy::none())
         .connect_timeout(CONNECT_TIMEOUT)
         .read_timeout(SILENCE_TIMEOUT);

@@ -7,8 +7,10 @@ use remote_llm_store::{HostPattern, Settings};
 use url::Host;
 
 use super::address::{is_local_name, is_own, is_public};
-use crate::outbound::Outbound;
 use crate::outbound::resolver::{self, Resolver};
+use crate::outbound::{Outbound, Stream};
+
+const MAX_ADDRESSES: usize = 4;
 
 /// A host and port that a command asks for.
 pub(super) struct RequestedHost<'a> {
@@ -29,9 +31,27 @@ impl RequestedHost<'_> {
         }
     }
 
-    /// What to connect to under `settings`, in order of preference. Only for a host that is
-    /// permitted, since a lookup alone can carry data out.
-    pub async fn destinations(
+    /// Only for a host that is permitted, since a lookup alone can carry data out.
+    pub async fn connect(
+        &self,
+        outbound: &Outbound,
+        settings: &Settings,
+    ) -> Result<Box<dyn Stream>, Failure> {
+        let Self { host, port, .. } = *self;
+        let mut failure = Failure::other(format!("{host} has no address"));
+        for destination in self.destinations(outbound, settings).await?.iter().take(MAX_ADDRESSES) {
+            match outbound.connect(settings, destination, port).await {
+                Ok(stream) => return Ok(stream),
+                Err(error) => {
+                    failure = Failure::because(format!("cannot reach {host}:{port}"), &*error)
+                }
+            }
+        }
+        Err(failure)
+    }
+
+    /// What to connect to under `settings`, in order of preference.
+    async fn destinations(
         &self,
         outbound: &Outbound,
         settings: &Settings,

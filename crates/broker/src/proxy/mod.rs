@@ -7,6 +7,7 @@ pub(crate) mod intercepted;
 mod names;
 mod own;
 mod permission;
+mod posting;
 
 use std::io;
 use std::sync::Arc;
@@ -25,8 +26,6 @@ use self::destination::RequestedHost;
 use self::permission::{is_refusal, listed, permit};
 use crate::gate::Gate;
 use crate::outbound::Stream;
-
-const MAX_ADDRESSES: usize = 4;
 
 /// Keeps a connection's place under the cap for as long as any of its tasks runs.
 #[derive(Clone)]
@@ -119,17 +118,7 @@ async fn connect(gate: &Gate, host: &Host, port: u16) -> Result<Box<dyn Stream>,
     // it must not, or a name that was meant for the proxy would be reached unchecked.
     let settings = broker.store.settings().await?;
     let wanted = RequestedHost { host, port, listed: listed(gate, &settings) };
-    let destinations = wanted.destinations(&broker.outbound, &settings).await?;
-    let mut failure = Failure::other(format!("{host} has no address"));
-    for destination in destinations.iter().take(MAX_ADDRESSES) {
-        match broker.outbound.connect(&settings, destination, port).await {
-            Ok(stream) => return Ok(stream),
-            Err(error) => {
-                failure = Failure::because(format!("cannot reach {host}:{port}"), &*error)
-            }
-        }
-    }
-    Err(failure)
+    wanted.connect(&broker.outbound, &settings).await
 }
 
 fn tunnel(

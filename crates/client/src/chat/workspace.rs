@@ -82,7 +82,7 @@ impl Workspace {
         events: mpsc::Sender<ChatEvent>,
     ) -> Result<Self, Failure> {
         let mut hello =
-            Hello { project: project.key.clone(), label: project.name(), ephemeral: false };
+            Hello { project: Some(project.key.clone()), label: project.name(), ephemeral: false };
         let (mut siblings, mut passed_over) = (Vec::new().into_iter(), Vec::new());
         let is_guest = matches!(&target, Target::New(among) if among.is_shared);
         let mut is_sibling = false;

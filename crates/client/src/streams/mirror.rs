@@ -98,7 +98,7 @@ impl Mirror {
                 if failure.kind != FailureKind::Unavailable
                     && told.replace(failure.clone()).as_ref() != Some(&failure)
                 {
-                    let failure = failure.context("edits do not travel at the moment");
+                    let failure = failure.context("edits are not being synced at the moment");
                     let _ = self.events.send(ChatEvent::Warning(failure)).await;
                 }
             }

@@ -229,7 +229,7 @@ impl Run {
                     let _ = self.events.send(ProgramEvent::Online).await;
                 }
                 () = sleep_until(deadline), if is_lost => {
-                    let message = format!("the link has been down for {} s", REJOIN_TIME.as_secs());
+                    let message = format!("the connection has been down for {} s", REJOIN_TIME.as_secs());
                     return Err(Failure::new(FailureKind::Unavailable, message)
                         .hint("the program has been ended; the next run fetches its changes"));
                 }

@@ -108,7 +108,7 @@ impl Tether {
 
     async fn wait_for(&self, is_wanted: impl FnMut(&State) -> bool) -> State {
         let state = self.state.clone().wait_for(is_wanted).await.map(|state| state.clone());
-        state.unwrap_or_else(|_| State::Refused(Failure::other("the link has stopped")))
+        state.unwrap_or_else(|_| State::Refused(Failure::other("the connection has ended")))
     }
 }
 

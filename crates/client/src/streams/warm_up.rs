@@ -13,7 +13,7 @@ use crate::{Chat, ChatEvent, ChatOptions, Http, Project, Prompt, Siblings, Targe
 /// A turn of another client may be starting the sandbox.
 const ATTEMPTS: u32 = 5;
 const PAUSE: Duration = Duration::from_millis(200);
-const TURN_RUNS: &str = "a turn is running in this copy; edits travel both ways when it has ended";
+const TURN_RUNS: &str = "a turn is running in this copy; edits are synced when it has ended";
 
 pub struct WarmUp<'a> {
     pub http: &'a Http,

@@ -122,7 +122,7 @@ impl fmt::Display for SkipReason {
                 write!(formatter, "past the cap of {} in all", binary_bytes(cap))
             }
             Self::LinkLeaves => write!(formatter, "a link that may lead out of the project"),
-            Self::Name => write!(formatter, "a name that cannot travel"),
+            Self::Name => write!(formatter, "a name that cannot be synced"),
             Self::Special => write!(formatter, "not a file or a link"),
             Self::Unreadable => write!(formatter, "cannot be read"),
             Self::Hidden => write!(formatter, "remote-llm's own state"),

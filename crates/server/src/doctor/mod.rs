@@ -61,6 +61,12 @@ async fn examine(
     let store = report.require("store", fix, settings.open_store().await)?;
     let place = settings.data_file().map_or("Redis".into(), |path| path.display().to_string());
     report.ok("store", format!("{place} opens"));
+    if let Some(bucket) = &settings.object_store {
+        let fix = "correct OBJECT_STORE_URL or its credentials, and check that the bucket exists";
+        if report.require("object store", fix, bucket.check().await).is_some() {
+            report.ok("object store", "takes writes, and refuses a second to the same name");
+        }
+    }
     let (config, providers) =
         report.require("settings", SEE_SETTINGS, parts::providers(settings))?;
     let launcher = Launcher::new(parts::sandbox_settings(settings, &providers));

@@ -94,6 +94,8 @@ pub enum Table {
     Instructions,
     /// `user/digest`, `user/info` and `user/setup`
     Personal,
+    /// `user/channels`, and the key that signs pushes.
+    Notifications,
     Nodes,
     Orders,
     /// A node → its last live check.

@@ -133,6 +133,20 @@ impl ContentStore {
         Ok(found)
     }
 
+    /// Those of them that are here. Each pack is read once.
+    pub fn contents(
+        &self,
+        mut wanted: HashSet<ContentHash>,
+    ) -> Result<HashMap<ContentHash, Vec<u8>>, Failure> {
+        let mut found = HashMap::new();
+        self.read(wanted.clone(), |unpacked| {
+            let contents = unpacked.contents().filter(|(hash, _)| wanted.remove(hash));
+            found.extend(contents.map(|(hash, content)| (hash, content.to_vec())));
+            Ok(!wanted.is_empty())
+        })?;
+        Ok(found)
+    }
+
     /// One chunk with as much of the content as fits.
     pub fn pack(&self, hashes: &[ContentHash]) -> Result<Vec<u8>, Failure> {
         let (mut wanted, mut packer) = (HashSet::<_>::from_iter(hashes), Packer::default());

@@ -50,6 +50,7 @@ impl ProjectCopy {
     ) -> Result<Option<ChangeSummary>, Failure> {
         let Some(root) = self.open_if_synced()? else { return Ok(None) };
         self.note_uncovered(&root)?;
+        self.forget_unfinished();
         let since = self.looked_at.replace(ages::nanoseconds(ages::file_clock()));
         let Differences { edits, diverged, scan } = self.differences(&root)?;
         if diverged != self.journal()?.state().diverged {
@@ -107,7 +108,7 @@ impl ProjectCopy {
         self.record(Record::Uncovered(uncovered), Flush::Yes)
     }
 
-    fn store_changes(
+    pub(super) fn store_changes(
         &mut self,
         root: &Folder,
         edits: Vec<Edit>,

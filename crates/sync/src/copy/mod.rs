@@ -16,6 +16,7 @@ mod manifest;
 mod moves;
 mod prepare;
 mod preview;
+mod rebuilding;
 mod write;
 
 use std::collections::{HashMap, HashSet};
@@ -36,6 +37,7 @@ pub use self::fingerprints::Fingerprints;
 pub use self::fork::Origin;
 pub use self::head::REPOSITORY;
 use self::journal::{Journal, Record, State};
+pub use self::rebuilding::{is_to_be_rebuilt, order_rebuilding};
 use crate::content::ContentStore;
 use crate::folder::Folder;
 use crate::scan::{Known, Scanner};
@@ -157,25 +159,34 @@ impl ProjectCopy {
         is_there.then(|| self.open_root()).transpose()
     }
 
-    /// Opens the directory, and makes sure that the journal describes it.
-    ///
-    /// What the server cannot vouch for is taken as it is on the disk, and not offered: a half
-    /// written file is no edit, and the files of a lost directory were not deleted. The client's
-    /// next manifest then differs there, and puts it right.
+    /// Opens the directory, which the journal then describes.
     fn open_root(&mut self) -> Result<Folder, Failure> {
         let root = Folder::open(&self.session_directory.join("project"))?;
         if self.journal.as_ref().is_some_and(Journal::is_lost) {
             *self = Self::open(&self.session_directory, self.settings, self.store.clone())?;
         }
+        match is_to_be_rebuilt(&self.session_directory) {
+            true => self.rebuild(&root)?,
+            false => self.describe(&root)?,
+        }
+        Ok(root)
+    }
+
+    /// Makes sure that the journal describes the directory.
+    ///
+    /// What the server cannot vouch for is taken as it is on the disk, and not offered: a half
+    /// written file is no edit, and the files of a lost directory were not deleted. The client's
+    /// next manifest then differs there, and puts it right.
+    fn describe(&mut self, root: &Folder) -> Result<(), Failure> {
         let identity =
-            identify(&root).map_err(|error| copy_failure("open the directory", &error))?;
+            identify(root).map_err(|error| copy_failure("open the directory", &error))?;
         let (directory, boot) = (Some(identity.0), identity.1);
         if self.state().is_some_and(|state| {
             state.directory == directory && state.boot == boot && state.writing.is_empty()
         }) {
-            return Ok(root);
+            return Ok(());
         }
-        let Differences { mut edits, scan, .. } = self.differences(&root)?;
+        let Differences { mut edits, scan, .. } = self.differences(root)?;
         let journalled_at = self.journal.as_ref().and_then(Journal::written_at).unwrap_or(i64::MAX);
         let mut state = self.journal.take().map(Journal::into_state).unwrap_or_default();
         if state.directory == directory {
@@ -209,7 +220,7 @@ impl ProjectCopy {
                 return Err(copy_failure("write the journal", &error));
             }
         }
-        Ok(root)
+        Ok(())
     }
 
     fn state(&self) -> Option<&State> {
@@ -246,13 +257,16 @@ pub fn flush_filesystem(directory: &Path) -> io::Result<()> {
     Ok(rustix::fs::syncfs(std::fs::File::open(directory)?)?)
 }
 
+pub fn boot_id() -> io::Result<String> {
+    std::fs::read_to_string("/proc/sys/kernel/random/boot_id")
+}
+
 /// Tells this directory from one made in its place, and this boot from others.
 fn identify(root: &Folder) -> io::Result<((u64, u128), String)> {
     let metadata = root.0.dir_metadata()?;
     let born = metadata.created().ok().map(|time| time.into_std());
     let born = born.and_then(|time| time.duration_since(std::time::UNIX_EPOCH).ok());
-    let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id")?;
-    Ok(((metadata.ino(), born.unwrap_or_default().as_nanos()), boot))
+    Ok(((metadata.ino(), born.unwrap_or_default().as_nanos()), boot_id()?))
 }
 
 fn copy_failure(action: &str, error: &io::Error) -> Failure {

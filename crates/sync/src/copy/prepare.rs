@@ -14,7 +14,7 @@ use super::journal::{Record, State};
 use super::write::{WriteResult, Writer};
 use super::{ProjectCopy, copy_failure};
 use crate::ages::{self, Ages};
-use crate::content::Patience;
+use crate::content::{ContentStore, Patience};
 use crate::folder::{Folder, Reader};
 use crate::scan::{Known, OWN_IGNORE_FILE};
 use crate::stored::Flush;
@@ -119,30 +119,18 @@ impl ProjectCopy {
         let (store, owner) = (self.store.clone(), self.settings.owner);
         let writer = Writer { root, before: &self.journal()?.state().tree, ages, owner, force };
         let was_empty = writer.before.entries().is_empty();
+        let (outcomes, complete) = put_edits(&writer, &store, edits, patience)?;
+        let (done, obstructed) = self.sort_out(outcomes, was_empty);
+        self.record(Record::Written(done), Flush::No)?;
+        Ok(complete.then_some(obstructed))
+    }
 
-        let (mut outcomes, mut links): (WriteResults, Vec<(&Edit, &[u8])>) = Default::default();
-        let mut files: HashMap<ContentHash, Vec<&Edit>> = HashMap::with_capacity(edits.len());
-        let mut directories = Vec::new();
-        for edit in edits {
-            match &edit.entry {
-                Some(Entry::Directory) => directories.push(edit),
-                None => outcomes.push((edit, writer.remove(&edit.path).map_err(cannot(edit))?)),
-                Some(Entry::Symlink { .. }) => links.push((edit, &[])),
-                Some(Entry::File { hash, .. }) => files.entry(*hash).or_default().push(edit),
-            }
-        }
-        for edit in directories {
-            outcomes.push((edit, writer.put_directory(&edit.path).map_err(cannot(edit))?));
-        }
-        outcomes.extend(put_all(&writer, links)?);
-        let complete = store.receive(files.keys().copied().collect(), patience, |contents| {
-            let batch = contents
-                .into_iter()
-                .flat_map(|(hash, content)| files[&hash].iter().map(move |edit| (*edit, content)));
-            outcomes.extend(put_all(&writer, batch.collect())?);
-            Ok(())
-        })?;
-
+    /// Gives the edits that were made, and those that were obstructed.
+    pub(super) fn sort_out(
+        &mut self,
+        outcomes: WriteResults,
+        was_empty: bool,
+    ) -> (Vec<Edit>, Vec<Edit>) {
         let (mut done, mut obstructed, now) = (Vec::new(), Vec::new(), SystemTime::now());
         for (edit, outcome) in outcomes {
             let WriteResult::Done(stamp) = outcome else {
@@ -159,9 +147,40 @@ impl ProjectCopy {
             }
             done.push(edit.clone());
         }
-        self.record(Record::Written(done), Flush::No)?;
-        Ok(complete.then_some(obstructed))
+        (done, obstructed)
     }
+}
+
+/// Also says whether all content has arrived.
+pub(super) fn put_edits<'e>(
+    writer: &Writer,
+    store: &ContentStore,
+    edits: &'e [Edit],
+    patience: &Patience,
+) -> Result<(WriteResults<'e>, bool), Failure> {
+    let (mut outcomes, mut links): (WriteResults, Vec<(&Edit, &[u8])>) = Default::default();
+    let mut files: HashMap<ContentHash, Vec<&Edit>> = HashMap::with_capacity(edits.len());
+    let mut directories = Vec::new();
+    for edit in edits {
+        match &edit.entry {
+            Some(Entry::Directory) => directories.push(edit),
+            None => outcomes.push((edit, writer.remove(&edit.path).map_err(cannot(edit))?)),
+            Some(Entry::Symlink { .. }) => links.push((edit, &[])),
+            Some(Entry::File { hash, .. }) => files.entry(*hash).or_default().push(edit),
+        }
+    }
+    for edit in directories {
+        outcomes.push((edit, writer.put_directory(&edit.path).map_err(cannot(edit))?));
+    }
+    outcomes.extend(put_all(writer, links)?);
+    let complete = store.receive(files.keys().copied().collect(), patience, |contents| {
+        let batch = contents
+            .into_iter()
+            .flat_map(|(hash, content)| files[&hash].iter().map(move |edit| (*edit, content)));
+        outcomes.extend(put_all(writer, batch.collect())?);
+        Ok(())
+    })?;
+    Ok((outcomes, complete))
 }
 
 /// Whether what has been written in the copy so far would be judged otherwise after this request:

@@ -1,5 +1,5 @@
 //! An ACP agent on standard input and output that does what its prompt spells out.
-//! `docs/testing.md` lists the steps and the arguments.
+//! `docs/internals/testing.md` lists the steps and the arguments.
 
 mod turn;
 
@@ -98,10 +98,15 @@ fn update(chat: &str, update: &Value) -> String {
 
 /// Where a chat's prompts are kept, so that they outlive the process.
 fn memory(chat: &str) -> PathBuf {
-    std::env::home_dir().unwrap_or_default().join(format!(".scripted-agent-{chat}"))
+    memories().join(chat)
+}
+
+fn memories() -> PathBuf {
+    std::env::home_dir().unwrap_or_default().join(".scripted-agent")
 }
 
 fn remember(chat: &str, prompt: &str) -> io::Result<()> {
+    std::fs::create_dir_all(memories())?;
     OpenOptions::new().create(true).append(true).open(memory(chat))?.write_all(prompt.as_bytes())
 }
 

@@ -12,7 +12,15 @@ fn event(words: &[&str]) -> Event<(), ()> {
     let reply = |reply| Event::Replied(Ok(Box::new(reply)));
     let opened = |last: &str, running: Option<&str>, waiting| {
         let running = running.map(|turn| turn.parse().unwrap());
-        Event::Opened(ChatOpened { last_event: last.parse().unwrap(), running, waiting }, vec![])
+        Event::Opened(
+            ChatOpened {
+                last_event: last.parse().unwrap(),
+                running,
+                waiting,
+                subfolder: String::new(),
+            },
+            vec![],
+        )
     };
     match *words {
         ["prompt", turn] => Event::Prompt(turn.parse().unwrap(), ()),

@@ -38,6 +38,13 @@ print_pack() {
   } | without_stand_ins | plain_git pack-objects --quiet --stdout --delta-base-offset --threads=1
 }
 
+# Takes revisions. Prints the id, author, message and patch of each commit, each after a NUL.
+print_commits() {
+  git --no-optional-locks -c core.fsmonitor=false -c core.quotePath=false log --ignore-missing --stdin \
+    --reverse --patch --no-color --no-ext-diff --no-textconv --no-show-signature --no-notes \
+    --format='%x00%H%x00%an%x00%B%x00'
+}
+
 # A withheld blob has other content here, and a replacement. The client has the real one.
 without_stand_ins() {
   {

@@ -6,14 +6,14 @@ mod reading;
 mod state;
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use remote_llm_protocol::files::{ChangeSummary, SyncRequest};
 use remote_llm_protocol::{ChatId, Failure, TurnId};
 use remote_llm_sandbox::{Layout, Sandbox};
 use remote_llm_sync::ages::file_clock;
-use remote_llm_sync::copy::CapturedGit;
+use remote_llm_sync::copy::{CapturedGit, ProjectCopy, is_to_be_rebuilt};
 
 use self::baseline::Baseline;
 use self::reading::Reading;
@@ -23,6 +23,8 @@ use super::{SessionCopy, blocking};
 const BASELINE_FUNCTIONS: &str = include_str!("baseline.sh");
 
 const PATIENCE: Duration = Duration::from_secs(120);
+/// A capture waits meanwhile.
+const SHOWING_PATIENCE: Duration = Duration::from_secs(15);
 
 /// A file in the session's `sync`, while the repository has work that the user may not have taken.
 const CAPTURED: &str = "git-captured";
@@ -39,12 +41,21 @@ pub(super) enum Occasion<'a> {
     Sync(&'a SyncRequest),
 }
 
+/// For a repository that was saved while git may have been writing it. The next sync sets it anew.
+pub fn distrust_repository(session_directory: &Path) {
+    // Without a `sync` directory there is no repository either.
+    let _ = fs::write(session_directory.join("sync").join(CAPTURED), "");
+}
+
 impl SessionCopy {
     pub(super) async fn capture_for(
         &self,
         occasion: Occasion<'_>,
     ) -> Result<Option<ChangeSummary>, Failure> {
         let _alone = self.0.capturing.lock().await;
+        if is_to_be_rebuilt(&self.0.directory) {
+            self.with(ProjectCopy::check).await?;
+        }
         let read_at = file_clock();
         let (turn, request) = match occasion {
             Occasion::Offer(turn) => (turn, None),
@@ -120,6 +131,17 @@ impl SessionCopy {
         let _ = if is_read_only { fs::write(mark, "") } else { fs::remove_file(mark) };
     }
 
+    /// Git's own text of the commits that `revisions` select, oldest first, and whether it is whole.
+    pub async fn show_commits(&self, revisions: &[String]) -> Result<(String, bool), Failure> {
+        // So a session has one such sandbox at a time, however often it is asked.
+        let _alone = self.0.capturing.lock().await;
+        let sandbox = self.start_sandbox().await?;
+        let shown =
+            tokio::time::timeout(SHOWING_PATIENCE, reading::show(&sandbox, revisions)).await;
+        sandbox.stop().await;
+        shown.unwrap_or_else(|_| Err(Failure::other("git takes too long")))
+    }
+
     /// `None` if git need not be asked.
     async fn read_repository(
         &self,
@@ -173,7 +195,7 @@ impl SessionCopy {
         launcher.for_user(&user.unwrap_or_default().to_string_lossy()).start(layout).await
     }
 
-    fn mark(&self, name: &str) -> PathBuf {
+    pub(super) fn mark(&self, name: &str) -> PathBuf {
         self.0.directory.join("sync").join(name)
     }
 }

@@ -15,6 +15,7 @@ use super::baseline::MOST_STATE_BYTES;
 use super::state::State;
 
 const SCRIPT: &str = include_str!("capture.sh");
+const MOST_SHOWN_BYTES: u64 = 2 << 20;
 
 #[derive(Default)]
 pub struct Reading {
@@ -73,6 +74,13 @@ pub async fn read(sandbox: &Sandbox, quit: bool, directory: &Path) -> Result<Rea
         )),
     };
     Ok(Reading { captured: Some(captured), state })
+}
+
+/// The flag says that git has printed all of it.
+pub async fn show(sandbox: &Sandbox, revisions: &[String]) -> Result<(String, bool), Failure> {
+    let (input, mut printed) = (revisions.join("\n") + "\n", Vec::new());
+    let ran = run(sandbox, ["print_commits", ""], input, &mut printed, MOST_SHOWN_BYTES).await?;
+    Ok((String::from_utf8_lossy(&printed).into_owned(), ran.is_ok()))
 }
 
 /// The inner error says what is wrong with the output.

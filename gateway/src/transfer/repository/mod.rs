@@ -1,4 +1,4 @@
-//! The user's repository in the copy. `docs/git.md` tells how it gets there.
+//! The user's repository in the copy. `docs/internals/git.md` tells how it gets there.
 //!
 //! The repository lies in the session's HOME, and the copy has a `.git` file that names it, so it
 //! can be set up while the copy is read-only. Its history is on the session's shelf. Git runs only

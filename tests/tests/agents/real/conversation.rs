@@ -5,6 +5,7 @@ use remote_llm_tests::{AcpClient, Hold, Reply};
 use serde_json::{Value, json};
 
 use super::setting::{Setting, side_reply};
+use crate::browser::journey::Journey;
 
 const PLAN: &str = "# Plan\n\n1. Make the file.";
 
@@ -52,6 +53,14 @@ pub async fn a_question_is_answered_after_a_reconnect_and_a_message_joins_the_tu
             .is_some_and(|it| it.trim() == "ecniuq")
     };
     assert!(client.frames.iter().any(has_output), "{:#?}", client.frames);
+}
+
+pub async fn a_question_is_answered_on_the_page_after_the_terminal_is_killed(setting: Setting) {
+    let (provider, project) = (&setting.server.provider, &setting.project);
+    let (model, runs) = (setting.model(), |command: &str| setting.runs(command));
+    Journey { project, provider, model: &model, asks: asks(&setting), runs: &runs, pictures: None }
+        .run()
+        .await;
 }
 
 pub async fn a_plan_is_revised_and_rejected_with_nothing_edited_and_then_approved(

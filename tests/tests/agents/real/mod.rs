@@ -113,6 +113,7 @@ macro_rules! conversations {
     ($name:ident, $agent:ident: $($own:ident),*) => {
         scenarios!($name, $agent, conversation:
             a_question_is_answered_after_a_reconnect_and_a_message_joins_the_turn,
+            a_question_is_answered_on_the_page_after_the_terminal_is_killed,
             a_plan_is_revised_and_rejected_with_nothing_edited_and_then_approved,
             with_nobody_to_ask_the_agent_is_told_and_a_plan_is_the_answer,
             it_goes_on_after_a_background_command_and_another_is_stopped,

@@ -221,7 +221,12 @@ impl Session {
         let running =
             self.state.turns().find(|it| it.key.chat == *id).map(|it| it.key.turn.clone());
         let runs = matches!(&self.work, Some(Work::Running(key, _)) if key.chat == *id);
-        let opened = ChatOpened { last_event, waiting: running.is_some() && !runs, running };
+        let opened = ChatOpened {
+            last_event,
+            waiting: running.is_some() && !runs,
+            running,
+            subfolder: String::new(),
+        };
         let down = &mut self.sockets.get_mut(&user).unwrap().down;
         down.extend(self.question.clone().filter(|_| runs).map(Down::Asked));
         down.push_back(Down::Opened(opened, mode));
