@@ -15,8 +15,9 @@ use super::stand_ins;
 use super::withheld::{self, Judge, Placed};
 use crate::wire::{Layer, Pack};
 
-/// With fewer commits, the whole is there about as soon as an outline would be.
+/// With fewer commits and files, the whole is there about as soon as an outline would be.
 const LEAST_OUTLINED_COMMITS: usize = 500;
+const LEAST_OUTLINED_FILES: usize = 5000;
 const RULE_FILES: [&str; 3] = [".gitattributes", ".gitignore", ".gitmodules"];
 
 /// The commits of the next layer.
@@ -74,8 +75,11 @@ impl<'a> Increment<'a> {
             && !(self.cut.shallow.is_empty() && self.cut.left_out.is_empty())
     }
 
-    pub fn deserves_outline(&self) -> bool {
-        self.chain.0.is_empty() && self.commits.lines().nth(LEAST_OUTLINED_COMMITS).is_some()
+    pub fn deserves_outline(&self, tracked: &Listing) -> bool {
+        let commits = self.commits.lines().count();
+        self.chain.0.is_empty()
+            && commits > 0
+            && (commits > LEAST_OUTLINED_COMMITS || tracked.len() > LEAST_OUTLINED_FILES)
     }
 
     /// The objects that `status`, `log` and the like read: commits, tags and the trees at HEAD.

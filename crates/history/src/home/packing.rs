@@ -1,4 +1,4 @@
-//! Turns a state into deliveries: first an outline, if the history is long, and then the whole.
+//! Turns a state into deliveries: first an outline, if the repository is large, and then the whole.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File, TryLockError};
@@ -183,7 +183,7 @@ impl Packing {
                 outbox.pack(git, &lines(travelling.iter().chain(&filtered.old)))?,
             );
 
-            let outline = match increment.deserves_outline() && filtered.pairs.is_empty() {
+            let outline = match increment.deserves_outline(&tracked) && filtered.pairs.is_empty() {
                 true => increment.outline(&goal, &tracked, judge)?,
                 false => String::new(),
             };

@@ -23,7 +23,8 @@ shows() {
   [ "$applied" = "$wanted $1" ] && [ -e "$repository/remote-llm/rules" ]
 }
 
-# Sets `need` to how much of the repository these arguments need: nothing, outline or whole.
+# Sets `need` to how much of the repository these arguments need: nothing, names, outline or
+# whole. The names are the settings and the refs, which come with the outline.
 find_need() {
   need=whole
   case "$PWD/ ${GIT_DIR-}$1" in
@@ -40,11 +41,12 @@ find_need() {
   done
   case "$*" in
   version* | help* | clone* | ls-remote* | "config --global "*) need=nothing ;;
-  *--stdin* | *--output* | *--eol*) ;;
+  *--stdin* | *--output* | *--eol* | *--blob*) ;;
+  config*" --get"* | config*" --list"* | "config user.name" | "config user.email" | remote | \
+    "remote -v" | "remote get-url "* | "branch --show-current" | "symbolic-ref --short "* | \
+    "worktree list"*) need=names ;;
   status* | log* | show | "show "* | diff | "diff "* | describe* | rev-parse* | rev-list* | \
-    merge-base* | ls-files* | for-each-ref* | "config --get"* | "config user.name" | \
-    "config user.email" | branch | "branch --show-current" | remote | "remote -v" | \
-    "remote get-url "* | "symbolic-ref --short "*) need=outline ;;
+    merge-base* | ls-files* | for-each-ref* | branch) need=outline ;;
   esac
 }
 
@@ -79,9 +81,10 @@ until shows whole; do
   state=$shelf/states/$wanted
   if [ -d "$state/whole" ]; then
     set_up whole
-  elif [ "$need" = outline ] && [ -d "$state/outline" ]; then
-    need=whole
+  elif [ "$need" != whole ] && [ -d "$state/outline" ]; then
     shows outline || set_up outline
+    [ "$need" = names ] && break
+    need=whole
     answer_from_outline "$@"
   elif [ -d "$state/failed" ]; then
     give_up "the project's git history did not arrive: $(cat "$state/failed/problem")"

@@ -59,12 +59,29 @@ async fn git_answers_from_the_outline_and_waits_for_the_rest() {
     take_the_rest_away(&world, "now");
     let (_, sessions) = world.server.get(&world.token, "/v1/sessions").await;
     let session = sessions["items"][0]["id"].as_str().unwrap();
-    let early = "git status -s; git log --oneline -2; git describe --always";
+    // Claude and Codex ask the last three before their first call to the model.
+    let early = "git status -s; git log --oneline -2; git describe --always
+        git worktree list --porcelain | sed 1d
+        git remote get-url origin 2>&1 || git config --null --get core.pager || echo $?";
     let script = format!("{early}; timeout 0.5 git log -p; echo $?");
     let expected = format!("{}124\n", here(&world.project, early));
     assert_eq!(without_sync(&world, session, &script).await, expected);
 
     assert_same(&world, &format!("{VIEW}; git log -p | cksum")).await;
+}
+
+#[tokio::test]
+async fn a_single_commit_of_many_files_has_an_outline_too() {
+    let world = World::new().await;
+    here(&world.project, "seq 5001 | split -l1 -a3; git add .; git commit -qm Many");
+    world.project.git(&["config", "remote-llm.history", "false"]);
+    world.project.write("xaaa", "edited\n");
+    assert_eq!(world.shell("git show HEAD:xaaa").await.stdout, "1\n");
+    take_the_rest_away(&world, "now");
+    let (_, sessions) = world.server.get(&world.token, "/v1/sessions").await;
+    let script = "git status -s; timeout 0.5 git show HEAD:xaaa; echo $?";
+    let said = without_sync(&world, sessions["items"][0]["id"].as_str().unwrap(), script).await;
+    assert_eq!(said, " M xaaa\n124\n");
 }
 
 #[tokio::test]
