@@ -36,7 +36,9 @@ impl Residence {
                 Err(failure) => return Ok(Location::Unreachable(failure)),
             },
         };
-        Ok(match find(&owner) {
+        // A gateway that returns without its disk has a new name, and its old lease lasts a while.
+        let shares_url = |node: &LiveNode| live.iter().filter(|it| it.url == node.url).count() > 1;
+        Ok(match find(&owner).filter(|node| !shares_url(node)) {
             _ if owner == self.node() => self.settle_here(user).await,
             Some(node) => Location::At(node),
             None => Location::Undecided,

@@ -35,6 +35,10 @@ impl Due {
         Self::Sessions([(id.clone(), part)].into())
     }
 
+    pub fn chat(session: &SessionId, chat: &ChatId) -> Self {
+        Self::session(session, Part::Chats([chat.clone()].into()))
+    }
+
     pub fn is_nothing(&self) -> bool {
         *self == Self::default()
     }
@@ -80,8 +84,10 @@ fn of_session(session: &str, part: &Part, is_synced: bool, agent_state: &[String
             (chats.iter().map(|id| format!("chats/{id}")).collect(), &["scan", "checkpoints"])
         }
     };
-    let mut roots = vec![root("job.json", Writers::Server), root("running", Writers::Server)];
+    let mut roots = vec![root("job.json", Writers::Server)];
     roots.extend(chats.iter().map(|path| root(path, Writers::Server)));
+    // A turn sets this mark before it logs its start, and removes it after its end is saved.
+    roots.push(root("running", Writers::Server));
     roots.push(root("session.json", Writers::Server));
     roots.push(root("sync", Writers::Server).with(Children::Except(left_out)));
     let in_home = agent_state.iter().map(String::as_str).chain([REPOSITORY]);
@@ -96,6 +102,15 @@ fn of_session(session: &str, part: &Part, is_synced: bool, agent_state: &[String
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_turn_that_starts_during_a_save_is_never_saved_without_its_mark() {
+        for part in [Part::All, Part::Chats(["a".parse().unwrap()].into())] {
+            let roots = of_session("s", &part, true, &[]);
+            let place = |start| roots.iter().position(|root| root.path.starts_with(start)).unwrap();
+            assert!(place("s/chats") < place("s/running"), "{part:?}");
+        }
+    }
 
     #[test]
     fn what_is_due_only_grows() {

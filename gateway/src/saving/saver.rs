@@ -101,9 +101,17 @@ impl Saver {
         }
     }
 
+    /// No later commit lacks this chat as it is now.
+    pub fn add_to_next_commit(&self, session: &SessionId, chat: &ChatId) {
+        if let Some(shared) = &self.0 {
+            shared.awaited.lock().add(Due::chat(session, chat));
+            shared.wake.notify_one();
+        }
+    }
+
     /// Returns when the store has all that a turn in this chat needs to go on elsewhere.
     pub async fn save_chat(&self, session: &SessionId, chat: &ChatId) -> Result<(), Failure> {
-        self.save(|_| Due::session(session, Part::Chats([chat.clone()].into()))).await
+        self.save(|_| Due::chat(session, chat)).await
     }
 
     /// Returns when the store has every change that was noted.

@@ -52,7 +52,10 @@ impl Session {
             open_tasks: Vec::new(),
             // A call that was cut with the turn may not be in the ledger yet.
             usage: Usage { estimated: true, ..spent },
-        })
+        })?;
+        // Else another chat's turn could save its own mark while this one is saved as open.
+        self.saver.add_to_next_commit(&self.id, &chat.id);
+        Ok(())
     }
 
     /// A session runs one turn at a time, so its calls since a turn's start are that turn's.

@@ -99,12 +99,15 @@ impl Sessions {
         Ok(session)
     }
 
-    /// A chat's log for reading. This does not open the chat.
+    /// A chat's log for reading. This opens the chat only if the log lacks a turn's end.
     pub async fn log(&self, session: &Session, chat: &ChatId) -> Result<Arc<EventLog>, Failure> {
-        match session.chats.if_open(chat) {
-            Some(chat) => Ok(chat.log.clone()),
-            None => self.closed_logs.open(self.storage(), session.key.chat(chat), chat).await,
+        if session.chats.if_open(chat).is_none()
+            && let Some(log) =
+                self.closed_logs.open(self.storage(), session.key.chat(chat), chat).await?
+        {
+            return Ok(log);
         }
+        Ok(session.chats.open(chat).await?.log.clone())
     }
 
     pub fn storage(&self) -> &Storage {

@@ -42,6 +42,36 @@ async fn a_prompt_that_loses_its_gateway_brings_its_saved_edits_and_does_not_run
     assert!(output.stderr.contains("restored on the server"), "{output:?}");
 }
 
+/// A turn's end is saved beside its log, which has it only in a later save.
+#[tokio::test]
+async fn a_turn_has_its_end_if_only_the_next_chats_turn_was_saved_after_it() {
+    let mut cluster = Cluster::start().await;
+    let (_project, token, _relay) = cluster.user("ann").await;
+    let mut client = AcpClient::connect(&cluster.first, &token, "quick").await;
+    let echo = || json!({"model": "echo"});
+    let chats = [client.new_chat(echo()).await, client.new_chat(echo()).await];
+    for chat in &chats {
+        client.prompt(chat, "quince").await.unwrap();
+    }
+    lose_for_good(&mut cluster.first).await;
+
+    for chat in chats {
+        let path = format!("/v1/sessions/quick/chats/{chat}/events");
+        let (status, events) = cluster.second.get(&token, &path).await;
+        assert_eq!((status, events.to_string().matches("turnEnded").count()), (200, 1), "{events}");
+    }
+}
+
+#[tokio::test]
+async fn a_request_waits_for_the_old_lease_of_a_gateway_that_is_back_without_its_disk() {
+    let mut cluster = Cluster::start().await;
+    let (project, _, _relay) = cluster.user("ann").await;
+    lose_for_good(&mut cluster.first).await;
+    cluster.first.restart().await;
+    let output = project.run(&["exec", "--", "cat", "notes.txt"]).await;
+    assert_eq!(output.success().stdout, "mine\n");
+}
+
 #[tokio::test]
 async fn a_job_goes_on_unasked_and_what_was_deleted_meanwhile_stays_deleted() {
     let mut cluster = Cluster::start().await;
