@@ -16,6 +16,7 @@ pub struct Lines {
     turn: Mutex<Option<mpsc::Sender<Message>>>,
     /// With the agent's own id of the chat.
     agent: Mutex<Option<(FrameSender, String)>>,
+    holding_back: tokio::sync::Mutex<()>,
 }
 
 pub struct Message {
@@ -35,6 +36,15 @@ impl Lines {
 
     pub fn set_agent(&self, agent: Option<(FrameSender, String)>) {
         *self.agent.lock() = agent;
+    }
+
+    /// The agent starts no turn by itself for as long as the result is held.
+    pub async fn hold_agent_back(&self) -> tokio::sync::MutexGuard<'_, ()> {
+        self.holding_back.lock().await
+    }
+
+    pub fn is_agent_held_back(&self) -> bool {
+        self.holding_back.try_lock().is_err()
     }
 
     /// Messages reach the turn in the order of these calls.

@@ -38,11 +38,14 @@ impl Record for LastRewind {
 
 impl Past {
     pub async fn rewind(self, new: NewRewind) -> Result<(), Failure> {
+        // Claude would answer the end of a task with a turn of its own.
+        let held_back = self.chat.lines.hold_agent_back().await;
         if new.scope.has_chat() && self.session.status().turns.is_empty() {
             Outline::of(&self.chat.log).await?.since(&new.before)?;
             self.stop_tasks().await?;
         }
         let (_idle, chat) = (self.between_turns().await?, &self.chat);
+        drop(held_back);
         let outline = Outline::of(&chat.log).await?;
         let since = outline.since(&new.before)?;
         let (title, first_event) = (since[0].title(), since[0].events.start);

@@ -135,7 +135,7 @@ impl RunningAgent {
     /// gone, or has said too much. Cancel-safe.
     pub async fn until_turn_is_wanted(&mut self, gate: &Gate) -> Result<(), Failure> {
         let Self { peer, listener, .. } = self;
-        while !listener.activity.wants_turn() {
+        while !listener.is_to_go_on() {
             let text = tokio::select! {
                 text = peer.link.next() => text?,
                 () = tokio::time::sleep(TO_HEED_A_TASK), if listener.activity.has_only_past_tasks() => {
@@ -157,7 +157,7 @@ impl RunningAgent {
                 Ok(AgentMessage::Event(_)) if !listener.activity.may_go_on() => continue,
                 Ok(message) => {
                     listener.hear(&message, false);
-                    if !listener.activity.wants_turn() {
+                    if !listener.is_to_go_on() {
                         listener.log_held();
                     }
                     let _ = listener.chat.log.flush();
@@ -172,6 +172,10 @@ impl RunningAgent {
 }
 
 impl Listener {
+    fn is_to_go_on(&self) -> bool {
+        self.activity.wants_turn() && !self.chat.lines.is_agent_held_back()
+    }
+
     pub fn begin_turn(&mut self) {
         self.bytes_between_turns = 0;
         self.activity.forget_past_tasks();

@@ -84,6 +84,24 @@ async fn grok_goes_back_with_its_tool_calls() {
 
 #[tokio::test]
 #[ignore = "needs the agents that scripts/install-agents downloads"]
+async fn claude_starts_no_turn_for_a_task_that_the_rewind_stops() {
+    let setting = Setting::new("claude").await;
+    let mut desk = Desk::new(&setting.project, &setting.model()).await;
+    say(&setting, &mut desk, "apricot").await;
+    let task = json!({"command": "sleep 1000", "run_in_background": true});
+    setting.script([Reply::new().tool_call("Bash", task)]);
+    desk.prompt("bilberry").await;
+    let before = setting.last_call().items;
+
+    desk.rewind(1, "chat").await;
+    assert_eq!(setting.last_call().items, before);
+    setting.script([setting.runs("while grep -qas ^sleep.1000 /proc/[0-9]*/cmdline; do :; done")]);
+    desk.prompt("damson").await;
+    assert_eq!(words_sent(&setting), ["apricot", "damson"]);
+}
+
+#[tokio::test]
+#[ignore = "needs the agents that scripts/install-agents downloads"]
 async fn grok_drops_a_later_summary_and_its_task_is_stopped() {
     let setting = Setting::new("grok").await;
     let mut desk = Desk::new(&setting.project, &setting.model()).await;
