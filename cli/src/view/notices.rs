@@ -29,11 +29,11 @@ pub fn of(event: &ChatEvent) -> Option<String> {
             style(format!("── {} ──", one_line(text))).dim().to_string()
         }
         ChatEvent::Skipped { files } if !files.is_empty() => {
-            let heading = format!("{} not uploaded", figures::count(files.len(), "file"));
+            let heading = format!("{} not uploaded", count_skipped(files));
             file_list(&heading, files, "`remote-llm files --skipped` lists all that stays here")
         }
         ChatEvent::Withheld { files } => {
-            let heading = format!("{} left on the server", figures::count(files.len(), "file"));
+            let heading = format!("{} left on the server", count_skipped(files));
             file_list(&heading, files, "`remote-llm get PATH` fetches one")
         }
         ChatEvent::Changes { report, earlier } => {
@@ -119,6 +119,13 @@ fn labelled(label: impl std::fmt::Display, failure: &Failure) -> String {
     let hint =
         failure.hint.iter().map(|hint| format!("\n{} {}", style("hint:").cyan(), visible(hint)));
     format!("{label} {}{}", visible(&failure.message), hint.collect::<String>())
+}
+
+fn count_skipped(skipped: &[Skipped]) -> String {
+    let folders = skipped.iter().filter(|it| it.path.ends_with('/')).count();
+    let counts = [(skipped.len() - folders, "file"), (folders, "folder")];
+    let counts = counts.into_iter().filter(|(count, _)| *count > 0);
+    Vec::from_iter(counts.map(|(count, noun)| figures::count(count, noun))).join(" and ")
 }
 
 fn file_list(heading: &str, files: &[Skipped], advice: &str) -> String {
