@@ -79,6 +79,8 @@ pub struct OpenChat {
     pub effort: Option<String>,
     /// The settings are only what the client last knew, for a server that has lost the chat.
     pub only_if_lost: bool,
+    /// The chat's events may come several to a message, as a JSON array.
+    pub batches: bool,
 }
 
 /// On the response to a request with [`OpenChat`], which follows the replayed events.

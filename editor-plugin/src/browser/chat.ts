@@ -144,8 +144,7 @@ export class Chat {
   private async follow(): Promise<void> {
     for (let pause = 0; !this.isClosed; ) {
       try {
-        // This fails while the session's gateway is away. A socket would move the session elsewhere,
-        // for a client that can upload the project again.
+        // A socket would make a session that has been deleted anew, while this fails for it.
         await this.refresh();
         if (this.isClosed) return;
         const link = new Link(this.place.session, (frame) => this.receive(frame));
@@ -172,7 +171,7 @@ export class Chat {
     const wishes = Object.fromEntries(known.map(({ id, currentValue }) => [id, currentValue]));
     const isNew = this.mayBeNew && feed.after === 0;
     const fields = { after: feed.after, ...(isNew && { chat: place.chat, ...wishes }) };
-    const _meta = meta({ ...fields, onlyIfLost: true });
+    const _meta = meta({ ...fields, onlyIfLost: true, batches: true });
     const params = { sessionId: place.chat, cwd: "/project", mcpServers: [], _meta };
     feed.beginReplay();
     const [welcome, response] = await Promise.all([

@@ -41,9 +41,10 @@ export class Link {
     this.socket.onclose = () => this.end();
     this.socket.onmessage = ({ data }) => {
       [this.heardAt, this.askedAt] = [Date.now(), null];
-      const frame = JSON.parse(data);
-      if (frame.method) receive(frame);
-      else this.client.receive(frame);
+      for (const frame of [JSON.parse(data)].flat()) {
+        if (frame.method) receive(frame);
+        else this.client.receive(frame);
+      }
     };
   }
 

@@ -10,6 +10,9 @@ import { call } from "./host.ts";
 export function Form({ question, isArmed }: { question: Question<"form">; isArmed: boolean }) {
   const { id, message, schema } = question;
   const fields = fieldsOf(schema);
+  const isRepeated = fields.some(({ title, description }) =>
+    [title, description].includes(message),
+  );
   const [isIncomplete, setIncomplete] = useState(false);
   const submit = (event: SubmitEvent & { currentTarget: HTMLFormElement }) => {
     event.preventDefault();
@@ -25,7 +28,7 @@ export function Form({ question, isArmed }: { question: Question<"form">; isArme
         <span role="alert">{t("The agent asks")}</span>
       </header>
       <div class="subject">
-        <p class="message">{message}</p>
+        {!isRepeated && <p class="message">{message}</p>}
         {fields.map((field) => (
           <Entry key={field.name} field={field} />
         ))}

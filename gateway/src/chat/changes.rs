@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use remote_llm_protocol::files::{Change, ChangeSet, GitChanges, GitWork, Preview};
 use remote_llm_protocol::{Failure, TurnId};
 use remote_llm_storage::Record;
+use remote_llm_storage::atomic::Flush;
 use serde::{Deserialize, Serialize};
 
 use super::Chat;
@@ -37,7 +38,8 @@ impl Chat {
     pub async fn add_changes(&self, turn: &TurnId, set: Option<ChangeSet>) -> Result<(), Failure> {
         let Some(set) = set.filter(|set| set.turn.as_ref() == Some(turn)) else { return Ok(()) };
         let changes = self.changes_of(turn).await?.unwrap_or_default().followed_by(set);
-        self.storage.write(&self.key_of(turn), &changes).await
+        // The turn's end waits for this, and a loss of power would cost only a diff.
+        self.storage.write_with(&self.key_of(turn), &changes, Flush::No).await
     }
 
     pub async fn inherit_changes(&self, from: &Self, turn: &TurnId) -> Result<(), Failure> {

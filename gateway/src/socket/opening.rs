@@ -62,7 +62,8 @@ impl Connection {
         if self.extended {
             result["_meta"] = extension::to_meta(&self.describe(&chat, end, open)).into();
         }
-        let follower = Follower::new(chat, after.min(end), self.extended, self.takes_forms);
+        let mut follower = Follower::new(chat, after.min(end), self.extended, self.takes_forms);
+        follower.takes_batches = wish.batches;
         self.send(Outgoing::Follow(follower, end, rpc::response(id, &result))).await;
         Ok(())
     }

@@ -40,6 +40,8 @@ pub struct Follower {
     /// The client knows our extension.
     extended: bool,
     takes_forms: bool,
+    /// A browser spends more time on a message than on an event.
+    pub takes_batches: bool,
     own_turns: HashSet<TurnId>,
     in_own_turn: bool,
 }
@@ -129,6 +131,7 @@ impl Follower {
             dropped,
             extended,
             takes_forms,
+            takes_batches: false,
             own_turns: HashSet::new(),
             in_own_turn: false,
         }
@@ -143,10 +146,12 @@ impl Follower {
 
     async fn feed_batch(&mut self, sink: &mut Sink, end: u64) -> anyhow::Result<()> {
         let events = self.chat.log.read(self.after, end).await?;
-        for line in events.lines() {
-            if let Some(frame) = self.frame_for(&line) {
-                sink.feed(frame.into()).await?;
-            }
+        let mut frames = Vec::from_iter(events.lines().filter_map(|line| self.frame_for(&line)));
+        if self.takes_batches && frames.len() > 1 {
+            frames = vec![format!("[{}]", frames.join(","))];
+        }
+        for frame in frames {
+            sink.feed(frame.into()).await?;
         }
         self.after = events.last;
         Ok(())
