@@ -189,6 +189,8 @@ pub async fn a_subagent_speaks_under_its_task_and_the_turn_waits_for_it(setting:
     let (mut client, chat) = open(&setting, "auto").await;
     let turn = client.start_prompt(&chat, "Go on.").await;
     client.wait_for_text("Waiting.").await;
+    // Codex's adapter does not announce a subagent that has ended before it got round to that.
+    client.wait_for(|frame| frame["params"]["update"]["kind"] == "task").await;
     hold.reached().await;
     hold.release();
     client.response(turn).await.unwrap();
