@@ -27,8 +27,9 @@ const ODD_TREES: [(&str, &str); 3] = [
     ),
 ];
 const COMMIT: &str = "date +%N >stamp; git add stamp; git commit -qm Stamp stamp";
-/// It appends one byte.
-const CHANGE_ALL: &str = "git ls-files -z | grep -zv gitignore | xargs -0r truncate -s +1";
+/// It appends one byte to each file that is no link.
+const CHANGE_ALL: &str =
+    "git ls-files -zs | grep -zvE '^120000|gitignore' | cut -zf2 | xargs -0r truncate -s +1";
 const LINES: [&str; 17] = [
     "First `exec --no-sync`",
     "First `exec`",
