@@ -12,12 +12,14 @@ async fn the_next_run_completes_a_turn_and_an_undo_that_were_killed_at_any_step(
     desk.exec("git status").await.success();
     let before = desk.state();
     let script = format!(
-        "git stash -q; git commit -q --allow-empty -m Main; git branch -qd old; {TWO_COMMITS}
+        "git commit -q --allow-empty -m Main; git branch -qd old; {TWO_COMMITS}
          git tag v1; echo staged >d; git add d"
     );
     let shape = "git status -sb; git log --format='%s %D' --branches --topo-order; git stash list --format=%s | wc -l";
     let expected = "## feature\nA  d\nTwo HEAD -> feature, tag: v1\nOne \nMain main\nWork \n1";
     for step in 0.. {
+        // Two equal stashes of the same second would be one commit, which git stores once.
+        let script = format!("git stash push -qm {step}; {script}");
         desk.kill_at(Some(step));
         let was_killed = desk.exec(&script).await.code == KILLED;
         desk.kill_at(None);
